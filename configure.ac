@@ -1,0 +1,35 @@
+AC_PREREQ([2.69])
+AC_INIT([Plenum], [0.1.0], [], [plenum])
+AC_CONFIG_SRCDIR([core/conduit.h])
+AC_CONFIG_AUX_DIR([contrib/aux])
+AC_CONFIG_MACRO_DIRS([contrib/m4])
+AC_CONFIG_HEADERS([core/config.h])
+PLENUM_SPARE_CORE
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+: "${ARFLAGS=cr}" "${AR_FLAGS=cr}"
+AC_SUBST([ARFLAGS])
+AM_PROG_AR
+LT_INIT([pic-only])
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg.m4 is missing. Install pkg-config.])])
+PKG_PROG_PKG_CONFIG
+AS_IF([test -z "$PKG_CONFIG"], [AC_MSG_ERROR([pkg-config is missing. Install the package pkg-config.])])
+
+PLENUM_REQUIRE([PMIX], [pmix >= 4], [libpmix-dev], [pmix-devel])
+PLENUM_REQUIRE([CMOCKA], [cmocka], [libcmocka-dev], [libcmocka-devel])
+PLENUM_COMPILER_OPTIONS
+
+PLENUM_CONDUIT([smp])
+PLENUM_CONDUIT([udp])
+PLENUM_CONDUIT([ibv])
+PLENUM_CONDUIT([unix], [off])
+
+AM_CONDITIONAL([SMP_LIBRARIES], [test "$enable_smp" != no])
+
+AC_CONFIG_FILES([Makefile core/Makefile core/include/gasnet_config.h extended/Makefile
+                 amxtests/Makefile contrib/Makefile])
+AC_OUTPUT
+PLENUM_SUMMARY

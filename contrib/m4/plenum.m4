@@ -1,0 +1,88 @@
+# Autoconf clears away core dumps with "rm -f core". On our folder of that name this complains, and
+# skips the rest of the cleaning.
+AC_DEFUN([PLENUM_SPARE_CORE], [
+rm() {
+  AS_IF([test "$[]1 $[]2" = "-f core" && test -d core], [shift 2; set -- -f "$[]@"])
+  command rm "$[]@"
+}
+])
+
+# PLENUM_FIND(PREFIX, MODULE, DEBIAN_PACKAGE, FEDORA_PACKAGE) sets PREFIX_CFLAGS and PREFIX_LIBS,
+# or else plenum_missing to the reason and the remedy.
+AC_DEFUN([PLENUM_FIND], [
+plenum_missing=
+PKG_CHECK_MODULES([$1], [$2], [], [plenum_missing="pkg-config finds no '$2'. \
+Install $3 (Debian, Ubuntu) or $4 (Fedora, RHEL), or set PKG_CONFIG_PATH."])
+dnl Libtool's -R, unlike a linker option, is handed on from a convenience library.
+for plenum_word in $$1_LIBS; do
+  AS_CASE([$plenum_word], [-L*], [$1_LIBS="$$1_LIBS -R${plenum_word@%:@-L}"])
+done
+])
+
+# The same for what Plenum cannot do without, and for what one conduit's probe.m4 needs.
+AC_DEFUN([PLENUM_REQUIRE], [
+PLENUM_FIND($@)
+AS_IF([test -n "$plenum_missing"], [AC_MSG_ERROR([$plenum_missing])])
+])
+
+AC_DEFUN([PLENUM_CONDUIT_NEEDS], [
+PLENUM_FIND($@)
+conduit_missing=$plenum_missing
+])
+
+# Sets WARNING_CFLAGS, PLENUM_DEBUG and TSAN_CFLAGS, and the conditional HAVE_TSAN.
+AC_DEFUN([PLENUM_COMPILER_OPTIONS], [
+AC_ARG_ENABLE([debug], [AS_HELP_STRING([--enable-debug], [check internal assertions])],
+              [], [enable_debug=no])
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_debug" = yes], [PLENUM_DEBUG=1], [PLENUM_DEBUG=0])
+WARNING_CFLAGS="-Wall -Wextra -Wshadow"
+AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
+AC_SUBST([PLENUM_DEBUG])
+AC_SUBST([WARNING_CFLAGS])
+AM_CONDITIONAL([CROSS_COMPILING], [test "$cross_compiling" = yes])
+
+AC_CACHE_CHECK([whether ThreadSanitizer works with these flags], [plenum_cv_tsan], [
+  plenum_saved_CFLAGS=$CFLAGS
+  CFLAGS="$CFLAGS -fsanitize=thread"
+  AC_RUN_IFELSE([AC_LANG_PROGRAM([], [])], [plenum_cv_tsan=yes], [plenum_cv_tsan=no],
+                [plenum_cv_tsan=no])
+  CFLAGS=$plenum_saved_CFLAGS])
+AS_IF([test "$plenum_cv_tsan" = yes], [TSAN_CFLAGS=-fsanitize=thread])
+AC_SUBST([TSAN_CFLAGS])
+AM_CONDITIONAL([HAVE_TSAN], [test "$plenum_cv_tsan" = yes])
+])
+
+# PLENUM_CONDUIT(NAME [, off]) builds conduits/NAME; with "off", only on request. That folder's
+# probe.m4, if there is one, looks for what the conduit needs, and sets conduit_missing to the
+# reason and the remedy if it is absent.
+AC_DEFUN([PLENUM_CONDUIT], [
+AC_ARG_ENABLE([$1], [AS_HELP_STRING([--enable-$1],
+                                    [build the $1 conduit (default: ]m4_default([$2], [detect])[)])],
+              [], [enable_$1=m4_default([$2], [detect])])
+conduit_missing=
+AS_IF([test "$enable_$1" = no], [conduit_missing="--disable-$1 was given"],
+      [test "$enable_$1" = off], [conduit_missing="--enable-$1 was not given"],
+      [m4_sinclude([conduits/$1/probe.m4])])
+AS_IF([test -z "$conduit_missing"], [CONDUITS="${CONDUITS:+$CONDUITS }$1"
+                                     m4_if([$1], [smp], [], [NETWORK_DIRS="$NETWORK_DIRS conduits/$1"])],
+      [test "$enable_$1" = yes], [AC_MSG_ERROR([cannot build the $1 conduit: $conduit_missing])])
+conduit_summary="$conduit_summary
+  $1 conduit: ${conduit_missing:+off: }${conduit_missing:-on}"
+ALL_CONDUIT_DIRS="$ALL_CONDUIT_DIRS conduits/$1"
+AC_SUBST([CONDUITS])
+AC_SUBST([NETWORK_DIRS])
+AC_SUBST([ALL_CONDUIT_DIRS])
+AC_CONFIG_FILES([conduits/$1/Makefile])
+])
+
+AC_DEFUN([PLENUM_SUMMARY], [
+AC_MSG_NOTICE([
+
+Plenum $PACKAGE_VERSION$conduit_summary
+  internal assertions: $enable_debug
+  unit tests under ThreadSanitizer: $plenum_cv_tsan
+  prefix: $prefix
+])
+AS_IF([test -z "$CONDUITS"], [AC_MSG_ERROR([every conduit is off. Enable one, as with --enable-smp.])])
+])
