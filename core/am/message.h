@@ -1,0 +1,82 @@
+/* The layout of a message, as every conduit carries it.
+ *
+ *     Short          header, arguments
+ *     whole Medium   header, arguments, padding to 16, payload
+ *     piece          header, where, bytes
+ *     tail           header, arguments, padding to 8, where, total size, the last bytes
+ *
+ * A Long, or a Medium too large for the conduit, is any number of pieces and a tail. "Where" is an
+ * address for a Long; for a Medium it is the message's number above a 32-bit offset. */
+#ifndef PL_MESSAGE_H
+#define PL_MESSAGE_H
+
+#include <endian.h>
+#include <string.h>
+
+#include "am/am.h"
+
+/* Beside GEX_FLAG_AM_{SHORT,MEDIUM,LONG} and GEX_FLAG_AM_{REQUEST,REPLY}. */
+enum { PL_INTERNAL = 1 << 5, PL_PIECE = 1 << 6, PL_TAIL = 1 << 7 };
+
+struct pl_header {
+    uint8_t handler;
+    uint8_t nargs;
+    uint8_t kind;
+    uint8_t endpoint, source_endpoint;
+    uint8_t unused[3];
+};
+
+/* A load that spans several recent stores waits until all earlier stores have reached the cache,
+ * and the last message's may be waiting for the receiver. So a header is made as one word. */
+PL_INLINE struct pl_header pl_make_header(uint16_t handler_and_nargs, uint8_t kind,
+                                          uint8_t endpoint, uint8_t source_endpoint)
+{
+    struct pl_header header;
+    uint64_t word = htole64(handler_and_nargs | (uint64_t)kind << 16 | (uint64_t)endpoint << 24 |
+                            (uint64_t)source_endpoint << 32);
+    memcpy(&header, &word, sizeof header);
+    return header;
+}
+
+struct pl_tail {
+    uint64_t where, total;
+};
+
+enum { PL_PIECE_DATA_AT = sizeof(struct pl_header) + sizeof(uint64_t) };
+
+static inline size_t pl_short_size(unsigned nargs)
+{
+    return sizeof(struct pl_header) + nargs * sizeof(gex_AM_Arg_t);
+}
+
+static inline size_t pl_medium_data_at(unsigned nargs)
+{
+    return sizeof(struct pl_header) + pl_round_up(nargs * sizeof(gex_AM_Arg_t), PL_FRAME_ALIGN);
+}
+
+static inline size_t pl_tail_at(unsigned nargs)
+{
+    return pl_round_up(pl_short_size(nargs), sizeof(uint64_t));
+}
+
+static inline enum pl_lane pl_lane_of(struct pl_header header)
+{
+    return header.kind & GEX_FLAG_AM_REPLY ? PL_REPLY_LANE : PL_REQUEST_LANE;
+}
+
+/* The arguments were stored a moment ago, perhaps one by one, so no load may be wider than one. */
+PL_INLINE void pl_write_head(void *room, struct pl_header header, const void *args)
+{
+    memcpy(room, &header, sizeof header);
+    for (size_t at = 0; at < header.nargs * sizeof(uint32_t); at += sizeof(uint32_t)) {
+        uint32_t word;
+        memcpy(&word, (const char *)args + at, sizeof word);
+        __asm__("" : "+r"(word));
+        memcpy((char *)room + sizeof header + at, &word, sizeof word);
+    }
+}
+
+/* Runs the handlers of a batch of arrivals, under the progress lock. */
+void pl_dispatch(const struct pl_arrival *arrivals, size_t count);
+
+#endif

@@ -1,0 +1,266 @@
+/* This rank's segments. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "am/link.h"
+#include "am/onesided.h"
+#include "am/progress.h"
+#include "job/fatal.h"
+#include "job/job.h"
+#include "job/share.h"
+
+size_t pl_max_global_segment;
+void (*gasnet_client_attach_hook)(void *base, uintptr_t size);
+
+static size_t page_size(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+void pl_segments_start(void)
+{
+    pl_windows = pl_calloc(pl_job.size, sizeof *pl_windows);
+
+    const char *source;
+    size_t mine = pl_share_max_segment(&source), *all = pl_calloc(pl_job.size, sizeof *all);
+    pl_job_allgather(&mine, sizeof mine, all);
+    pl_max_global_segment = mine;
+    for (pl_rank rank = 0; rank < pl_job.size; rank++)
+        pl_max_global_segment = PL_MIN(pl_max_global_segment, all[rank]);
+    free(all);
+}
+
+uintptr_t gasnet_getMaxLocalSegmentSize(void)
+{
+    const char *source;
+    pl_check_started(__func__);
+    return pl_share_max_segment(&source);
+}
+
+uintptr_t gasnet_getMaxGlobalSegmentSize(void)
+{
+    pl_check_started(__func__);
+    return pl_max_global_segment;
+}
+
+static bool expose(struct pli_segment *segment)
+{
+    if (!pl_network_one_sided())
+        return true;
+    pl_lock(PL_NETWORK_LOCK);
+    bool exposed = pl_network_link->conduit.expose(segment->base, segment->size, &segment->region);
+    pl_unlock(PL_NETWORK_LOCK);
+    return exposed;
+}
+
+static void conceal(struct pli_segment *segment)
+{
+    if (!pl_network_one_sided())
+        return;
+    pl_lock(PL_NETWORK_LOCK);
+    pl_network_link->conduit.conceal(&segment->region);
+    pl_unlock(PL_NETWORK_LOCK);
+}
+
+/* Collective. An attach fails on every rank or on none, so that nobody is left waiting. */
+static int agree_on_error(int mine, const char *call)
+{
+    int *all = pl_calloc(pl_job.size, sizeof *all), first = GASNET_OK;
+    pl_exchange(&mine, sizeof mine, all, call);
+    for (pl_rank rank = 0; rank < pl_job.size && !first; rank++)
+        first = all[rank];
+    free(all);
+    return mine ? mine : first;
+}
+
+static size_t total_size(const struct pl_group *group, const size_t *sizes)
+{
+    size_t total = 0;
+    for (pl_rank i = 0; i < group->size; i++)
+        if (__builtin_add_overflow(total, sizes[group->members[i]], &total))
+            return SIZE_MAX;
+    return total;
+}
+
+static int check_sizes(const size_t *sizes, const char *call)
+{
+    const char *source;
+    size_t limit = pl_share_max_host_total(&source), total = total_size(&pl_job.host, sizes);
+    if (total <= limit)
+        return GASNET_OK;
+    if (pl_job.host.index != 0)
+        return GASNET_ERR_RESOURCE;
+    return pl_error(
+        GASNET_ERR_RESOURCE,
+        "%s: this host's %u ranks ask for %zu bytes of segments, and the limit is %zu "
+        "(%s). Ask for at most gasnet_getMaxLocalSegmentSize() each, or raise the limit.",
+        call, pl_job.host.size, total, limit, source);
+}
+
+/* One mapping holds the segments of the whole neighbourhood, back to back. */
+static void map_neighbours(char *memory, const size_t *sizes)
+{
+    for (pl_rank i = 0; i < pl_job.nbrhd.size; i++) {
+        pl_rank rank = pl_job.nbrhd.members[i];
+        pl_peers[rank].mapped = memory && sizes[rank] ? memory : NULL;
+        if (pl_peers[rank].mapped)
+            memory += sizes[rank];
+    }
+}
+
+static void publish(const struct pli_segment *segment, size_t size, const char *call)
+{
+    struct pl_remote_segment mine = {(uintptr_t)segment->base, size, segment->region.key};
+    struct pl_remote_segment *all = pl_calloc(pl_job.size, sizeof *all);
+    pl_exchange(&mine, sizeof mine, all, call);
+    for (pl_rank rank = 0; rank < pl_job.size; rank++) {
+        pl_segment_learn((gex_EP_Location_t){rank, 0}, all[rank]);
+        if (pl_peers[rank].mapped && !pl_reference_only)
+            pl_windows[rank] = (struct pli_window){.base = all[rank].base,
+                                                   .size = all[rank].size,
+                                                   .words = all[rank].size - (sizeof(uint64_t) - 1),
+                                                   .local = pl_peers[rank].mapped};
+    }
+    free(all);
+    /* No message may need the table before every rank has it. */
+    pl_exchange(NULL, 0, NULL, call);
+}
+
+int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *call)
+{
+    static struct pli_segment segment;
+    static bool attached;
+    if (attached || pl_world.endpoint->segment)
+        return pl_error(GASNET_ERR_BAD_ARG,
+                        "%s: the first endpoint has a segment. gex_Segment_Create makes more.",
+                        call);
+
+    size_t *sizes = pl_calloc(pl_job.size, sizeof *sizes);
+    size = size > SIZE_MAX - page_size() ? SIZE_MAX : pl_round_up(size, page_size());
+    pl_exchange(&size, sizeof size, sizes, call);
+    int error = agree_on_error(check_sizes(sizes, call), call);
+    if (!error) {
+        size_t total = total_size(&pl_job.nbrhd, sizes);
+        char *memory = total ? pl_share(total, "segments") : NULL;
+        map_neighbours(memory, sizes);
+        segment = (struct pli_segment){
+            .base = pl_peers[pl_job.rank].mapped, .size = size, .origin = PL_ATTACHED};
+        if (size && gasnet_client_attach_hook)
+            gasnet_client_attach_hook(segment.base, size);
+        bool exposed = size && expose(&segment);
+        error = agree_on_error(size && !exposed ? GASNET_ERR_RESOURCE : GASNET_OK, call);
+        if (error) {
+            if (exposed)
+                conceal(&segment);
+            if (memory)
+                munmap(memory, total);
+            map_neighbours(NULL, sizes);
+        }
+    }
+    free(sizes);
+    if (error)
+        return error;
+
+    attached = true;
+    *segment_p = pl_world.endpoint->segment = size ? &segment : NULL;
+    publish(&segment, size, call);
+    return GASNET_OK;
+}
+
+int gex_Segment_Attach(gex_Segment_t *segment_p, gex_TM_t tm, uintptr_t size)
+{
+    if (!pl_started)
+        return pl_error(GASNET_ERR_NOT_INIT, "%s: call gex_Client_Init first.", __func__);
+    if (!segment_p || tm != &pl_world.inlined)
+        return pl_error(GASNET_ERR_BAD_ARG,
+                        "%s: give a place for the result, and the team from gex_Client_Init.",
+                        __func__);
+    return pl_segment_attach(segment_p, size, __func__);
+}
+
+static void release(struct pli_segment *segment)
+{
+    if (segment->origin == PL_ALLOCATED)
+        munmap(segment->base, segment->size);
+    free(segment);
+}
+
+int gex_Segment_Create(gex_Segment_t *segment_p, gex_Client_t client, gex_Addr_t address,
+                       uintptr_t size, gex_MK_t kind, gex_Flags_t flags)
+{
+    if (!segment_p || !client || !size || kind != GEX_MK_HOST || flags)
+        return pl_error(GASNET_ERR_BAD_ARG,
+                        "%s: give a place for the result, the client, a size above 0, GEX_MK_HOST "
+                        "and flags 0.",
+                        __func__);
+    pl_check_may_block(__func__);
+    struct pli_segment made = {.base = address, .size = size, .origin = PL_BORROWED};
+    if (!address) {
+        const char *source;
+        size_t limit = pl_share_max_host_total(&source);
+        if (size > limit)
+            return pl_error(GASNET_ERR_RESOURCE, "%s: %zu bytes exceed the limit of %zu (%s).",
+                            __func__, (size_t)size, limit, source);
+        made.origin = PL_ALLOCATED;
+        made.size = pl_round_up(size, page_size());
+        made.base =
+            mmap(NULL, made.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (made.base == MAP_FAILED)
+            return pl_error(GASNET_ERR_RESOURCE, "%s: cannot map %zu bytes: %s. See `ulimit -v`.",
+                            __func__, made.size, strerror(errno));
+    }
+    struct pli_segment *segment = memcpy(pl_malloc(sizeof made), &made, sizeof made);
+    if (!expose(segment)) {
+        release(segment);
+        return GASNET_ERR_RESOURCE;
+    }
+    *segment_p = segment;
+    return GASNET_OK;
+}
+
+void gex_Segment_Destroy(gex_Segment_t segment, gex_Flags_t flags)
+{
+    (void)flags;
+    pl_check_may_block(__func__);
+    if (PL_VALID(segment)->origin == PL_ATTACHED)
+        pl_fatal("%s: the segment from gex_Segment_Attach lasts as long as the job.", __func__);
+    for (size_t i = 0; i < GASNET_MAXEPS && pl_endpoints[i]; i++)
+        if (pl_endpoints[i]->segment == segment)
+            pl_endpoints[i]->segment = NULL;
+    conceal(segment);
+    release(segment);
+}
+
+gex_Client_t gex_Segment_QueryClient(gex_Segment_t segment)
+{
+    (void)PL_VALID(segment);
+    return &pl_client;
+}
+
+gex_Flags_t gex_Segment_QueryFlags(gex_Segment_t segment)
+{
+    return PL_VALID(segment)->flags;
+}
+
+void *gex_Segment_QueryAddr(gex_Segment_t segment)
+{
+    return PL_VALID(segment)->base;
+}
+
+uintptr_t gex_Segment_QuerySize(gex_Segment_t segment)
+{
+    return PL_VALID(segment)->size;
+}
+
+void gex_Segment_SetCData(gex_Segment_t segment, const void *value)
+{
+    PL_VALID(segment)->cdata = value;
+}
+
+void *gex_Segment_QueryCData(gex_Segment_t segment)
+{
+    return (void *)PL_VALID(segment)->cdata;
+}

@@ -1,0 +1,100 @@
+/* The biased lock, while threads win the bias, lose it, and end with it. */
+#include <pthread.h>
+#include <sched.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+#include "am/thread.h"
+#include "job/fatal.h"
+
+enum { THREADS = 4, ROUNDS = 8, STREAK = 10000 };
+
+static size_t guarded;
+
+void pl_fatal(const char *format, ...)
+{
+    print_error("%s\n", format);
+    abort();
+}
+
+static void *count_up(void *try_first)
+{
+    for (int i = 0; i < STREAK; i++) {
+        if (!try_first || !pl_trylock(PL_LOCAL_LOCK))
+            pl_lock(PL_LOCAL_LOCK);
+        size_t seen = guarded;
+        if (i == STREAK - 1)
+            sched_yield();
+        guarded = seen + 1;
+        pl_unlock(PL_LOCAL_LOCK);
+    }
+    return NULL;
+}
+
+static void no_update_is_lost(void **state)
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        pthread_t threads[THREADS];
+        for (int i = 0; i < THREADS; i++)
+            assert_int_equal(pthread_create(&threads[i], NULL, count_up, i % 2 ? state : NULL), 0);
+        count_up(NULL);
+        for (int i = 0; i < THREADS; i++)
+            pthread_join(threads[i], NULL);
+    }
+    assert_int_equal(guarded, ROUNDS * (THREADS + 1) * STREAK);
+    assert_int_equal(pl_thread_count, 1);
+}
+
+static void *try_once(void *got)
+{
+    *(bool *)got = pl_trylock(PL_LOCAL_LOCK);
+    if (*(bool *)got)
+        pl_unlock(PL_LOCAL_LOCK);
+    return NULL;
+}
+
+static bool another_thread_gets_it(void)
+{
+    pthread_t thread;
+    bool got = false;
+    assert_int_equal(pthread_create(&thread, NULL, try_once, &got), 0);
+    pthread_join(thread, NULL);
+    return got;
+}
+
+static void trylock_respects_the_bias_and_then_ends_it(void **state)
+{
+    (void)state;
+    count_up(NULL);
+    if (!pl_locks[PL_LOCAL_LOCK].biased_to)
+        skip(); /* this kernel or emulator has no membarrier */
+    pl_lock(PL_LOCAL_LOCK);
+    assert_false(another_thread_gets_it());
+    pl_unlock(PL_LOCAL_LOCK);
+    assert_true(another_thread_gets_it());
+    assert_null(pl_locks[PL_LOCAL_LOCK].biased_to);
+}
+
+static void a_thread_that_ends_leaves_no_bias(void **state)
+{
+    (void)state;
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, count_up, NULL), 0);
+    pthread_join(thread, NULL);
+    assert_null(pl_locks[PL_LOCAL_LOCK].biased_to);
+    assert_null(pl_locks[PL_LOCAL_LOCK].favourite);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_update_is_lost),
+        cmocka_unit_test(trylock_respects_the_bias_and_then_ends_it),
+        cmocka_unit_test(a_thread_that_ends_leaves_no_bias),
+    };
+    pl_threads_start();
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,161 @@
+/* Starting and ending AM-2; bundles, and polling and waiting on them. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "am/objects.h"
+#include "amx/state.h"
+#include "job/fatal.h"
+
+int AMX_VerboseErrors = 1;
+atomic_uint pl_amx_users;
+struct pli_amx_bundle *pl_amx_bundles;
+_Thread_local struct pl_amx_thread pl_amx_self;
+struct pl_amx_loopback pl_amx_loopback;
+
+int pl_amx_error(int code, const char *call, const char *format, ...)
+{
+    if (AMX_VerboseErrors) {
+        char text[256];
+        va_list arguments;
+        va_start(arguments, format);
+        vsnprintf(text, sizeof text, format, arguments);
+        va_end(arguments);
+        pl_warn("%s: %s", call, text);
+    }
+    return code;
+}
+
+void AMX_FatalErr(const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    pl_fatal("%s", text);
+}
+
+int pl_amx_init(int *argc, char ***argv)
+{
+    static bool receiving;
+    gex_Client_t client;
+    gex_EP_t endpoint;
+    gex_TM_t world;
+    if (!pl_started && gex_Client_Init(&client, &endpoint, &world, "AMX", argc, argv, 0))
+        return AM_ERR_RESOURCE;
+
+    /* No message can come yet, since no other rank knows an endpoint here. */
+    bool locked = pl_amx_lock("AM_Init");
+    if (!receiving)
+        pl_amx_receiving_start();
+    receiving = true;
+    pl_amx_users++;
+    pl_amx_unlock(&locked);
+    return AM_OK;
+}
+
+int AM_Init(void)
+{
+    return pl_amx_init(NULL, NULL);
+}
+
+static void free_bundle(struct pli_amx_bundle *bundle)
+{
+    while (bundle->endpoints)
+        pl_amx_free_endpoint(bundle->endpoints);
+    bundle->live = false;
+}
+
+int AM_Terminate(void)
+{
+    PL_AMX_REQUIRE_NO_HANDLER(__func__);
+    PL_AMX_ENTER(__func__);
+    if (--pl_amx_users == 0)
+        for (struct pli_amx_bundle *bundle = pl_amx_bundles; bundle; bundle = bundle->next)
+            free_bundle(bundle);
+    return AM_OK;
+}
+
+int AM_AllocateBundle(int type, eb_t *bundle)
+{
+    PL_AMX_ENTER(__func__);
+    PL_AMX_REQUIRE(type == AM_SEQ || type == AM_PAR, "there is no type %d. Use AM_SEQ or AM_PAR.",
+                   type);
+    PL_AMX_REQUIRE_RESULT(bundle);
+    struct pli_amx_bundle **at = &pl_amx_bundles;
+    while (*at && (*at)->live)
+        at = &(*at)->next;
+    if (!*at)
+        *at = pl_calloc(1, sizeof **at);
+    **at = (struct pli_amx_bundle){.next = (*at)->next, .live = true, .shared = type == AM_PAR};
+    *bundle = *at;
+    return AM_OK;
+}
+
+int AM_FreeBundle(eb_t bundle)
+{
+    PL_AMX_REQUIRE_NO_HANDLER(__func__);
+    PL_AMX_ENTER(__func__);
+    PL_AMX_REQUIRE_BUNDLE(bundle);
+    free_bundle(bundle);
+    return AM_OK;
+}
+
+int AM_Poll(eb_t bundle)
+{
+    PL_AMX_REQUIRE_INIT(__func__);
+    PL_AMX_REQUIRE_NO_HANDLER(__func__);
+    PL_AMX_REQUIRE_BUNDLE(bundle);
+    pl_amx_self.serving = bundle;
+    gasnet_AMPoll();
+    /* Programs written for AMUDP expect a request to their own rank and its reply in one poll. */
+    uint64_t sent = pl_amx_loopback.sent;
+    PL_WAIT_WHILE (pl_amx_loopback.arrived < sent, __func__)
+        continue;
+    pl_amx_self.serving = NULL;
+    return AM_OK;
+}
+
+int AM_SetEventMask(eb_t bundle, int mask)
+{
+    PL_AMX_ENTER(__func__);
+    PL_AMX_REQUIRE_BUNDLE(bundle);
+    PL_AMX_REQUIRE(mask == AM_NOEVENTS || mask == AM_NOTEMPTY,
+                   "there is no mask %d. Use AM_NOEVENTS or AM_NOTEMPTY.", mask);
+    bundle->event_mask = mask;
+    if (bundle->waiting)
+        pl_amx_signal(bundle);
+    return AM_OK;
+}
+
+int AM_GetEventMask(eb_t bundle, int *mask)
+{
+    PL_AMX_ENTER(__func__);
+    PL_AMX_REQUIRE_BUNDLE(bundle);
+    PL_AMX_REQUIRE_RESULT(mask);
+    *mask = bundle->event_mask;
+    return AM_OK;
+}
+
+static int check_event_can_come(eb_t bundle, const char *call)
+{
+    PL_AMX_REQUIRE_NO_HANDLER(call);
+    PL_AMX_ENTER(call);
+    PL_AMX_REQUIRE_IN(call, bundle && bundle->live, AM_ERR_BAD_ARG,
+                      "the bundle is null or has been freed.");
+    PL_AMX_REQUIRE_IN(
+        call, bundle->event_mask != AM_NOEVENTS || bundle->signalled || bundle->shared,
+        AM_ERR_BAD_ARG,
+        "it would wait for ever. Call AM_SetEventMask(bundle, AM_NOTEMPTY) before each wait.");
+    return AM_OK;
+}
+
+int AM_WaitSema(eb_t bundle)
+{
+    int error = check_event_can_come(bundle, __func__);
+    if (error)
+        return error;
+    PL_WAIT_WHILE (!bundle->signalled || !atomic_exchange(&bundle->signalled, false), __func__)
+        continue;
+    return AM_OK;
+}

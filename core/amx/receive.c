@@ -1,0 +1,314 @@
+/* Arriving AM-2 messages: run at once, set aside until their bundle is polled, or sent back. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "amx/message.h"
+#include "job/fatal.h"
+#include "job/job.h"
+
+/* Requests come back with ECONGESTION while this much waits for bundles that are not polled. */
+enum { MOST_BYTES_WAITING = 32 << 20 };
+
+struct arrival {
+    pl_rank source;
+    const struct pl_envelope *envelope;
+    void *data;
+    size_t size;
+};
+
+struct pl_set_aside {
+    struct pl_set_aside *next;
+    struct arrival arrival;
+    struct pl_envelope envelope;
+    _Alignas(PL_FRAME_ALIGN) char data[];
+};
+
+static bool serve_waiting(void);
+static struct pl_hook hook = {.run = serve_waiting};
+static size_t bytes_waiting;
+
+static void send_back(const struct arrival *arrival, int status)
+{
+    if (arrival->envelope->status)
+        return; /* its sender has gone too */
+    struct pl_envelope envelope = {0};
+    memcpy(&envelope, arrival->envelope, pl_envelope_size(arrival->envelope));
+    envelope.to = arrival->envelope->from;
+    envelope.from = arrival->envelope->to;
+    bool rejected = status == EBADENDPOINT && !pl_amx_is_request(envelope.opcode);
+    envelope.status = (uint8_t)(rejected ? EREPLYREJECTED : status);
+    pl_amx_send_reply(arrival->source, &envelope, arrival->data, arrival->size);
+}
+
+static _Noreturn PL_COLD void refuse_returned(const struct pl_amx_token *token)
+{
+    static const char *const causes[] = {
+        [EBADTAG] = "EBADTAG: the tag is not the endpoint's. Make AM_Map and AM_SetTag agree",
+        [EBADHANDLER] = "EBADHANDLER: it has no such handler. Pass a barrier after AM_SetHandler",
+        [EBADSEGOFF] = "EBADSEGOFF: the offset lies outside its segment. See AM_SetSeg",
+        [EBADLENGTH] = "EBADLENGTH: the bytes run past the end of its segment. See AM_SetSeg",
+        [EBADENDPOINT] = "EBADENDPOINT: the endpoint has been freed. Free it after a barrier",
+        [ECONGESTION] = "ECONGESTION: too much waits there. Poll every bundle that gets messages",
+        [EUNREACHABLE] = "EUNREACHABLE: it has finished. Pass a barrier before returning from main",
+        [EREPLYREJECTED] = "EREPLYREJECTED: the endpoint has been freed. Await its replies first",
+    };
+    const struct pl_envelope *envelope = token->envelope;
+    pl_fatal("%s%u to handler %u came back from rank %u with %s, or set handler 0 to catch this.",
+             pl_amx_call_name(envelope->opcode), envelope->nargs, envelope->handler, token->source,
+             causes[envelope->status]);
+}
+
+#define ARG_TYPE(i) , int32_t
+#define ARG(i) , message->args[i]
+#define CALL_HANDLER(n)                                                                      \
+    case n:                                                                                  \
+        if (category == amx_Short)                                                           \
+            ((void (*)(void *PLI_REPEAT_##n(ARG_TYPE)))function)(token PLI_REPEAT_##n(ARG)); \
+        else                                                                                 \
+            ((void (*)(void *, void *, size_t PLI_REPEAT_##n(ARG_TYPE)))function)(           \
+                token, message->data, message->nbytes PLI_REPEAT_##n(ARG));                  \
+        break;
+
+static void call_handler(struct pl_amx_token *token, amx_category_t category)
+{
+    const amx_argblock_t *message = &token->argblock;
+    amx_handler_fn_t function = token->endpoint->handlers[message->handler];
+    pl_amx_self.running = token;
+    switch (message->nargs) {
+        PLI_EACH_ARITY(CALL_HANDLER)
+    default:
+        break;
+    }
+    pl_amx_self.running = NULL;
+}
+
+static void call_handler_0(struct pl_amx_token *token)
+{
+    amx_handler_fn_t function = token->endpoint->handlers[0];
+    const struct pl_envelope *envelope = token->envelope;
+    if (!function)
+        refuse_returned(token);
+    if (envelope->opcode == AM_GET_XFER_M) {
+        token->argblock.nbytes = ((const struct pl_amx_range *)token->argblock.data)->size;
+        token->argblock.data = NULL;
+    }
+    token->endpoint->stats.ReturnedMessages++;
+    pl_amx_self.running = token;
+    ((void (*)(int, op_t, void *))function)(envelope->status, envelope->opcode, token);
+    pl_amx_self.running = NULL;
+}
+
+/* Returns 0 and the range's address, or what is wrong with it. An empty range is never wrong. */
+static int locate(const struct pli_amx_endpoint *endpoint, struct pl_amx_range range,
+                  void **address)
+{
+    *address = (void *)((uintptr_t)endpoint->segment + range.offset);
+    if (!range.size)
+        return 0;
+    if (range.offset >= endpoint->segment_size)
+        return EBADSEGOFF;
+    return range.size > endpoint->segment_size - range.offset ? EBADLENGTH : 0;
+}
+
+static int answer_get(struct pl_amx_token *token)
+{
+    const amx_argblock_t *get = &token->argblock;
+    const struct pl_amx_range *range = get->data;
+    void *source;
+    int status = locate(token->endpoint, *range, &source);
+    if (!status)
+        pl_amx_answer(token,
+                      &(struct pli_amx_send){AM_REPLY_XFER_M, get->handler, get->nargs, get->args,
+                                             source, range->size, get->dest_offset, 0});
+    return status;
+}
+
+/* Returns 0, or why the endpoint refuses the message. */
+static int admit(struct pl_amx_token *token)
+{
+    struct pli_amx_endpoint *endpoint = token->endpoint;
+    const struct pl_envelope *envelope = token->envelope;
+    amx_category_t category = pl_amx_category(envelope->opcode);
+    bool request = token->may_reply = pl_amx_is_request(envelope->opcode);
+    if (request && endpoint->tag != AM_ALL &&
+        (endpoint->tag == AM_NONE || endpoint->tag != envelope->tag))
+        return EBADTAG;
+    (request ? endpoint->stats.RequestsReceived : endpoint->stats.RepliesReceived)[category]++;
+    if (envelope->opcode == AM_GET_XFER_M)
+        return answer_get(token);
+    if (!envelope->handler || !endpoint->handlers[envelope->handler])
+        return EBADHANDLER;
+
+    if (category == amx_Long) {
+        amx_argblock_t *message = &token->argblock;
+        const void *bytes = message->data;
+        int status = locate(endpoint, (struct pl_amx_range){message->dest_offset, message->nbytes},
+                            &message->data);
+        if (status)
+            return status;
+        if (message->nbytes)
+            memcpy(message->data, bytes, message->nbytes);
+    }
+    call_handler(token, category);
+    return 0;
+}
+
+static void deliver(struct pli_amx_endpoint *endpoint, const struct arrival *arrival)
+{
+    const struct pl_envelope *envelope = arrival->envelope;
+    struct pl_amx_token token = {.argblock = {envelope->handler, envelope->nargs, envelope->args,
+                                              arrival->data, arrival->size, envelope->dest_offset},
+                                 .endpoint = endpoint,
+                                 .source = arrival->source,
+                                 .envelope = envelope};
+    if (envelope->status) {
+        call_handler_0(&token);
+        return;
+    }
+    int status = admit(&token);
+    if (status)
+        send_back(arrival, status);
+}
+
+static void set_aside(struct pli_amx_endpoint *endpoint, const struct arrival *arrival)
+{
+    struct pl_set_aside *entry = pl_malloc(sizeof *entry + arrival->size);
+    entry->next = NULL;
+    entry->arrival =
+        (struct arrival){arrival->source, &entry->envelope, entry->data, arrival->size};
+    memcpy(&entry->envelope, arrival->envelope, pl_envelope_size(arrival->envelope));
+    memcpy(entry->data, arrival->data, arrival->size);
+    *(endpoint->first_waiting ? &endpoint->last_waiting->next : &endpoint->first_waiting) = entry;
+    endpoint->last_waiting = entry;
+    endpoint->bundle->waiting++;
+    bytes_waiting += sizeof *entry + arrival->size;
+    hook.active = true;
+}
+
+void pl_amx_empty_queue(struct pli_amx_endpoint *endpoint, int status)
+{
+    for (struct pl_set_aside *entry; (entry = endpoint->first_waiting);) {
+        endpoint->first_waiting = entry->next;
+        endpoint->bundle->waiting--;
+        bytes_waiting -= sizeof *entry + entry->arrival.size;
+        hook.active = bytes_waiting != 0;
+        if (status)
+            send_back(&entry->arrival, status);
+        else
+            deliver(endpoint, &entry->arrival);
+        free(entry);
+    }
+}
+
+size_t pl_amx_count_waiting(const struct pli_amx_endpoint *endpoint)
+{
+    size_t count = 0;
+    for (const struct pl_set_aside *entry = endpoint->first_waiting; entry; entry = entry->next)
+        count++;
+    return count;
+}
+
+static bool empty_bundle(struct pli_amx_bundle *bundle, int status)
+{
+    if (!bundle || !bundle->waiting)
+        return false;
+    for (struct pli_amx_endpoint *endpoint = bundle->endpoints; endpoint; endpoint = endpoint->next)
+        pl_amx_empty_queue(endpoint, status);
+    return true;
+}
+
+static bool serve_waiting(void)
+{
+    /* No poll will come, and the senders should learn that rather than wait for ever. */
+    if (pl_finished)
+        for (struct pli_amx_bundle *bundle = pl_amx_bundles; bundle; bundle = bundle->next)
+            empty_bundle(bundle, EUNREACHABLE);
+    return empty_bundle(pl_amx_self.serving, 0);
+}
+
+static void on_message(struct pli_token *token)
+{
+    struct arrival arrival = {token->source, token->head, token->data, token->size};
+    struct pli_amx_endpoint *endpoint = pl_amx_find(arrival.envelope->to);
+    if (!token->may_reply && token->source == pl_job.rank)
+        pl_amx_loopback.arrived++;
+    if (!endpoint) {
+        send_back(&arrival, EBADENDPOINT);
+        return;
+    }
+    pl_amx_signal(endpoint->bundle);
+    if (endpoint->bundle == pl_amx_self.serving) {
+        pl_amx_empty_queue(endpoint, 0);
+        deliver(endpoint, &arrival);
+    } else if (token->may_reply && bytes_waiting >= MOST_BYTES_WAITING) {
+        send_back(&arrival, ECONGESTION);
+    } else {
+        set_aside(endpoint, &arrival);
+    }
+}
+
+void pl_amx_receiving_start(void)
+{
+    pl_am_register(PL_H_AMX, on_message);
+    pl_add_hook(&hook);
+}
+
+#define REQUIRE_TOKEN(token, result)                                 \
+    PL_AMX_REQUIRE((token) && (token) == pl_amx_self.running,        \
+                   "the token is not that of the running handler."); \
+    PL_AMX_REQUIRE_RESULT(result)
+
+static en_t source_name(const struct pl_amx_token *token)
+{
+    return (en_t){token->source, token->envelope->from};
+}
+
+int AM_GetSourceEndpoint(void *token, en_t *name)
+{
+    REQUIRE_TOKEN(token, name);
+    *name = source_name(token);
+    return AM_OK;
+}
+
+int AM_GetDestEndpoint(void *token, ep_t *endpoint)
+{
+    REQUIRE_TOKEN(token, endpoint);
+    *endpoint = pl_amx_self.running->endpoint;
+    return AM_OK;
+}
+
+int AM_GetMsgTag(void *token, tag_t *tag)
+{
+    REQUIRE_TOKEN(token, tag);
+    *tag = pl_amx_self.running->envelope->tag;
+    return AM_OK;
+}
+
+int AMX_GetSourceId(void *token, int *index)
+{
+    REQUIRE_TOKEN(token, index);
+    const struct pli_amx_endpoint *endpoint = pl_amx_self.running->endpoint;
+    en_t source = source_name(token);
+    /* Most tables are in the order of ranks, so the search starts there. */
+    for (int tried = 0; tried < endpoint->translation_count; tried++) {
+        int at = (int)((source.pli_rank + tried) % endpoint->translation_count);
+        if (AMX_enEqual(endpoint->translations[at].name, source)) {
+            *index = at;
+            return AM_OK;
+        }
+    }
+    return pl_amx_error(
+        AM_ERR_RESOURCE, __func__,
+        "no translation names the sender, an endpoint of rank %u. Use AM_GetSourceEndpoint.",
+        source.pli_rank);
+}
+
+int AMX_GetTokenInfo(void *token, handler_t *handler, amx_category_t *category, int *is_request)
+{
+    REQUIRE_TOKEN(token, handler && category && is_request);
+    const struct pl_envelope *envelope = pl_amx_self.running->envelope;
+    *handler = envelope->handler;
+    *category = pl_amx_category(envelope->opcode);
+    *is_request = pl_amx_is_request(envelope->opcode);
+    return AM_OK;
+}

@@ -1,0 +1,138 @@
+/* AM-2's bundles and endpoints. All of their state belongs to the progress lock. Neither is ever
+ * given back to malloc, so a handle that has been freed is recognised until it is reused. */
+#ifndef PL_AMX_STATE_H
+#define PL_AMX_STATE_H
+
+#include <amx.h>
+
+#include "am/progress.h"
+#include "job/job.h"
+
+struct pli_amx_bundle {
+    struct pli_amx_bundle *next;
+    atomic_bool live;
+    bool shared; /* AM_PAR */
+    int event_mask;
+    atomic_bool signalled; /* the semaphore */
+    struct pli_amx_endpoint *endpoints;
+    size_t waiting; /* messages that its endpoints have set aside */
+};
+
+struct pl_translation {
+    en_t name; /* its id is 0 while the entry is free */
+    tag_t tag;
+};
+
+/* An id is an index in the rank's table of endpoints, below a generation that starts at 1. */
+enum { PL_AMX_INDEX_BITS = 16, PL_AMX_ENDPOINTS = 1 << PL_AMX_INDEX_BITS };
+
+struct pli_amx_endpoint {
+    struct pli_amx_bundle *bundle; /* null while it is free */
+    struct pli_amx_endpoint *next; /* in the bundle, or among the free ones */
+    uint32_t id;
+    tag_t tag;
+    char *segment;
+    uintptr_t segment_size;
+    struct pl_translation *translations;
+    int translation_count;
+    struct pl_set_aside *first_waiting, *last_waiting;
+    amx_stats_t stats;
+    amx_handler_fn_t handlers[AM_MaxNumHandlers()];
+};
+
+extern atomic_uint pl_amx_users; /* calls of AM_Init less those of AM_Terminate */
+extern struct pli_amx_bundle *pl_amx_bundles;
+
+extern _Thread_local struct pl_amx_thread {
+    struct pli_amx_bundle *serving; /* whose handlers this thread's polls run */
+    struct pl_amx_token *running;   /* the token of the handler that it is in */
+} pl_amx_self __attribute__((tls_model("initial-exec")));
+
+/* Replies and returned messages from this rank to itself. They arrive in order. */
+extern struct pl_amx_loopback {
+    _Atomic uint64_t sent, arrived;
+} pl_amx_loopback;
+
+/* AM_Init, with the command line. */
+int pl_amx_init(int *argc, char ***argv);
+
+/* Null unless this rank has that endpoint now. */
+struct pli_amx_endpoint *pl_amx_find(uint32_t id);
+void pl_amx_free_endpoint(struct pli_amx_endpoint *endpoint);
+
+/* Notes that a message has come, for AM_WaitSema. */
+static inline void pl_amx_signal(struct pli_amx_bundle *bundle)
+{
+    if (bundle->event_mask == AM_NOTEMPTY) {
+        bundle->event_mask = AM_NOEVENTS;
+        atomic_store_explicit(&bundle->signalled, true, memory_order_release);
+    }
+}
+
+void pl_amx_receiving_start(void);
+
+/* Delivers what the endpoint has set aside, or with a status sends it back. */
+void pl_amx_empty_queue(struct pli_amx_endpoint *endpoint, int status);
+size_t pl_amx_count_waiting(const struct pli_amx_endpoint *endpoint);
+
+/* Says why if AMX_VerboseErrors is set, and returns the code. */
+PL_COLD int pl_amx_error(int code, const char *call, const char *format, ...) PL_PRINTF(3, 4);
+
+/* An AM-2 handler holds the lock already. */
+PL_INLINE bool pl_amx_lock(const char *call)
+{
+    if (pl_amx_self.running)
+        return false;
+    pl_check_may_block(call);
+    pl_lock(PL_PROGRESS_LOCK);
+    return true;
+}
+
+PL_INLINE void pl_amx_unlock(const bool *locked)
+{
+    if (*locked)
+        pl_unlock(PL_PROGRESS_LOCK);
+}
+
+/* The public calls are mostly checks, each of which returns an error code. The code is repeated so
+ * that an analyser sees that it is not 0. */
+
+#define PL_AMX_REQUIRE_IN(call, condition, code, ...)             \
+    do {                                                          \
+        if (pl_unlikely(!(condition)))                            \
+            return pl_amx_error(code, call, __VA_ARGS__), (code); \
+    } while (0)
+#define PL_AMX_REQUIRE(condition, ...) \
+    PL_AMX_REQUIRE_IN(__func__, condition, AM_ERR_BAD_ARG, __VA_ARGS__)
+#define PL_AMX_REQUIRE_RESULT(pointer) \
+    PL_AMX_REQUIRE(pointer, "the pointer for the result is null.")
+#define PL_AMX_REQUIRE_INIT(call)                                                      \
+    PL_AMX_REQUIRE_IN(call, atomic_load_explicit(&pl_amx_users, memory_order_relaxed), \
+                      AM_ERR_NOT_INIT, "call AM_Init or AMX_SPMDStartup first.")
+#define PL_AMX_REQUIRE_NO_HANDLER(call)                          \
+    PL_AMX_REQUIRE_IN(call, !pl_amx_self.running, AM_ERR_IN_USE, \
+                      "not allowed in a handler. Call it after the poll has returned.")
+#define PL_AMX_REQUIRE_BUNDLE(bundle) \
+    PL_AMX_REQUIRE((bundle) && (bundle)->live, "the bundle is null or has been freed.")
+
+/* These hold the lock until the function returns. */
+#define PL_AMX_ENTER(call)     \
+    PL_AMX_REQUIRE_INIT(call); \
+    __attribute__((cleanup(pl_amx_unlock), unused)) const bool locked_ = pl_amx_lock(call)
+#define PL_AMX_ENTER_ENDPOINT_IN(call, endpoint)                              \
+    PL_AMX_ENTER(call);                                                       \
+    PL_AMX_REQUIRE_IN(call, (endpoint) && (endpoint)->bundle, AM_ERR_BAD_ARG, \
+                      "the endpoint is null or has been freed.")
+#define PL_AMX_ENTER_ENDPOINT(endpoint) PL_AMX_ENTER_ENDPOINT_IN(__func__, endpoint)
+
+static inline bool pl_amx_mapped(const struct pli_amx_endpoint *endpoint, int index)
+{
+    return index >= 0 && index < endpoint->translation_count &&
+           endpoint->translations[index].name.pli_id;
+}
+
+#define PL_AMX_REQUIRE_MAPPED(call, endpoint, index)                        \
+    PL_AMX_REQUIRE_IN(call, pl_amx_mapped(endpoint, index), AM_ERR_BAD_ARG, \
+                      "translation %d is not in use. Fill it with AM_Map.", index)
+
+#endif

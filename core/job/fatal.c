@@ -1,0 +1,93 @@
+#include "job/fatal.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "job/system.h"
+#include "job/watch.h"
+#include "util/clock.h"
+#include "util/print.h"
+
+typedef char message[sizeof((struct pl_note *)0)->text];
+
+static PL_PRINTF(3, 0) void compose(message text, bool name_rank, const char *format,
+                                    va_list arguments)
+{
+    int length = 0;
+    if (name_rank && pl_job.size)
+        length = snprintf(text, sizeof(message), "rank %u on %s: ", pl_job.rank, pl_host_name());
+    vsnprintf(text + length, sizeof(message) - (size_t)length, format, arguments);
+}
+
+static _Noreturn void fail(const char *text, bool backtrace)
+{
+    if (pl_watched())
+        pl_watch_fail(text, backtrace);
+    fflush(stdout);
+    pl_print(STDERR_FILENO, "plenum: %s\n", text);
+    pl_job_exit(1);
+}
+
+void pl_fatal(const char *format, ...)
+{
+    message text;
+    va_list arguments;
+    va_start(arguments, format);
+    compose(text, true, format, arguments);
+    va_end(arguments);
+    fail(text, true);
+}
+
+void pl_wait_for_cause(void)
+{
+    pl_watch_await_end(2 * PL_SECOND);
+}
+
+void pl_fatal_once(const char *format, ...)
+{
+    message text;
+    va_list arguments;
+    va_start(arguments, format);
+    compose(text, false, format, arguments);
+    va_end(arguments);
+
+    /* Each supervisor prints one failure. Give the first one time to silence the rest. */
+    if (pl_job.supervisor)
+        pl_wait_for_cause();
+    fail(text, false);
+}
+
+void pl_warn(const char *format, ...)
+{
+    message text;
+    va_list arguments;
+    va_start(arguments, format);
+    compose(text, true, format, arguments);
+    va_end(arguments);
+    pl_print(STDERR_FILENO, "plenum: warning: %s\n", text);
+}
+
+static void *check_allocation(void *memory, size_t count, size_t size)
+{
+    if (!memory)
+        pl_fatal("out of memory: cannot allocate %zu x %zu bytes. Check ulimit -v.", count, size);
+    return memory;
+}
+
+void *pl_malloc(size_t size)
+{
+    return check_allocation(malloc(size ? size : 1), 1, size);
+}
+
+void *pl_calloc(size_t count, size_t size)
+{
+    return check_allocation(calloc(count ? count : 1, size ? size : 1), count, size);
+}
+
+void *pl_realloc(void *memory, size_t size)
+{
+    return check_allocation(realloc(memory, size ? size : 1), 1, size);
+}

@@ -1,0 +1,21 @@
+/* Hands a job that needs other hosts to the site's PMIx launcher. */
+#ifndef PL_HANDOVER_H
+#define PL_HANDOVER_H
+
+#include "util/base.h"
+
+struct pl_handover {
+    pl_rank size;
+    const char *hosts;  /* "a,b" or "a:4 b:2"; null for those of the batch system */
+    pl_rank host_count; /* how many of them to use; 0 for all */
+    bool label_output;
+    char *const *command;
+};
+
+/* Whether the list names no host but this one. */
+bool pl_hosts_are_local(const char *hosts);
+
+/* Becomes srun, mpirun or prterun. The command and the environment reach every rank unchanged. */
+_Noreturn void pl_hand_over(const struct pl_handover *job);
+
+#endif

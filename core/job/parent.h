@@ -1,0 +1,16 @@
+/* The parent of a host's ranks, for plenum-run and for GASNET_PSHM_NODES alike. */
+#ifndef PL_PARENT_H
+#define PL_PARENT_H
+
+#include "job/note.h"
+
+enum { PL_MAX_RANKS_PER_HOST = 4096 };
+
+/* Ends the job if one host cannot have this many ranks. */
+void pl_check_host_size(int64_t size);
+
+/* Forks the ranks, and returns in each with its number. The calling process stays behind as their
+ * supervisor, under the given name: it relays their output and exits with the job's status. */
+pl_rank pl_fork_ranks(pl_rank size, const struct pl_socket_name *name, bool label_output);
+
+#endif

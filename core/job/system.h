@@ -1,0 +1,43 @@
+/* Small services of the operating system that starting and ending a job needs. */
+#ifndef PL_SYSTEM_H
+#define PL_SYSTEM_H
+
+#include <pthread.h>
+#include <signal.h>
+
+#include "util/base.h"
+
+uint64_t pl_random(void);
+
+/* "SIGSEGV". Safe in a signal handler, as are the next five. */
+const char *pl_signal_name(int signal);
+
+void pl_nap(uint64_t ns);
+
+/* Blocks every signal in this thread, and returns the mask that it had. */
+sigset_t pl_block_signals(void);
+
+void pl_unblock_signal(int signal);
+
+/* Ends this process as the signal's default action would. */
+_Noreturn void pl_die_by_signal(int signal);
+
+/* A timeout for poll that ends no sooner than the deadline. */
+int pl_ms_until(uint64_t deadline);
+
+/* This host's name. */
+const char *pl_host_name(void);
+
+/* Reads the start of a small file as a string. */
+bool pl_read_file(const char *path, char *text, size_t size);
+
+/* Starts a thread with every signal blocked, or ends the job. */
+pthread_t pl_start_thread(void *(*run)(void *), void *argument);
+
+/* Makes room for this many more descriptors by raising the soft limit, or ends the job. */
+void pl_need_descriptors(uint64_t count, pl_rank ranks);
+
+/* Fills 0, 1 and 2 with /dev/null where they are closed, so that printf reaches no socket. */
+void pl_open_standard_descriptors(void);
+
+#endif
