@@ -1,0 +1,106 @@
+/* Making atomic domains, and choosing who does their operations. Every member reaches the same
+ * choice from the same arguments, so no message is needed. */
+#include "domain.h"
+
+#include <stdlib.h>
+
+#include "am/objects.h"
+#include "am/onesided.h"
+#include "am/progress.h"
+#include "job/fatal.h"
+#include "job/job.h"
+
+#define WITH_FETCHING(ops) ((ops) | GEX_OP_TO_FETCHING(ops))
+
+static const gex_DT_t integer_types = GEX_DT_I32 | GEX_DT_U32 | GEX_DT_I64 | GEX_DT_U64;
+
+static void check_operations(gex_DT_t type, gex_OP_t ops)
+{
+    if (!(type & (integer_types | PLI_REAL_TYPES)) || type & (type - 1))
+        pl_fatal(
+            "gex_AD_Create: the type 0x%x is not one of GEX_DT_I32, U32, I64, U64, FLT and DBL",
+            type);
+    if (!ops || ops & ~(PLI_PLAIN_OPS | PLI_FETCHING_OPS))
+        pl_fatal("gex_AD_Create: the operations 0x%x must be one or more built-in GEX_OP_ values",
+                 ops);
+    if (type & PLI_REAL_TYPES && ops & WITH_FETCHING(GEX_OP_AND | GEX_OP_OR | GEX_OP_XOR))
+        pl_fatal("gex_AD_Create: the operations 0x%x include AND, OR or XOR, which need an integer "
+                 "type",
+                 ops);
+}
+
+/* What a 64-bit fetch-and-add and compare-and-swap can do in one step. */
+static gex_OP_t network_operations(gex_DT_t type)
+{
+    gex_OP_t on_bits = GEX_OP_GET | WITH_FETCHING(GEX_OP_CAS);
+    gex_OP_t sums = WITH_FETCHING(GEX_OP_ADD | GEX_OP_SUB | GEX_OP_INC | GEX_OP_DEC);
+    if (pli_word_size(type) != 8)
+        return 0;
+    return type & integer_types ? on_bits | sums : on_bits;
+}
+
+static bool spans_neighbourhoods(gex_TM_t tm)
+{
+    for (gex_Rank_t rank = 0; rank < pl_team_of(tm)->size; rank++) {
+        pl_rank member = pl_locate(tm, rank, "gex_AD_Create").gex_rank;
+        if (pl_job.nbrhd.of[member] != pl_job.nbrhd.of[pl_job.rank])
+            return true;
+    }
+    return false;
+}
+
+void gex_AD_Create(gex_AD_t *ad_p, gex_TM_t tm, gex_DT_t type, gex_OP_t ops, gex_Flags_t flags)
+{
+    pl_check_may_block(__func__);
+    pl_check_team(tm, __func__);
+    if (!ad_p)
+        pl_fatal("gex_AD_Create: the place for the new domain is null");
+    check_operations(type, ops);
+
+    struct pl_domain *domain = pl_malloc(sizeof *domain);
+    *domain = (struct pl_domain){.tm = tm, .type = type, .ops = ops, .flags = flags};
+    domain->by_network = pl_network_atomics() && !(ops & ~network_operations(type)) &&
+                         !(flags & (GEX_FLAG_AD_FAVOR_MY_RANK | GEX_FLAG_AD_FAVOR_MY_NBRHD)) &&
+                         spans_neighbourhoods(tm);
+    if (!domain->by_network) {
+        domain->inlined.direct_ops[__builtin_ctz(type)] = ops;
+        domain->inlined.by_rank = *tm;
+        domain->inlined.by_jobrank = pl_world.inlined;
+    }
+    *ad_p = &domain->inlined;
+}
+
+void gex_AD_Destroy(gex_AD_t ad)
+{
+    free(pl_domain_of(PL_VALID(ad)));
+}
+
+gex_Flags_t gex_AD_QueryFlags(gex_AD_t ad)
+{
+    return pl_domain_of(PL_VALID(ad))->flags;
+}
+
+gex_TM_t gex_AD_QueryTM(gex_AD_t ad)
+{
+    return pl_domain_of(PL_VALID(ad))->tm;
+}
+
+gex_DT_t gex_AD_QueryDT(gex_AD_t ad)
+{
+    return pl_domain_of(PL_VALID(ad))->type;
+}
+
+gex_OP_t gex_AD_QueryOps(gex_AD_t ad)
+{
+    return pl_domain_of(PL_VALID(ad))->ops;
+}
+
+void gex_AD_SetCData(gex_AD_t ad, const void *value)
+{
+    pl_domain_of(PL_VALID(ad))->cdata = value;
+}
+
+void *gex_AD_QueryCData(gex_AD_t ad)
+{
+    return (void *)pl_domain_of(PL_VALID(ad))->cdata;
+}

@@ -1,0 +1,133 @@
+/* Scatter, gather, gather-all and exchange. They differ only in who has a block for whom. */
+#include "coll/plan.h"
+
+enum { SHORT_BLOCK = KIB, EXCHANGE_BATCH = 8 };
+
+static bool spreads(enum pl_kind kind)
+{
+    return kind == PL_SCATTER || kind == PL_EXCHANGE;
+}
+
+static bool flows(const struct pl_collective *collective, gex_Rank_t from, gex_Rank_t to)
+{
+    return (collective->kind != PL_SCATTER || from == collective->root) &&
+           (collective->kind != PL_GATHER || to == collective->root);
+}
+
+static const char *block_for(const struct pl_collective *collective, gex_Rank_t to)
+{
+    return collective->src + (spreads(collective->kind) ? to * collective->size : 0);
+}
+
+static char *block_from(const struct pl_collective *collective, gex_Rank_t from)
+{
+    return collective->dst + (collective->kind == PL_SCATTER ? 0 : from * collective->size);
+}
+
+static void move_on_boards(struct pl_collectives *team, size_t at, size_t size)
+{
+    const struct pl_collective *collective = team->first;
+    const struct pl_circle *circle = &team->local;
+    bool spread = spreads(collective->kind);
+    if (flows(collective, circle->index, collective->root)) {
+        struct pl_step *step = give(team, circle, PL_NO_RANK, collective->src + at, size);
+        step->count = spread ? circle->size : 1;
+        step->offset = collective->size;
+    }
+    for (gex_Rank_t from = 0; from < circle->size; from++) {
+        if (!flows(collective, from, circle->index))
+            continue;
+        char *out = block_from(collective, from) + at;
+        if (from == circle->index) {
+            local(team, out, block_for(collective, from) + at, size);
+            continue;
+        }
+        struct pl_step *step = get(team, circle, from, out, size);
+        step->offset = spread ? circle->index * size : 0;
+        step->sole_reader |= collective->kind != PL_GATHER_ALL;
+    }
+    end_round(team, circle);
+}
+
+static void move_directly(struct pl_collectives *team, size_t at, size_t size)
+{
+    const struct pl_collective *collective = team->first;
+    const struct pl_circle *all = &team->all;
+    gex_Rank_t me = all->index, count = all->size;
+
+    /* Without the root's word, every rank could fill a window in its memory. */
+    if (collective->kind == PL_GATHER && at == 0 && count > WIDE_RADIX)
+        pl_plan_broadcast(team, collective->root, collective->dst, collective->dst, 0);
+    for (gex_Rank_t first = 1; first < count; first += EXCHANGE_BATCH) {
+        gex_Rank_t end = PL_MIN(count, first + EXCHANGE_BATCH);
+        for (gex_Rank_t shift = first; shift < end; shift++) {
+            gex_Rank_t to = (me + shift) % count;
+            if (flows(collective, me, to))
+                give(team, all, to, block_for(collective, to) + at, size);
+        }
+        for (gex_Rank_t shift = first; shift < end; shift++) {
+            gex_Rank_t from = (me + count - shift) % count;
+            if (flows(collective, from, me))
+                get(team, all, from, block_from(collective, from) + at, size);
+        }
+    }
+    if (flows(collective, me, me))
+        local(team, block_from(collective, me) + at, block_for(collective, me) + at, size);
+}
+
+/* Each member keeps its subtree's blocks in tree order, which the root rotates to rank order. */
+static void move_by_tree(struct pl_collectives *team)
+{
+    const struct pl_collective *collective = team->first;
+    const struct pl_circle *all = &team->all;
+    gex_Rank_t root = collective->root;
+    struct pl_node node = node_in(all, root, WIDE_RADIX);
+    size_t block = collective->size, size = (node.end - node.position) * block;
+    size_t before_root = root * block, from_root = all->size * block - before_root;
+    char *blocks = scratch(team, size);
+    bool down = collective->kind == PL_SCATTER, is_root = all->index == root;
+
+    if (!down) {
+        local(team, blocks, collective->src, block);
+    } else if (is_root) {
+        local(team, blocks, collective->src + before_root, from_root);
+        local(team, blocks + from_root, collective->src, before_root);
+    } else {
+        get(team, all, index_at(all, root, node.parent), blocks, size);
+    }
+    for (uint32_t child = node.position + 1; child < node.end; child += node.span) {
+        char *part = blocks + (child - node.position) * block;
+        size_t part_size = PL_MIN(node.span, node.end - child) * block;
+        if (down)
+            give(team, all, index_at(all, root, child), part, part_size);
+        else
+            get(team, all, index_at(all, root, child), part, part_size);
+    }
+    if (down) {
+        local(team, collective->dst, blocks, block);
+    } else if (is_root) {
+        local(team, collective->dst + before_root, blocks, from_root);
+        local(team, collective->dst, blocks + from_root, before_root);
+    } else {
+        give(team, all, index_at(all, root, node.parent), blocks, size);
+    }
+    if (collective->kind == PL_GATHER_ALL)
+        pl_plan_broadcast(team, root, collective->dst, collective->dst, all->size * block);
+}
+
+size_t pl_plan_movement(struct pl_collectives *team, size_t at, size_t size)
+{
+    const struct pl_collective *collective = team->first;
+    gex_Rank_t count = team->all.size;
+    if (team->local.on_boards && team->leaders.size == 1 && count <= team->post_size) {
+        size = PL_MIN(size, team->post_size / (spreads(collective->kind) ? count : 1));
+        move_on_boards(team, at, size);
+    } else if (collective->size <= SHORT_BLOCK && collective->kind != PL_EXCHANGE &&
+               count > WIDE_RADIX) {
+        move_by_tree(team);
+    } else {
+        size = PL_MIN(size, PIPELINE_SEGMENT);
+        move_directly(team, at, size);
+    }
+    return size;
+}

@@ -1,0 +1,185 @@
+#include "fake_core.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "am/objects.h"
+#include "am/progress.h"
+#include "job/fatal.h"
+#include "job/job.h"
+#include "rma/event.h"
+
+enum { QUEUES = 16 };
+
+struct letter {
+    struct letter *next;
+    enum pl_handler_id handler;
+    size_t size;
+    _Alignas(16) char head[PL_MAX_HEAD];
+    char data[];
+};
+
+struct fake fake;
+struct pl_job pl_job;
+struct pl_team pl_world;
+struct pl_lock pl_locks[PL_LOCKS];
+_Thread_local struct pl_thread pl_self;
+bool pl_started = true;
+atomic_bool pl_finished;
+
+/* Each keeps its order, and they overtake each other. */
+static struct queue {
+    struct letter *first, *last;
+} queues[QUEUES];
+static size_t in_flight;
+static bool refused;
+static pl_handler *handlers[PL_HANDLER_IDS];
+static struct pl_hook *only_hook;
+
+uint64_t fake_below(uint64_t bound)
+{
+    fake.random = fake.random * 6364136223846793005U + 1442695040888963407U;
+    return (fake.random >> 24) % bound;
+}
+
+static void enqueue(pl_rank peer, enum pl_lane lane, const struct pl_message *message)
+{
+    struct letter *letter = pl_malloc(sizeof *letter + message->size);
+    *letter = (struct letter){.handler = message->handler, .size = message->size};
+    memcpy(letter->head, message->head, message->head_size);
+    if (message->size)
+        memcpy(letter->data, message->data, message->size);
+    struct queue *queue = &queues[(peer * PL_LANES + lane) % QUEUES];
+    *(queue->first ? &queue->last->next : &queue->first) = letter;
+    queue->last = letter;
+    in_flight++;
+    fake.messages++;
+    fake.bytes += message->size;
+}
+
+bool pl_am_request(pl_rank peer, const struct pl_message *message, enum pl_when_full when_full)
+{
+    if (when_full != PL_REFUSE || message->size > fake.piece_size)
+        pl_fatal("a request that core would have to queue");
+    if (fake_below(16) < fake.refusals_in_16) {
+        refused = true;
+        return false;
+    }
+    enqueue(peer, PL_REQUEST_LANE, message);
+    return true;
+}
+
+void pl_am_reply(pl_rank peer, const struct pl_message *message)
+{
+    enqueue(peer, PL_REPLY_LANE, message);
+}
+
+bool fake_progress(void)
+{
+    refused = false;
+    struct queue *queue = &queues[fake_below(QUEUES)];
+    bool any = in_flight;
+    for (uint64_t count = fake_below(256); count && queue->first; count--) {
+        struct letter *letter = queue->first;
+        queue->first = letter->next;
+        in_flight--;
+        handlers[letter->handler](
+            &(struct pli_token){.head = letter->head, .data = letter->data, .size = letter->size});
+        free(letter);
+    }
+    return (only_hook->active && only_hook->run()) || any || refused;
+}
+
+size_t pl_am_piece_size(pl_rank peer, size_t head_size)
+{
+    (void)peer, (void)head_size;
+    return fake.piece_size;
+}
+
+void pl_am_register(enum pl_handler_id id, pl_handler *handler)
+{
+    handlers[id] = handler;
+}
+
+void pl_add_hook(struct pl_hook *hook)
+{
+    only_hook = hook;
+}
+
+bool pl_poll(void)
+{
+    return fake_progress();
+}
+
+void pl_event_wait(struct pli_event *event, const char *call)
+{
+    (void)event;
+    pl_fatal("%s would block the only thread", call);
+}
+
+struct pl_team *pl_check_team(gex_TM_t tm, const char *call)
+{
+    (void)call;
+    return pl_team_of(tm);
+}
+
+void pl_wake(pl_rank neighbour)
+{
+    (void)neighbour;
+}
+
+bool pl_lock_unbiased(enum pl_lock_id id, bool wait)
+{
+    (void)id, (void)wait;
+    return true;
+}
+
+void pl_unlock_unbiased(enum pl_lock_id id)
+{
+    (void)id;
+}
+
+void pl_fatal(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    abort();
+}
+
+void pl_fatal_once(const char *format, ...)
+{
+    pl_fatal("%s", format);
+}
+
+void pl_refuse_context(const char *call)
+{
+    pl_fatal("%s: restricted", call);
+}
+
+void pl_refuse_rank(gex_TM_t tm, gex_Rank_t rank, const char *call)
+{
+    (void)tm;
+    pl_fatal("%s: no rank %u", call, rank);
+}
+
+void *pl_realloc(void *memory, size_t size)
+{
+    void *moved = realloc(memory, size ? size : 1);
+    if (!moved)
+        abort();
+    return moved;
+}
+
+void *pl_malloc(size_t size)
+{
+    return pl_realloc(NULL, size);
+}
+
+void *pl_calloc(size_t count, size_t size)
+{
+    return memset(pl_malloc(count * size), 0, count * size);
+}

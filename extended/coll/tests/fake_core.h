@@ -1,0 +1,20 @@
+/* Just enough of core to run many ranks in one thread, over a network that a seed drives. */
+#ifndef PL_FAKE_CORE_H
+#define PL_FAKE_CORE_H
+
+#include "am/am.h"
+
+extern struct fake {
+    uint64_t random;
+    size_t piece_size;
+    unsigned refusals_in_16;
+    size_t messages, bytes; /* ever sent */
+} fake;
+
+uint64_t fake_below(uint64_t bound);
+
+/* Delivers some messages to some ranks, and runs the hooks. Returns whether anything is left to
+ * deliver or got anywhere. */
+bool fake_progress(void);
+
+#endif

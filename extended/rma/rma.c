@@ -1,0 +1,189 @@
+/* Put and get where the inline path does not reach: by the network's own transfers, or by active
+ * messages, which any conduit has. */
+#include "rma/rma.h"
+
+#include "am/progress.h"
+#include "extended.h"
+#include "job/fatal.h"
+
+struct acknowledgement {
+    struct pl_counter *counter;
+    size_t parts;
+};
+
+struct get_request {
+    struct pl_counter *counter;
+    void *dest;
+    const void *source;
+    size_t size;
+};
+
+static bool send_acknowledgement(void);
+
+/* Under the progress lock. The hook is active while an acknowledgement is owed. */
+static struct pl_hook acknowledger = {.run = send_acknowledgement};
+static struct acknowledgement owed;
+static pl_rank owed_to;
+
+static bool send_acknowledgement(void)
+{
+    pl_am_reply(owed_to, &(struct pl_message){PL_H_ACKNOWLEDGE, &owed, .head_size = sizeof owed});
+    acknowledger.active = false;
+    return true;
+}
+
+void pl_acknowledge(pl_rank initiator, struct pl_counter *remote_counter)
+{
+    if (acknowledger.active && (owed_to != initiator || owed.counter != remote_counter))
+        send_acknowledgement();
+    if (!acknowledger.active) {
+        owed = (struct acknowledgement){.counter = remote_counter};
+        owed_to = initiator;
+        acknowledger.active = true;
+    }
+    owed.parts++;
+}
+
+static void on_acknowledgement(struct pli_token *token)
+{
+    const struct acknowledgement *acknowledgement = token->head;
+    pl_counter_finish(acknowledgement->counter, acknowledgement->parts);
+}
+
+static void on_put(struct pli_token *token)
+{
+    pl_acknowledge(token->source, *(struct pl_counter *const *)token->head);
+}
+
+/* However large, the reply takes no memory: what finds no room is read from the segment later. */
+static void on_get(struct pli_token *token)
+{
+    const struct get_request *request = token->head;
+    struct acknowledgement acknowledgement = {request->counter, 1};
+    pl_am_reply(token->source, &(struct pl_message){.handler = PL_H_ACKNOWLEDGE,
+                                                    .head = &acknowledgement,
+                                                    .head_size = sizeof acknowledgement,
+                                                    .data = request->source,
+                                                    .size = request->size,
+                                                    .dest = request->dest,
+                                                    .borrowed = true});
+}
+
+void pl_rma_start(void)
+{
+    pl_am_register(PL_H_PUT, on_put);
+    pl_am_register(PL_H_GET, on_get);
+    pl_am_register(PL_H_ACKNOWLEDGE, on_acknowledgement);
+    pl_add_hook(&acknowledger);
+}
+
+static bool request(pl_rank peer, const struct pl_message *message, struct pl_counter *counter,
+                    gex_Flags_t flags)
+{
+    bool sent = pl_am_request(peer, message, pl_when_full_for(flags));
+    counter->started += sent;
+    return sent;
+}
+
+bool pl_start_put(struct pl_target target, void *dest, const void *source, size_t size,
+                  bool may_borrow, struct pl_counter *counter, gex_Flags_t flags, const char *call)
+{
+    if (!target.one_sided) {
+        struct pl_message message = {.handler = PL_H_PUT,
+                                     .head = &counter,
+                                     .head_size = sizeof(struct pl_counter *),
+                                     .data = source,
+                                     .size = size,
+                                     .dest = dest,
+                                     .borrowed = may_borrow};
+        return request(target.peer, &message, counter, flags);
+    }
+    struct pli_event own = {0};
+    bool must_wait = !may_borrow && size > PL_COPY_PUTS_UP_TO;
+    bool accepted =
+        pl_network_put((struct pl_transfer){.peer = target.peer,
+                                            .local = (void *)source,
+                                            .remote = (uintptr_t)dest,
+                                            .key = target.key,
+                                            .size = size,
+                                            .copy = !may_borrow && !must_wait,
+                                            .cookie = must_wait ? &own.counter : counter},
+                       pl_when_full_for(flags));
+    pl_event_wait(&own, call);
+    return accepted;
+}
+
+gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source, size_t size,
+                    gex_Event_t *lc_opt, gex_Flags_t flags, enum pli_sync sync)
+{
+    static const char *const names[] = {"gex_RMA_PutBlocking", "gex_RMA_PutNB", "gex_RMA_PutNBI"};
+    const char *call = names[sync];
+    gex_EP_Location_t owner = pl_locate(tm, rank, call);
+    pli_locally_complete(lc_opt);
+    if (!size)
+        return GEX_EVENT_INVALID;
+    struct pl_target target = pl_resolve(owner, dest, size, call);
+    if (target.local) {
+        memmove(target.local, source, size);
+        PLI_FENCE(__ATOMIC_RELEASE);
+        return GEX_EVENT_INVALID;
+    }
+
+    /* A caller that asks when its source is free is told at once, unless waiting saves a copy. */
+    bool may_borrow = lc_opt == GEX_EVENT_DEFER ||
+                      (lc_opt != GEX_EVENT_NOW && target.one_sided && size > PL_COPY_PUTS_UP_TO);
+    struct pl_operation operation;
+    struct pl_counter *counter = pl_operation_begin(&operation, sync, GEX_EC_PUT, call);
+    bool accepted = pl_start_put(target, dest, source, size, may_borrow, counter, flags, call);
+    if (accepted && may_borrow)
+        pl_operation_keeps_source(&operation);
+    gex_Event_t event = pl_operation_end(&operation, accepted);
+    if (accepted && (uintptr_t)lc_opt > (uintptr_t)GEX_EVENT_GROUP)
+        *lc_opt = gex_Event_QueryLeaf(event, GEX_EC_LC);
+    return event;
+}
+
+bool pl_start_get(struct pl_target target, void *dest, const void *source, size_t size,
+                  struct pl_counter *counter, gex_Flags_t flags)
+{
+    if (target.one_sided)
+        return pl_network_get((struct pl_transfer){.peer = target.peer,
+                                                   .local = dest,
+                                                   .remote = (uintptr_t)source,
+                                                   .key = target.key,
+                                                   .size = size,
+                                                   .cookie = counter},
+                              pl_when_full_for(flags));
+    struct get_request head = {counter, dest, source, size};
+    struct pl_message message = {PL_H_GET, &head, .head_size = sizeof head};
+    return request(target.peer, &message, counter, flags);
+}
+
+gex_Event_t pli_get(gex_TM_t tm, void *dest, gex_Rank_t rank, const void *source, size_t size,
+                    gex_Flags_t flags, enum pli_sync sync)
+{
+    static const char *const names[] = {"gex_RMA_GetBlocking", "gex_RMA_GetNB", "gex_RMA_GetNBI"};
+    const char *call = names[sync];
+    gex_EP_Location_t owner = pl_locate(tm, rank, call);
+    if (!size)
+        return GEX_EVENT_INVALID;
+    struct pl_target target = pl_resolve(owner, source, size, call);
+    if (!dest)
+        pl_fatal("%s: the destination of %zu bytes is null.", call, size);
+    if (target.local) {
+        memmove(dest, target.local, size);
+        PLI_FENCE(__ATOMIC_ACQUIRE);
+        return GEX_EVENT_INVALID;
+    }
+
+    struct pl_operation operation;
+    struct pl_counter *counter = pl_operation_begin(&operation, sync, GEX_EC_GET, call);
+    bool accepted = pl_start_get(target, dest, source, size, counter, flags);
+    return pl_operation_end(&operation, accepted);
+}
+
+void pli_refuse_value_size(size_t size)
+{
+    pl_fatal("a value put or get of %zu bytes. A gex_RMA_Value_t holds 1 to %zu.", size,
+             sizeof(gex_RMA_Value_t));
+}

@@ -1,0 +1,142 @@
+/* Non-contiguous transfers as messages, each with a description of the remote bytes that it
+ * concerns. Both directions rely on messages to one peer arriving in order. */
+#include "transfer.h"
+
+#include <stdlib.h>
+
+#include "job/fatal.h"
+
+enum {
+    BUFFER_SIZE = 16 * 1024, /* on the stack */
+    /* A get asks for this much at a time, and again while less is on its way. That bounds what the
+     * owner must queue for an initiator that has stopped polling. */
+    GET_PORTION = 256 * 1024,
+};
+
+struct put_head {
+    struct pl_counter *counter; /* null in all but the last message */
+    size_t size;                /* of the data, which follows the description */
+};
+
+struct get_head {
+    struct get *get;
+    size_t size;
+};
+
+/* Once its first request has left, a get belongs to the handler of its replies. */
+struct get {
+    struct pl_counter *counter;
+    size_t unasked, awaited;
+    struct pl_walk *remote, *local; /* cut to size, in the same block */
+};
+
+static size_t room_for(pl_rank peer, size_t head_size)
+{
+    size_t piece = pl_am_piece_size(peer, head_size);
+    return PL_MIN(piece, (size_t)BUFFER_SIZE);
+}
+
+bool pl_packed_put(pl_rank peer, struct pl_walk *remote, struct pl_walk *local, size_t size,
+                   struct pl_counter *counter, enum pl_when_full when_full)
+{
+    _Alignas(PL_CACHE_LINE) char buffer[BUFFER_SIZE];
+    size_t room = room_for(peer, sizeof(struct put_head));
+    room = PL_MAX(room, pl_walk_least_room(remote));
+    for (; size; when_full = PL_POLL) {
+        struct put_head head = {.size = size};
+        size_t described = pl_walk_describe(remote, buffer, room, true, &head.size);
+        pl_walk_gather(local, buffer + described, head.size);
+        size -= head.size;
+        head.counter = size ? NULL : counter;
+        struct pl_message message = {.handler = PL_H_VIS_PUT,
+                                     .head = &head,
+                                     .head_size = sizeof head,
+                                     .data = buffer,
+                                     .size = described + head.size,
+                                     .more = size != 0};
+        if (!pl_am_request(peer, &message, when_full))
+            return false;
+    }
+    counter->started++;
+    return true;
+}
+
+static void on_put(struct pli_token *token)
+{
+    const struct put_head *head = token->head;
+    struct pl_walk walk;
+    pl_walk_open(&walk, token->data);
+    pl_walk_scatter(&walk, (char *)token->data + token->size - head->size, head->size);
+    if (head->counter)
+        pl_acknowledge(token->source, head->counter);
+}
+
+static bool ask(pl_rank peer, struct get *get, enum pl_when_full when_full)
+{
+    _Alignas(PL_CACHE_LINE) char buffer[BUFFER_SIZE];
+    struct get_head head = {get, PL_MIN(get->unasked, (size_t)GET_PORTION)};
+    size_t described = pl_walk_describe(get->remote, buffer, sizeof buffer, false, &head.size);
+    get->unasked -= head.size;
+    get->awaited += head.size;
+    struct pl_message message = {.handler = PL_H_VIS_GET,
+                                 .head = &head,
+                                 .head_size = sizeof head,
+                                 .data = buffer,
+                                 .size = described};
+    return pl_am_request(peer, &message, when_full);
+}
+
+bool pl_packed_get(pl_rank peer, const struct pl_walk *remote, const struct pl_walk *local,
+                   size_t size, struct pl_counter *counter, enum pl_when_full when_full)
+{
+    const size_t remote_size = pl_walk_size(remote), local_size = pl_walk_size(local);
+    struct get *get = pl_malloc(sizeof *get + remote_size + local_size);
+    *get = (struct get){.counter = counter, .unasked = size};
+    get->remote = memcpy(get + 1, remote, remote_size);
+    get->local = memcpy((char *)(get + 1) + remote_size, local, local_size);
+    if (!ask(peer, get, when_full)) {
+        free(get);
+        return false;
+    }
+    counter->started++;
+    return true;
+}
+
+static void on_get(struct pli_token *token)
+{
+    _Alignas(PL_CACHE_LINE) char buffer[BUFFER_SIZE];
+    const struct get_head *head = token->head;
+    const size_t room = room_for(token->source, sizeof *head);
+    struct pl_walk walk;
+    pl_walk_open(&walk, token->data);
+    for (size_t left = head->size, part; left; left -= part) {
+        part = PL_MIN(left, room);
+        pl_walk_gather(&walk, buffer, part);
+        pl_am_reply(token->source, &(struct pl_message){.handler = PL_H_VIS_DATA,
+                                                        .head = head,
+                                                        .head_size = sizeof *head,
+                                                        .data = buffer,
+                                                        .size = part,
+                                                        .more = part < left});
+    }
+}
+
+static void on_data(struct pli_token *token)
+{
+    struct get *get = ((const struct get_head *)token->head)->get;
+    get->awaited -= token->size;
+    if (get->unasked && get->awaited < GET_PORTION)
+        ask(token->source, get, PL_QUEUE);
+    pl_walk_scatter(get->local, token->data, token->size);
+    if (!get->awaited) {
+        pl_counter_finish(get->counter, 1);
+        free(get);
+    }
+}
+
+void pl_packed_start(void)
+{
+    pl_am_register(PL_H_VIS_PUT, on_put);
+    pl_am_register(PL_H_VIS_GET, on_get);
+    pl_am_register(PL_H_VIS_DATA, on_data);
+}
