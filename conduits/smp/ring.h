@@ -1,0 +1,240 @@
+/* A queue in shared memory with one reader and one or several writers.
+ *
+ * A record is a tag and a message in whole cache lines, so the reader learns of a small message and
+ * reads it with one cache miss, and the processor fetches the rest of a larger one by itself. A
+ * record never wraps around the ring's end. Positions count lines from the start, and wrap at 2^32.
+ *
+ * A tag of 0 means that nothing has come, so the reader clears that word in every line that it is
+ * done with. This also takes the line out of the writer's cache, so that its processor's
+ * prefetcher fetches the line again: on AMD Zen, no prefetch helps a line that is held shared. */
+#ifndef PL_RING_H
+#define PL_RING_H
+
+#include <stdatomic.h>
+
+#include "conduit.h"
+
+enum {
+    RING_LINE_MESSAGE = PL_CACHE_LINE - PL_FRAME_SIZE,
+    RING_MOST_AHEAD = 24, /* lines that a writer fetches for its next message */
+    /* From the bottom, a tag has the record's lines, the message's size, and the sender. */
+    RING_SIZE_SHIFT = 16,
+    RING_SENDER_SHIFT = 40,
+};
+
+struct ring_line {
+    _Atomic uint64_t tag;
+    unsigned char message[RING_LINE_MESSAGE];
+};
+
+/* Zeroed memory is an empty ring. The number of lines is a power of two, below 2^16. */
+struct ring {
+    _Alignas(PL_NO_SHARING) _Atomic uint32_t claimed; /* only where writers share the ring */
+    _Alignas(PL_NO_SHARING) _Atomic uint32_t released;
+    _Alignas(PL_NO_SHARING) struct ring_line lines[];
+};
+
+struct ring_writer {
+    struct ring *ring;
+    uint64_t sender_bits;
+    uint32_t mask;
+    uint32_t position; /* of the reservation in hand, or else of the next */
+    uint32_t limit;    /* of the room that is known to be free */
+    uint32_t reserved; /* where the furthest reservation of several lines ends */
+    bool shared;
+    bool careful; /* the next commit cannot take the quick way */
+};
+
+struct ring_reader {
+    const struct ring_line *next;
+    struct ring *ring;
+    uint32_t mask;
+    uint32_t position, cleared, released;
+};
+
+static inline size_t ring_size(uint32_t lines)
+{
+    return sizeof(struct ring) + lines * sizeof(struct ring_line);
+}
+
+/* The reader holds back less than a quarter, and wrapping wastes less than a message, so an idle
+ * ring always has room for this much. The extra lets a power of two fit behind core's header. */
+static inline size_t ring_max_message(uint32_t lines)
+{
+    return (size_t)(lines / 4 + 2) * PL_CACHE_LINE;
+}
+
+static inline struct ring_writer ring_writer(struct ring *ring, uint32_t lines, uint32_t sender,
+                                             bool shared)
+{
+    return (struct ring_writer){.ring = ring,
+                                .sender_bits = (uint64_t)sender << RING_SENDER_SHIFT,
+                                .mask = lines - 1,
+                                .shared = shared};
+}
+
+static inline struct ring_reader ring_reader(struct ring *ring, uint32_t lines)
+{
+    return (struct ring_reader){.next = ring->lines, .ring = ring, .mask = lines - 1};
+}
+
+static inline uint32_t ring_span(size_t size)
+{
+    return (uint32_t)((PL_FRAME_SIZE + size + PL_CACHE_LINE - 1) / PL_CACHE_LINE);
+}
+
+static inline bool ring_before(uint32_t a, uint32_t b)
+{
+    return (a - b) >> 31;
+}
+
+static inline struct ring_line *ring_line_at(const struct ring_writer *writer, uint32_t position)
+{
+    return &writer->ring->lines[position & writer->mask];
+}
+
+static inline void ring_clear(struct ring_line *line)
+{
+    atomic_store_explicit(&line->tag, 0, memory_order_relaxed);
+}
+
+/* With size 0, the reader skips the lines. */
+PL_INLINE void ring_publish(struct ring_writer *writer, uint32_t span, size_t size)
+{
+    struct ring_line *line = ring_line_at(writer, writer->position);
+    writer->position += span;
+    atomic_store_explicit(&line->tag, writer->sender_bits | size << RING_SIZE_SHIFT | span,
+                          memory_order_release);
+}
+
+/* The lines to skip so that a record of that span does not wrap. */
+static inline uint32_t ring_gap(const struct ring_writer *writer, uint32_t span)
+{
+    uint32_t left = writer->mask + 1 - (writer->position & writer->mask);
+    return span <= left ? 0 : left;
+}
+
+static inline bool ring_fits(struct ring_writer *writer, uint32_t span)
+{
+    uint32_t end = writer->position + ring_gap(writer, span) + span;
+    if (writer->shared || ring_before(writer->limit, end))
+        writer->limit =
+            atomic_load_explicit(&writer->ring->released, memory_order_acquire) + writer->mask;
+    /* One line stays free, for the reader to look at. */
+    return !ring_before(writer->limit, end);
+}
+
+static inline bool ring_claim_shared(struct ring_writer *writer, uint32_t span)
+{
+    writer->position = atomic_load_explicit(&writer->ring->claimed, memory_order_relaxed);
+    do {
+        if (!ring_fits(writer, span))
+            return false;
+    } while (!atomic_compare_exchange_weak_explicit(
+        &writer->ring->claimed, &writer->position, writer->position + ring_gap(writer, span) + span,
+        memory_order_relaxed, memory_order_relaxed));
+    return true;
+}
+
+static PL_NOINLINE __attribute__((unused)) void *ring_reserve_slowly(struct ring_writer *writer,
+                                                                     size_t size)
+{
+    uint32_t span = ring_span(size);
+    writer->careful |= writer->shared;
+    if (!(writer->shared ? ring_claim_shared(writer, span) : ring_fits(writer, span)))
+        return NULL;
+    uint32_t gap = ring_gap(writer, span);
+    if (gap)
+        ring_publish(writer, gap, 0);
+    if (!writer->careful || writer->shared ||
+        ring_before(writer->reserved, writer->position + span))
+        writer->reserved = writer->position + span;
+    writer->careful = true;
+    return ring_line_at(writer, writer->position)->message;
+}
+
+/* Returns null if the ring is full. */
+PL_INLINE void *ring_reserve(struct ring_writer *writer, size_t size)
+{
+    if (pl_unlikely(size > RING_LINE_MESSAGE || writer->careful ||
+                    writer->position == writer->limit))
+        return ring_reserve_slowly(writer, size);
+    return ring_line_at(writer, writer->position)->message;
+}
+
+static PL_NOINLINE __attribute__((unused)) void
+ring_commit_carefully(struct ring_writer *writer, size_t size, bool awaits_answer)
+{
+    if (writer->shared) {
+        ring_publish(writer, writer->reserved - writer->position, size);
+        return;
+    }
+    /* A lone writer keeps what it reserved and did not use, where the client may have written. */
+    uint32_t span = ring_span(size);
+    writer->careful = ring_before(writer->position + span, writer->reserved);
+    if (writer->careful)
+        ring_clear(ring_line_at(writer, writer->position + span));
+    ring_publish(writer, span, size);
+
+    /* The next message is probably as large, and its lines are best fetched while this one is under
+     * way. Stores come later than a prefetch would, after the reader's own has taken them. */
+    uint32_t ahead = PL_MIN(PL_MIN(span, RING_MOST_AHEAD), writer->limit - writer->position);
+    for (uint32_t i = 1; awaits_answer && i < ahead; i++)
+        ring_clear(ring_line_at(writer, writer->position + i));
+}
+
+/* With size 0, the reader skips the record. "awaits_answer" is a guess, and affects only speed. */
+PL_INLINE void ring_commit(struct ring_writer *writer, size_t size, bool awaits_answer)
+{
+    if (pl_unlikely(writer->careful))
+        ring_commit_carefully(writer, size, awaits_answer);
+    else
+        ring_publish(writer, 1, size);
+}
+
+PL_INLINE bool ring_has_message(const struct ring_reader *reader)
+{
+    return atomic_load_explicit(&reader->next->tag, memory_order_relaxed) != 0;
+}
+
+/* Takes up to "most" messages, which stay valid until ring_release. */
+PL_INLINE size_t ring_read(struct ring_reader *reader, struct pl_arrival *arrivals, size_t most)
+{
+    struct ring_line *lines = reader->ring->lines;
+    uint32_t position = reader->position, mask = reader->mask;
+    size_t count = 0;
+    while (count < most) {
+        struct ring_line *line = &lines[position & mask];
+        uint64_t tag = atomic_load_explicit(&line->tag, memory_order_acquire);
+        if (!tag)
+            break;
+        uint32_t size = tag >> RING_SIZE_SHIFT & ((1 << (RING_SENDER_SHIFT - RING_SIZE_SHIFT)) - 1);
+        arrivals[count] = (struct pl_arrival){line->message, size, tag >> RING_SENDER_SHIFT};
+        count += size != 0;
+        /* A branch lets the processor fetch the next tag before this one has come. */
+        if (pl_likely((uint16_t)tag == 1)) {
+            position++;
+            __asm__("" : "+r"(position));
+        } else {
+            position += (uint16_t)tag;
+        }
+    }
+    reader->position = position;
+    reader->next = &lines[position & mask];
+    return count;
+}
+
+/* Returns space a quarter of the ring at a time, so that writers seldom miss on "released". */
+PL_INLINE void ring_release(struct ring_reader *reader)
+{
+    struct ring_line *lines = reader->ring->lines;
+    uint32_t end = reader->position, mask = reader->mask;
+    for (uint32_t position = reader->cleared; position != end; position++)
+        ring_clear(&lines[position & mask]);
+    reader->cleared = end;
+    if (end - reader->released > mask / 4)
+        atomic_store_explicit(&reader->ring->released, reader->released = end,
+                              memory_order_release);
+}
+
+#endif

@@ -1,0 +1,171 @@
+/* Both ends of a ring as threads, so that ThreadSanitizer sees what it cannot between processes. */
+#include <pthread.h>
+#include <sched.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "../ring.h"
+
+enum { MOST_WRITERS = 3, MESSAGES = 4000, BATCH = 8 };
+
+enum { LINES = 32 };
+
+struct sender {
+    pthread_t thread;
+    struct ring_writer writer;
+    uint32_t id;
+};
+
+/* An empty ring whose positions are about to wrap, if "start" is near 2^32. */
+static struct ring *make_ring(uint32_t start)
+{
+    struct ring *ring = aligned_alloc(PL_NO_SHARING, ring_size(LINES));
+    memset(ring, 0, ring_size(LINES));
+    ring->claimed = ring->released = start;
+    return ring;
+}
+
+static struct ring_writer writer_at(struct ring *ring, uint32_t start, uint32_t id, bool shared)
+{
+    struct ring_writer writer = ring_writer(ring, LINES, id, shared);
+    writer.position = writer.limit = start;
+    return writer;
+}
+
+static struct ring_reader reader_at(struct ring *ring, uint32_t start)
+{
+    struct ring_reader reader = ring_reader(ring, LINES);
+    reader.position = reader.cleared = reader.released = start;
+    reader.next = &ring->lines[start % LINES];
+    return reader;
+}
+
+static size_t size_of(uint32_t id, uint32_t number)
+{
+    uint32_t mixed = (number + id * 977) * 2654435761U >> 8;
+    return 1 + mixed % (number % 3 ? RING_LINE_MESSAGE + 2 : ring_max_message(LINES));
+}
+
+static unsigned char byte_of(uint32_t id, uint32_t number, size_t at)
+{
+    return (unsigned char)(id * 31 + number * 7 + at);
+}
+
+static unsigned char *await_room(struct ring_writer *writer, size_t size)
+{
+    unsigned char *room;
+    while (!(room = ring_reserve(writer, size)))
+        sched_yield();
+    return room;
+}
+
+/* Some reservations are given back, and some are larger than their message. What is written in
+ * the rest must never look like a tag. */
+static void *send_all(void *argument)
+{
+    struct sender *sender = argument;
+    for (uint32_t number = 0; number < MESSAGES; number++) {
+        size_t size = size_of(sender->id, number);
+        if (number % 5 == 0) {
+            memset(await_room(&sender->writer, size), 0xff, size);
+            ring_commit(&sender->writer, 0, false);
+        }
+        size_t reserved = number % 7 ? size : ring_max_message(LINES);
+        unsigned char *room = memset(await_room(&sender->writer, reserved), 0xff, reserved);
+        for (size_t at = 0; at < size; at++)
+            room[at] = byte_of(sender->id, number, at);
+        ring_commit(&sender->writer, size, number % 2);
+    }
+    return NULL;
+}
+
+static void check_message(const struct pl_arrival *arrival, uint32_t number)
+{
+    assert_int_equal(arrival->size, size_of(arrival->peer, number));
+    assert_int_equal((uintptr_t)arrival->data % PL_FRAME_ALIGN, PL_FRAME_SIZE);
+    for (size_t at = 0; at < arrival->size; at++)
+        assert_int_equal(((unsigned char *)arrival->data)[at], byte_of(arrival->peer, number, at));
+}
+
+static void stream(uint32_t writers, uint32_t start)
+{
+    struct ring *ring = make_ring(start);
+    struct ring_reader reader = reader_at(ring, start);
+    struct sender senders[MOST_WRITERS];
+    uint32_t received[MOST_WRITERS] = {0};
+    for (uint32_t id = 0; id < writers; id++) {
+        senders[id] = (struct sender){.writer = writer_at(ring, start, id, writers > 1), .id = id};
+        assert_int_equal(pthread_create(&senders[id].thread, NULL, send_all, &senders[id]), 0);
+    }
+    for (size_t total = 0; total < writers * MESSAGES;) {
+        struct pl_arrival arrivals[BATCH];
+        size_t count = ring_read(&reader, arrivals, BATCH);
+        for (size_t i = 0; i < count; i++) {
+            assert_in_range(arrivals[i].peer, 0, writers - 1);
+            check_message(&arrivals[i], received[arrivals[i].peer]++);
+        }
+        ring_release(&reader);
+        total += count;
+        if (!count)
+            sched_yield();
+    }
+    for (uint32_t id = 0; id < writers; id++)
+        pthread_join(senders[id].thread, NULL);
+    assert_false(ring_has_message(&reader));
+    free(ring);
+}
+
+static void one_writer_delivers_in_order(void **state)
+{
+    (void)state;
+    stream(1, 0);
+}
+
+static void several_writers_deliver_in_order(void **state)
+{
+    (void)state;
+    stream(MOST_WRITERS, 0);
+}
+
+static void positions_wrap(void **state)
+{
+    (void)state;
+    stream(1, -(uint32_t)LINES);
+    stream(MOST_WRITERS, -(uint32_t)LINES);
+}
+
+static void a_full_ring_refuses_until_space_is_released(void **state)
+{
+    (void)state;
+    for (int shared = 0; shared <= 1; shared++) {
+        struct ring *ring = make_ring(0);
+        struct ring_writer writer = writer_at(ring, 0, 0, shared);
+        struct ring_reader reader = reader_at(ring, 0);
+        struct pl_arrival arrivals[BATCH];
+        for (uint32_t i = 0; i < LINES - 1; i++) {
+            assert_non_null(ring_reserve(&writer, 1));
+            ring_commit(&writer, 1, false);
+        }
+        assert_null(ring_reserve(&writer, 1));
+        assert_int_equal(ring_read(&reader, arrivals, BATCH), BATCH);
+        assert_null(ring_reserve(&writer, 1));
+        ring_release(&reader);
+        assert_non_null(ring_reserve(&writer, 1));
+        free(ring);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(one_writer_delivers_in_order),
+        cmocka_unit_test(several_writers_deliver_in_order),
+        cmocka_unit_test(positions_wrap),
+        cmocka_unit_test(a_full_ring_refuses_until_space_is_released),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
