@@ -1,0 +1,39 @@
+conduit = udp
+include $(top_srcdir)/conduits/conduit.am
+
+PROTOCOL = halves.h inbound.c outbound.c pool.c pool.h protocol.c protocol.h wire.c wire.h
+libconduit_la_SOURCES = $(PROTOCOL) address.c address.h interfaces.c liveness.c liveness.h \
+	options.c options.h socket.c socket.h udp.c
+EXTRA_DIST = variants.sh tests/fuzz_packets.c tests/network.sh
+
+check_PROGRAMS = tests/test_address tests/test_simulation
+tests_test_address_LDADD = libconduit.la $(CORE_LIB) $(LDADD)
+tests_test_simulation_SOURCES = tests/test_simulation.c tests/world.c tests/world.h \
+	tests/memory.c
+tests_test_simulation_LDADD = libconduit.la $(LDADD)
+
+# The job of tests/network.sh, which amxtests' runner starts.
+noinst_PROGRAMS = tests/traffic
+tests_traffic_LDADD = libgasnet-udp-seq.la
+tests_traffic_LDFLAGS = -no-install
+
+lib_LTLIBRARIES = libgasnet-udp-seq.la libgasnet-udp-par.la
+libgasnet_udp_seq_la_SOURCES =
+libgasnet_udp_seq_la_LIBADD = $(SEQ_PARTS)
+libgasnet_udp_seq_la_LDFLAGS = $(LIBRARY_LDFLAGS)
+libgasnet_udp_par_la_SOURCES =
+libgasnet_udp_par_la_LIBADD = $(PAR_PARTS)
+libgasnet_udp_par_la_LDFLAGS = $(LIBRARY_LDFLAGS)
+
+# "make fuzz" needs clang and its libFuzzer. An input that fails is left in this folder.
+FUZZ_CC = clang
+FUZZ_SECONDS = 30
+CLEANFILES += fuzz_packets
+
+fuzz_packets: tests/fuzz_packets.c tests/memory.c $(PROTOCOL)
+	$(AM_V_CC)$(FUZZ_CC) -std=c11 -O1 -g -I$(srcdir) $(AM_CPPFLAGS) $(WARNING_CFLAGS) \
+		-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -o $@ $(filter %.c,$^)
+
+.PHONY: fuzz
+fuzz: fuzz_packets
+	./fuzz_packets -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 -print_final_stats=1

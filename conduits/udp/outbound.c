@@ -1,0 +1,405 @@
+/* The sending half: packs messages, sends them within window and credit, and mends losses. */
+#include "halves.h"
+
+enum {
+    FIRST_WINDOW = 16,
+    LEAST_WINDOW = 4,
+    /* Past slow start, a window grows by a packet each round trip, or by this fraction if that is
+     * more: a long, fast path would otherwise take seconds to recover from one loss. */
+    GROWTH_DIVISOR = 32,
+    MOST_REORDERING = 256,
+    MOST_UNASKED = 128, /* keeps the buffers under way within the cache */
+    MOST_BACKOFF = 40,
+    ASSURED_PACKETS = 2, /* what a peer may queue when others have used up the pool */
+};
+
+void pl_udp_outbound_init(struct pl_udp *udp, struct pl_udp_outbound *out)
+{
+    uint32_t first = udp->config.first_sequence;
+    *out = (struct pl_udp_outbound){
+        .acked = first,
+        .sent = first,
+        .limit = first + udp->base_credit,
+        .serial = first,
+        .window = FIRST_WINDOW,
+        .threshold = PL_UDP_MOST_CREDIT,
+        .reordering = 1,
+        .deviation = 2 * udp->config.ack_delay,
+        .probe_at = PL_NEVER,
+    };
+}
+
+static uint32_t queued(const struct pl_udp_outbound *out)
+{
+    return out->flying + out->lost + out->waiting;
+}
+
+static bool pool_is_spent(const struct pl_udp *udp)
+{
+    return udp->send_pool.taken >= udp->send_room;
+}
+
+void *pl_udp_reserve(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, size_t size)
+{
+    struct pl_udp_peer *peer = &udp->peers[rank];
+    struct pl_udp_outbound *out = &peer->out;
+    if (pl_unlikely(out->paused) && lane == PL_REQUEST_LANE)
+        return NULL;
+    udp->reserved_peer = peer;
+    if (out->unsent) {
+        size_t at = pl_udp_next_message(out->queue.last->used);
+        if (at + size <= udp->config.packet_size) {
+            udp->reserved_in_new_packet = false;
+            return udp->reserved = out->queue.last->buffer + at;
+        }
+    }
+    /* Replies may queue twice as far, so that requests cannot keep them out. */
+    uint32_t factor = lane == PL_REPLY_LANE ? 2 : 1;
+    if (out->waiting >= factor * 2 * udp->batch ||
+        (pool_is_spent(udp) && queued(out) >= factor * ASSURED_PACKETS))
+        return NULL;
+    udp->reserved_in_new_packet = true;
+    return udp->reserved = pl_udp_pool_peek(&udp->send_pool)->buffer + PL_UDP_BODY;
+}
+
+bool pl_udp_commit(struct pl_udp *udp, size_t size)
+{
+    struct pl_udp_outbound *out = &udp->reserved_peer->out;
+    if (udp->reserved_in_new_packet) {
+        struct pl_udp_packet *packet = pl_udp_pool_take(&udp->send_pool);
+        packet->sequence = out->sent + out->waiting++;
+        packet->lost = packet->was_lost = packet->resent = false;
+        pl_udp_append(&out->queue, packet);
+        if (!out->unsent)
+            out->unsent = packet;
+        pl_udp_make_due(udp, udp->reserved_peer);
+    }
+    pl_udp_set_message_size(udp->reserved, size);
+    out->queue.last->used = udp->reserved + size - out->queue.last->buffer;
+    return udp->reserved_in_new_packet && out->waiting > udp->batch;
+}
+
+/* Doubles at every second probe: at every one, the unluckiest of many senders to one receiver is
+ * still waiting long after the rest have finished. */
+static uint64_t probe_interval(const struct pl_udp *udp, const struct pl_udp_outbound *out)
+{
+    uint64_t interval = out->round_trip + 4 * out->deviation + 2 * udp->config.ack_delay;
+    return PL_MIN(interval << out->backoff / 2, udp->config.longest_probe);
+}
+
+/* News of credit or of a pause's end may be lost too, so the timer also runs for those. */
+static void watch(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now)
+{
+    struct pl_udp_outbound *out = &peer->out;
+    if (!out->queue.first && !out->paused)
+        out->probe_at = PL_NEVER;
+    else if (out->probe_at == PL_NEVER)
+        pl_udp_set_timer(udp, peer, &out->probe_at, now + probe_interval(udp, out));
+}
+
+static void settle_ack(struct pl_udp_peer *peer)
+{
+    peer->owed = peer->urgent = false;
+    peer->flush_at = PL_NEVER;
+}
+
+void pl_udp_send_ack(struct pl_udp *udp, struct pl_udp_peer *peer, unsigned flags, uint64_t now)
+{
+    struct {
+        struct pl_udp_header header;
+        struct pl_udp_range ranges[PL_UDP_MOST_RANGES];
+    } ack = {.header = pl_udp_news(udp, peer, now)};
+    _Static_assert(sizeof ack % PL_FRAME_ALIGN == 0, "there is room for the padding");
+    pl_udp_list_ranges(&peer->in, &ack.header, ack.ranges);
+    ack.header.serial = peer->out.serial++;
+    ack.header.flags |= flags;
+    ack.header.size = pl_round_up(ack.header.used, PL_FRAME_ALIGN);
+
+    struct iovec packet = {&ack, ack.header.size};
+    bool taken = udp->config.transmit(udp->config.context, pl_udp_rank_of(udp, peer), &packet, 1);
+    udp->counters.acks += taken;
+    peer->owed = !taken;
+    peer->urgent = false;
+    if (!taken)
+        pl_udp_flush_later(udp, peer, now);
+}
+
+/* Asks twice a window, so that one half is under way while the other is acknowledged. */
+static bool should_ask(const struct pl_udp *udp, struct pl_udp_outbound *out, size_t count)
+{
+    uint32_t window = PL_MIN(out->window, out->limit - out->acked);
+    out->unasked = PL_MIN(out->unasked, out->flying) + count;
+    if (out->unasked < PL_MIN(window / 2, MOST_UNASKED) && !pool_is_spent(udp))
+        return false;
+    out->unasked = 0;
+    return true;
+}
+
+static void count_sent(struct pl_udp *udp, struct pl_udp_outbound *out,
+                       struct pl_udp_packet *packet, uint64_t now)
+{
+    packet->serial = out->serial++;
+    packet->sent_at = now;
+    if (packet == out->unsent) {
+        out->unsent = packet->next;
+        out->sent++;
+        out->waiting--;
+        out->flying++;
+        udp->counters.sent++;
+        return;
+    }
+    out->lost -= packet->lost;
+    out->flying += packet->lost;
+    packet->lost = false;
+    packet->resent = true;
+    udp->counters.resent++;
+}
+
+/* Returns whether the socket took them all. */
+static bool transmit(struct pl_udp *udp, struct pl_udp_peer *peer, struct pl_udp_packet **packets,
+                     size_t count, bool ask, uint64_t now)
+{
+    struct pl_udp_outbound *out = &peer->out;
+    struct pl_udp_header news = pl_udp_news(udp, peer, now);
+    news.flags |= PL_UDP_DATA | (queued(out) > (udp->base_credit + 1) / 2 ? PL_UDP_HUNGRY : 0);
+    ask |= should_ask(udp, out, count);
+
+    /* Segmentation offload cuts at one stride, so shorter packets are padded to the longest. */
+    size_t longest = 0;
+    for (size_t i = 0; i < count; i++)
+        longest = PL_MAX(longest, packets[i]->used);
+
+    struct iovec parts[PL_UDP_BATCH_PACKETS];
+    for (size_t i = 0; i < count; i++) {
+        struct pl_udp_packet *packet = packets[i];
+        bool last = i == count - 1;
+        struct pl_udp_header *header = memcpy(packet->buffer, &news, PL_UDP_EMPTY);
+        header->sequence = packet->sequence;
+        header->serial = out->serial + i;
+        header->used = packet->used;
+        header->size = pl_round_up(last ? packet->used : longest, PL_FRAME_ALIGN);
+        header->flags |= last && ask ? PL_UDP_ASK : 0;
+        parts[i] = (struct iovec){header, header->size};
+    }
+
+    size_t taken =
+        udp->config.transmit(udp->config.context, pl_udp_rank_of(udp, peer), parts, count);
+    for (size_t i = 0; i < taken; i++)
+        count_sent(udp, out, packets[i], now);
+    /* Data has no room for ranges, so it settles the acknowledgement only if there is no gap. */
+    if (taken > 0 && !peer->in.early.first)
+        settle_ack(peer);
+    if (taken < count)
+        pl_udp_flush_later(udp, peer, now);
+    return taken == count;
+}
+
+/* Chooses the next batch: lost packets first. */
+static size_t choose(const struct pl_udp *udp, const struct pl_udp_outbound *out,
+                     struct pl_udp_packet **packets)
+{
+    size_t count = 0, most = PL_MIN(out->window - PL_MIN(out->window, out->flying), udp->batch);
+    struct pl_udp_packet *packet = out->queue.first;
+    for (; count < PL_MIN(most, out->lost); packet = packet->next) {
+        if (!pl_udp_before(packet->sequence, out->limit))
+            return count;
+        if (packet->lost)
+            packets[count++] = packet;
+    }
+    for (packet = out->unsent; packet && count < most; packet = packet->next) {
+        if (!pl_udp_before(packet->sequence, out->limit))
+            break;
+        packets[count++] = packet;
+    }
+    return count;
+}
+
+static void send_down_to(struct pl_udp *udp, struct pl_udp_peer *peer, uint32_t left, uint64_t now)
+{
+    struct pl_udp_outbound *out = &peer->out;
+    if (out->acked == out->sent && now - peer->in.seen_at > pl_udp_loan_term(udp) &&
+        out->limit - out->acked > udp->base_credit)
+        out->limit = out->acked + udp->base_credit;
+
+    struct pl_udp_packet *packets[PL_UDP_BATCH_PACKETS];
+    while (out->lost + out->waiting > left) {
+        size_t count = choose(udp, out, packets);
+        if (count == 0 || !transmit(udp, peer, packets, count, out->lost > 0, now))
+            break;
+    }
+    watch(udp, peer, now);
+}
+
+void pl_udp_send(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now)
+{
+    send_down_to(udp, peer, 0, now);
+}
+
+void pl_udp_send_batches(struct pl_udp *udp, pl_rank rank, uint64_t now)
+{
+    send_down_to(udp, &udp->peers[rank], udp->batch, now);
+}
+
+/* Silence is no sign of congestion, since the peer may be busy. So a probe is one packet and leaves
+ * the window alone; its answer shows what was lost. */
+void pl_udp_probe(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now)
+{
+    struct pl_udp_outbound *out = &peer->out;
+    struct pl_udp_packet *oldest = out->queue.first;
+    udp->counters.probes++;
+    if (oldest != out->unsent && pl_udp_before(oldest->sequence, out->limit))
+        transmit(udp, peer, &oldest, 1, true, now);
+    else
+        pl_udp_send_ack(udp, peer, PL_UDP_ASK, now);
+
+    /* Planned time, not the clock's: a job that was suspended has not waited meanwhile. */
+    out->waited += probe_interval(udp, out);
+    out->backoff = PL_MIN(out->backoff + 1, MOST_BACKOFF);
+    out->probe_at = now + probe_interval(udp, out);
+    udp->config.unanswered(udp->config.context, pl_udp_rank_of(udp, peer), out->waited);
+}
+
+/* Smoothed as in TCP (RFC 6298). */
+static void measure(const struct pl_udp *udp, struct pl_udp_outbound *out, uint64_t elapsed,
+                    uint16_t delay)
+{
+    if (delay == PL_UDP_LONG_DELAY || elapsed <= delay * PL_US)
+        return;
+    uint64_t sample = PL_MIN(elapsed - delay * PL_US, udp->config.longest_probe);
+    if (out->round_trip == 0) {
+        out->round_trip = sample;
+        out->deviation = sample / 2;
+        return;
+    }
+    uint64_t error = PL_MAX(sample, out->round_trip) - PL_MIN(sample, out->round_trip);
+    out->deviation = (3 * out->deviation + error) / 4;
+    out->round_trip = (7 * out->round_trip + sample) / 8;
+}
+
+static void grow_window(struct pl_udp_outbound *out, uint32_t arrived)
+{
+    /* A window that is not being used has not been shown to be safe. */
+    if (out->recovering || 2 * (out->flying + arrived) < out->window)
+        return;
+    if (out->window < out->threshold) {
+        out->window = PL_MIN(out->window + arrived, out->threshold);
+        return;
+    }
+    uint32_t price = PL_MIN(out->window, GROWTH_DIVISOR);
+    out->growth += arrived;
+    out->window = PL_MIN(out->window + out->growth / price, PL_UDP_MOST_CREDIT);
+    out->growth %= price;
+}
+
+/* Once for all the losses of a round trip. */
+static void cut_window(struct pl_udp_outbound *out)
+{
+    if (out->recovering)
+        return;
+    out->recovering = true;
+    out->recovery_end = out->serial;
+    out->undo_window = out->window;
+    out->window = out->threshold = PL_MAX(out->window * 7 / 10, LEAST_WINDOW);
+}
+
+static void count_arrived(struct pl_udp *udp, struct pl_udp_outbound *out,
+                          const struct pl_udp_packet *packet, const struct pl_udp_header *header,
+                          uint64_t now)
+{
+    --*(packet->lost ? &out->lost : &out->flying);
+    if (packet->serial == header->seen)
+        measure(udp, out, now - packet->sent_at, header->delay);
+
+    /* It came before any second copy could have: it had only been overtaken. */
+    if (packet->was_lost && (packet->lost || pl_udp_before(header->seen, packet->serial))) {
+        out->reordering = PL_MIN(2 * out->reordering, MOST_REORDERING);
+        out->window = PL_MAX(out->window, out->undo_window);
+    }
+}
+
+static void check_for_loss(const struct pl_udp *udp, struct pl_udp_outbound *out,
+                           struct pl_udp_packet *packet, uint32_t seen, uint64_t now)
+{
+    if (packet->lost || pl_udp_before(seen, packet->serial))
+        return;
+    if (seen - packet->serial < out->reordering &&
+        now - packet->sent_at < 2 * out->round_trip + udp->config.ack_delay)
+        return;
+    packet->lost = packet->was_lost = true;
+    out->flying--;
+    out->lost++;
+    cut_window(out);
+}
+
+/* Frees the packets that the header lists and marks those that it shows to be lost. A receiver
+ * never discards what it has listed. Returns how many were freed. */
+static uint32_t sift(struct pl_udp *udp, struct pl_udp_outbound *out,
+                     const struct pl_udp_header *header, uint64_t now)
+{
+    size_t ranges_left;
+    const struct pl_udp_range *range = pl_udp_ranges(header, &ranges_left);
+    uint32_t count = 0;
+    struct pl_udp_packet **link = &out->queue.first, *kept = NULL;
+
+    for (struct pl_udp_packet *packet; (packet = *link) != out->unsent;) {
+        bool listed = pl_udp_before(packet->sequence, header->ack);
+        if (!listed) {
+            uint32_t offset = packet->sequence - header->ack;
+            for (; ranges_left > 0 && offset >= range->end; ranges_left--)
+                range++;
+            bool unknown = header->flags & PL_UDP_PARTIAL && offset > 0;
+            /* All that follow a packet sent only once were sent later still. */
+            bool too_new = !packet->resent && pl_udp_before(header->seen, packet->serial);
+            if (ranges_left == 0 && (unknown || too_new))
+                break;
+            listed = ranges_left > 0 && offset >= range->start;
+        }
+        if (listed) {
+            count_arrived(udp, out, packet, header, now);
+            *link = packet->next;
+            pl_udp_pool_give(&udp->send_pool, packet);
+            count++;
+        } else {
+            check_for_loss(udp, out, packet, header->seen, now);
+            kept = packet;
+            link = &packet->next;
+        }
+    }
+    if (!*link)
+        out->queue.last = kept;
+    return count;
+}
+
+bool pl_udp_hear(struct pl_udp *udp, struct pl_udp_peer *peer, const struct pl_udp_header *header,
+                 uint64_t now)
+{
+    struct pl_udp_outbound *out = &peer->out;
+    if (header->ack - out->acked > out->sent - out->acked ||
+        !pl_udp_before(header->seen, out->serial))
+        return false;
+
+    uint32_t limit = header->ack + header->credit;
+    bool paused = header->flags & PL_UDP_PAUSED;
+    bool freed = !pl_udp_before(out->acked, out->limit) && header->credit > 0;
+    freed |= out->paused && !paused;
+    out->acked = header->ack;
+    out->limit = limit;
+    out->paused = paused;
+    if (out->recovering && !pl_udp_before(header->seen, out->recovery_end))
+        out->recovering = false;
+
+    uint32_t arrived = out->queue.first != out->unsent ? sift(udp, out, header, now) : 0;
+    if (arrived > 0)
+        grow_window(out, arrived);
+    if (arrived > 0 || freed) {
+        out->backoff = 0;
+        out->probe_at = PL_NEVER;
+    }
+    /* A peer that answers but has no room is busy. One that has room must take what is sent. */
+    if (arrived > 0 || out->acked == out->sent || header->credit == 0)
+        out->waited = 0;
+    if (out->lost + out->waiting > 0)
+        pl_udp_make_due(udp, peer);
+    watch(udp, peer, now);
+    return true;
+}

@@ -1,0 +1,120 @@
+/* Sorts packets between the two halves, and runs their timers. */
+#include "halves.h"
+
+#include "job/fatal.h"
+
+#include <stdlib.h>
+
+void pl_udp_init(struct pl_udp *udp, const struct pl_udp_config *config)
+{
+    uint32_t senders = PL_MAX(config->senders, 1);
+    uint32_t base = PL_MIN(PL_MAX(config->budget / 2 / senders, 1), PL_UDP_MOST_CREDIT / 2);
+    uint32_t batch = PL_MIN(PL_UDP_BATCH_BYTES / config->packet_size, PL_UDP_BATCH_PACKETS);
+    *udp = (struct pl_udp){
+        .config = *config,
+        .peers = pl_calloc(config->ranks, sizeof *udp->peers),
+        .deadline = PL_NEVER,
+        .send_pool.packet_size = config->packet_size,
+        .receive_pool.packet_size = config->packet_size,
+        .batch = batch,
+        .send_room = 2 * PL_MIN(config->budget, PL_UDP_MOST_CREDIT) + 16 * batch,
+        .ready_offset = PL_UDP_EMPTY,
+        .base_credit = base,
+        .lendable = config->budget - PL_MIN(base * senders, config->budget / 2),
+    };
+    for (pl_rank rank = 0; rank < config->ranks; rank++) {
+        struct pl_udp_peer *peer = &udp->peers[rank];
+        pl_udp_outbound_init(udp, &peer->out);
+        pl_udp_inbound_init(udp, &peer->in);
+        peer->flush_at = PL_NEVER;
+    }
+}
+
+void pl_udp_destroy(struct pl_udp *udp)
+{
+    pl_udp_pool_destroy(&udp->send_pool);
+    pl_udp_pool_destroy(&udp->receive_pool);
+    free(udp->peers);
+}
+
+static void take_packet(struct pl_udp *udp, char *bytes, bool lasts, uint64_t now)
+{
+    const struct pl_udp_header *header = (const struct pl_udp_header *)bytes;
+    struct pl_udp_peer *peer = &udp->peers[header->source];
+
+    /* An overtaken header would bring back an old credit or pause. */
+    if (pl_udp_before(peer->in.seen, header->serial)) {
+        if (!pl_udp_hear(udp, peer, header, now)) {
+            udp->counters.malformed++;
+            return;
+        }
+        peer->in.seen = header->serial;
+        peer->in.seen_at = now;
+    }
+    if (header->flags & PL_UDP_DATA)
+        pl_udp_accept(udp, peer, bytes, lasts, now);
+    if (header->flags & PL_UDP_ASK)
+        pl_udp_ack_soon(udp, peer);
+}
+
+void pl_udp_input(struct pl_udp *udp, char *datagram, size_t size, bool lasts, uint64_t now)
+{
+    const struct pl_udp_config *config = &udp->config;
+    do {
+        enum pl_udp_verdict verdict =
+            pl_udp_check(datagram, size, config->key, config->ranks, config->packet_size);
+        if (pl_unlikely(verdict != PL_UDP_SOUND)) {
+            ++*(verdict == PL_UDP_FOREIGN ? &udp->counters.foreign : &udp->counters.malformed);
+            return;
+        }
+        const struct pl_udp_header *header = (const struct pl_udp_header *)datagram;
+        take_packet(udp, datagram, lasts, now);
+        size -= header->size;
+        datagram += header->size;
+    } while (size > 0);
+}
+
+void pl_udp_flush(struct pl_udp *udp, uint64_t now)
+{
+    while (udp->due) {
+        struct pl_udp_peer *peer = udp->due;
+        udp->due = peer->next_due;
+        peer->due = false;
+        pl_udp_send(udp, peer, now);
+        if (peer->urgent)
+            pl_udp_send_ack(udp, peer, 0, now);
+    }
+}
+
+static uint64_t run_timers(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now)
+{
+    if (peer->out.probe_at <= now)
+        pl_udp_probe(udp, peer, now);
+    if (peer->in.loan_ends <= now)
+        pl_udp_end_loan(udp, peer);
+    if (peer->flush_at <= now) {
+        peer->flush_at = PL_NEVER;
+        peer->urgent |= peer->owed;
+        pl_udp_make_due(udp, peer);
+    }
+    return PL_MIN(peer->flush_at, PL_MIN(peer->out.probe_at, peer->in.loan_ends));
+}
+
+/* A timer that is stopped or put off leaves the list and the deadline alone. That keeps the cost
+ * off each packet, for one needless walk now and then. */
+void pl_udp_expire(struct pl_udp *udp, uint64_t now)
+{
+    uint64_t deadline = PL_NEVER;
+    for (struct pl_udp_peer **link = &udp->timed, *peer; (peer = *link);) {
+        uint64_t next = run_timers(udp, peer, now);
+        deadline = PL_MIN(deadline, next);
+        if (next == PL_NEVER) {
+            peer->timed = false;
+            *link = peer->next_timed;
+        } else {
+            link = &peer->next_timed;
+        }
+    }
+    /* However many peers have timers, the walks are some way apart. */
+    udp->deadline = PL_MAX(deadline, now + udp->config.ack_delay / 4);
+}

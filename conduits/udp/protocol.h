@@ -1,0 +1,134 @@
+/* Reliable, ordered messages over datagrams: a state machine with no socket and no clock.
+ *
+ * Both lanes share one stream to each peer. A reply may queue behind requests, but never for longer
+ * than its receiver takes to poll: a pause stops requests before they enter the stream.
+ *
+ * outbound.c is the sending half, inbound.c the receiving half, and protocol.c joins them. */
+#ifndef PL_UDP_PROTOCOL_H
+#define PL_UDP_PROTOCOL_H
+
+#include "pool.h"
+#include "util/clock.h"
+#include "wire.h"
+
+#include <sys/uio.h>
+
+/* What one segmentation-offload call can take. */
+enum { PL_UDP_BATCH_PACKETS = 64, PL_UDP_BATCH_BYTES = 65000 };
+
+struct pl_udp_config {
+    pl_rank rank, ranks;
+    void *context;
+
+    /* Sends packets of one size, of which the last may be shorter. Returns how many it took. */
+    size_t (*transmit)(void *context, pl_rank peer, const struct iovec *packets, size_t count);
+
+    /* Called at each probe of a peer: "waited" is how long this rank has run without progress. */
+    void (*unanswered)(void *context, pl_rank peer, uint64_t waited);
+
+    /* The rest is the same on every rank. */
+    uint64_t key;
+    uint32_t packet_size;    /* a multiple of PL_FRAME_ALIGN */
+    uint32_t budget;         /* how many packets a rank's socket can hold */
+    uint32_t senders;        /* the most peers that send to one rank */
+    uint32_t first_sequence; /* and first serial */
+    uint64_t ack_delay;      /* how long an acknowledgement waits for data to ride on */
+    uint64_t longest_probe;  /* where the doubling of the time between probes stops */
+};
+
+struct pl_udp_outbound {
+    struct pl_udp_queue queue;      /* not yet acknowledged, in order of sequence */
+    struct pl_udp_packet *unsent;   /* the first of them that has never left */
+    uint32_t flying, lost, waiting; /* the queue's packets: under way, to resend, and unsent */
+    uint32_t acked, sent, limit;    /* sequence numbers; limit is where credit ends */
+    uint32_t serial;                /* the next one */
+    uint32_t unasked;               /* packets under way that no PL_UDP_ASK has followed */
+    bool paused;                    /* by the peer */
+
+    /* Congestion control, in packets. */
+    bool recovering;         /* from a loss; until the peer has seen */
+    uint32_t recovery_end;   /* this serial */
+    uint32_t window, growth; /* growth counts acknowledgements towards the next packet */
+    uint32_t threshold;      /* where slow start ends */
+    uint32_t undo_window;    /* the window before the last cut */
+    uint32_t reordering;     /* how many serials must overtake a packet before it counts as lost */
+
+    uint32_t backoff;
+    uint64_t round_trip, deviation; /* smoothed; round_trip is 0 until measured */
+    uint64_t probe_at, waited;
+};
+
+struct pl_udp_inbound {
+    struct pl_udp_queue early;    /* beyond a gap, in order of sequence */
+    uint32_t delivered, expected; /* sequence numbers; those in between are ready */
+    uint32_t advertised;          /* where the credit in the last header ended */
+    uint32_t loan;                /* credit beyond the base */
+    uint32_t seen;
+    bool paused; /* by this rank */
+    uint64_t seen_at;
+    uint64_t loan_ends; /* or PL_NEVER while the peer is no borrower */
+};
+
+struct pl_udp_peer {
+    struct pl_udp_outbound out;
+    struct pl_udp_inbound in;
+    uint64_t flush_at; /* for a delayed acknowledgement, or after a full socket; or PL_NEVER */
+    bool owed;         /* an acknowledgement */
+    bool urgent;       /* it must leave with the next flush */
+    bool due, timed;   /* on those lists */
+    struct pl_udp_peer *next_due, *next_timed;
+};
+
+struct pl_udp_counters {
+    uint64_t sent, resent, acks, probes, received, duplicates, refused, foreign, malformed;
+};
+
+struct pl_udp {
+    struct pl_udp_config config;
+    struct pl_udp_peer *peers;
+    struct pl_udp_peer *due;   /* peers with something for the next flush */
+    struct pl_udp_peer *timed; /* peers that may have a timer running */
+    uint64_t deadline;         /* no timer runs out before this */
+
+    struct pl_udp_pool send_pool, receive_pool;
+    uint32_t batch;     /* the most packets for one transmit */
+    uint32_t send_room; /* past this many packets in all, a peer gets only a few */
+
+    struct pl_udp_peer *reserved_peer;
+    char *reserved; /* the room */
+    bool reserved_in_new_packet;
+
+    struct pl_udp_queue ready; /* in order, and not yet delivered in full */
+    size_t ready_offset;       /* how much of the first has been */
+    struct pl_udp_queue spent; /* delivered last time, and still being read */
+
+    /* Every peer has a base credit for ever. The rest of the budget is lent to the hungry. */
+    uint32_t base_credit, lendable, lent, borrowers;
+
+    struct pl_udp_counters counters;
+};
+
+void pl_udp_init(struct pl_udp *udp, const struct pl_udp_config *config);
+void pl_udp_destroy(struct pl_udp *udp);
+
+/* As in conduit.h, but a message only joins the peer's queue. Commit returns whether that now
+ * holds a full batch. */
+void *pl_udp_reserve(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, size_t size);
+bool pl_udp_commit(struct pl_udp *udp, size_t size);
+void pl_udp_pause(struct pl_udp *udp, pl_rank rank, bool paused);
+
+/* Send what window and credit allow: the full batches for one peer, or everything for all. */
+void pl_udp_send_batches(struct pl_udp *udp, pl_rank rank, uint64_t now);
+void pl_udp_flush(struct pl_udp *udp, uint64_t now);
+
+/* Takes in a datagram, aligned to PL_FRAME_ALIGN. Answers wait for a flush. If it "lasts" until
+ * all that is ready has been delivered and read, messages are delivered from it without a copy. */
+void pl_udp_input(struct pl_udp *udp, char *datagram, size_t size, bool lasts, uint64_t now);
+
+/* Messages stay valid until the next call. */
+size_t pl_udp_deliver(struct pl_udp *udp, struct pl_arrival *arrivals, size_t most);
+
+/* Runs the timers. Call it once udp->deadline has come, after input and before a flush. */
+void pl_udp_expire(struct pl_udp *udp, uint64_t now);
+
+#endif

@@ -1,0 +1,295 @@
+/* Drives the protocol through seeded schedules.
+ * Usage: test_simulation [FIRST_SEED [SCHEDULES]]. A failure names its seed. */
+#include "socket.h"
+#include "world.h"
+
+#include <inttypes.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+static uint64_t first_seed = 1, schedules = 3000;
+
+/* The common 208 KiB limit leaves room for this many packets. */
+enum { SMALL_BUDGET = 129, LARGE_BUDGET = 2500, SMALL_PACKET = 304 };
+
+static const struct scenario clean = {
+    .ranks = 2,
+    .requests = 3000,
+    .packet_size = SMALL_PACKET,
+    .budget = LARGE_BUDGET,
+    .first_sequence = UINT32_MAX - 500,
+    .latency = 5 * PL_US,
+    .time_limit = 600 * PL_SECOND,
+};
+
+#define FOR_SEEDS(count) for (uint64_t seed = first_seed; seed < first_seed + (count); seed++)
+
+#define assert_for_seed(seed, value, relation, bound)                                        \
+    do {                                                                                     \
+        if (!((value)relation(bound)))                                                       \
+            fail_msg("seed %" PRIu64 ": %s is %" PRIu64 ", and should be %s %" PRIu64, seed, \
+                     #value, (uint64_t)(value), #relation, (uint64_t)(bound));               \
+    } while (0)
+
+static struct outcome run(const struct scenario *scenario, uint64_t seed)
+{
+    struct outcome outcome = simulate(scenario, seed);
+    if (outcome.failure)
+        fail_msg("seed %" PRIu64 ": %s", seed, outcome.failure);
+    return outcome;
+}
+
+static unsigned sometimes(uint64_t *random, unsigned most)
+{
+    return draw(random, 2) ? 0 : 1 + draw(random, most);
+}
+
+static void any_schedule_delivers_everything_once_and_in_order(void **state)
+{
+    (void)state;
+    static const uint32_t budgets[] = {1, 3, 20, SMALL_BUDGET, LARGE_BUDGET, 100000};
+    static const uint64_t latencies[] = {PL_US, 20 * PL_US, PL_MS, 25 * PL_MS};
+    uint64_t resent = 0, foreign = 0;
+    FOR_SEEDS (schedules) {
+        uint64_t random = ~seed;
+        struct scenario scenario = clean;
+        scenario.ranks = 2 + draw(&random, 3);
+        scenario.all_to_one = draw(&random, 2);
+        scenario.requests = 1 + draw(&random, draw(&random, 16) ? 120 : 1500);
+        scenario.packet_size = draw(&random, 8) ? SMALL_PACKET : 1472;
+        scenario.budget = budgets[draw(&random, PL_COUNT(budgets))];
+        /* Wraps both where unsigned and where signed numbers would. */
+        scenario.first_sequence = (draw(&random, 2) << 31) - draw(&random, 60);
+        scenario.bulk = draw(&random, 4) == 0;
+        scenario.replies = sometimes(&random, 100);
+        scenario.loss = sometimes(&random, 30);
+        scenario.bursts = sometimes(&random, 3);
+        scenario.duplication = sometimes(&random, 30);
+        scenario.reordering = sometimes(&random, 50);
+        scenario.garbage = sometimes(&random, 10);
+        scenario.full_socket = sometimes(&random, 20);
+        scenario.computing = sometimes(&random, 10);
+        scenario.pausing = sometimes(&random, 10);
+        scenario.latency = latencies[draw(&random, PL_COUNT(latencies))];
+        scenario.longest_busy = 20 * PL_MS;
+        scenario.time_limit = 3600 * PL_SECOND;
+        struct outcome outcome = run(&scenario, seed);
+        resent += outcome.counters.resent;
+        foreign += outcome.counters.foreign;
+    }
+    assert_true(schedules < 100 || (resent > schedules && foreign > schedules));
+}
+
+static void a_clean_path_needs_no_second_copy_and_few_acknowledgements(void **state)
+{
+    (void)state;
+    struct scenario scenario = clean;
+    scenario.all_to_one = scenario.bulk = true;
+    FOR_SEEDS (10) {
+        struct outcome outcome = run(&scenario, seed);
+        assert_for_seed(seed, outcome.counters.resent, ==, 0);
+        assert_for_seed(seed, outcome.counters.acks, <, outcome.counters.sent / 20);
+    }
+}
+
+static void only_what_is_lost_is_sent_again(void **state)
+{
+    (void)state;
+    struct scenario scenario = clean;
+    scenario.all_to_one = scenario.bulk = true;
+    scenario.loss = 5;
+    scenario.queue = PL_UDP_MOST_CREDIT; /* so that packets travel, and are lost, one by one */
+    FOR_SEEDS (10) {
+        struct outcome outcome = run(&scenario, seed);
+        assert_for_seed(seed, outcome.counters.resent, <, outcome.counters.sent * 8 / 100);
+        assert_for_seed(seed, outcome.time, <, 30 * PL_MS);
+    }
+}
+
+static void a_50_ms_path_fills_up(void **state)
+{
+    (void)state;
+    struct scenario scenario = clean;
+    scenario.all_to_one = scenario.bulk = true;
+    scenario.requests = 20000;
+    scenario.latency = 25 * PL_MS;
+    FOR_SEEDS (3) {
+        struct outcome outcome = run(&scenario, seed);
+        /* Seven round trips of slow start, and then half the budget or more in each. */
+        assert_for_seed(seed, outcome.time, <, (8 + 20000 / (LARGE_BUDGET / 2)) * 50 * PL_MS);
+        assert_for_seed(seed, outcome.counters.resent, <, 20);
+    }
+}
+
+static void credit_keeps_senders_within_a_small_socket(void **state)
+{
+    (void)state;
+    struct scenario scenario = clean;
+    scenario.all_to_one = scenario.bulk = true;
+    scenario.ranks = 33;
+    scenario.requests = 200;
+    scenario.budget = SMALL_BUDGET;
+    FOR_SEEDS (10) {
+        struct outcome outcome = run(&scenario, seed);
+        assert_for_seed(seed, outcome.overflows, ==, 0);
+        assert_for_seed(seed, outcome.counters.resent, ==, 0);
+    }
+}
+
+/* There are more senders than the socket has places, and the link's queue is shorter still. */
+static void two_hundred_senders_keep_one_link_busy(void **state)
+{
+    (void)state;
+    struct scenario scenario = clean;
+    scenario.all_to_one = scenario.bulk = true;
+    scenario.ranks = 201;
+    scenario.requests = 100;
+    scenario.packet_time = 12 * PL_US; /* gigabit Ethernet */
+    scenario.queue = 100;
+    FOR_SEEDS (6) {
+        scenario.budget = seed % 2 ? SMALL_BUDGET : LARGE_BUDGET;
+        struct outcome outcome = run(&scenario, seed);
+        assert_for_seed(seed, outcome.time, <, outcome.messages * scenario.packet_time * 3 / 2);
+    }
+}
+
+static void the_window_follows_a_slow_link(void **state)
+{
+    (void)state;
+    struct scenario scenario = clean;
+    scenario.all_to_one = scenario.bulk = true;
+    scenario.ranks = 3;
+    scenario.requests = 10000;
+    scenario.latency = 100 * PL_US;
+    scenario.packet_time = 12 * PL_US;
+    scenario.queue = 64;
+    FOR_SEEDS (3) {
+        struct outcome outcome = run(&scenario, seed);
+        assert_for_seed(seed, outcome.time, <, outcome.messages * scenario.packet_time * 11 / 10);
+        assert_for_seed(seed, outcome.counters.resent, <, outcome.counters.sent / 20);
+    }
+}
+
+static void a_peer_that_computes_for_minutes_is_not_waited_for(void **state)
+{
+    (void)state;
+    struct scenario scenario = clean;
+    scenario.requests = 600;
+    scenario.budget = 20;
+    scenario.replies = 50;
+    scenario.computing = 10;
+    scenario.pausing = 5;
+    scenario.longest_busy = 600 * PL_SECOND;
+    scenario.time_limit = 86400 * PL_SECOND;
+    FOR_SEEDS (10) {
+        struct outcome outcome = run(&scenario, seed);
+        assert_for_seed(seed, outcome.time, >, 120 * PL_SECOND);
+        assert_for_seed(seed, outcome.longest_wait, <=, 2 * PL_SECOND);
+    }
+}
+
+static void a_cut_network_shows_as_time_waited(void **state)
+{
+    (void)state;
+    struct scenario scenario = clean;
+    scenario.cut_at = 40 * PL_US;
+    scenario.time_limit = 60 * PL_SECOND;
+    struct outcome outcome = simulate(&scenario, first_seed);
+    assert_string_equal(outcome.failure, "messages were never delivered");
+    assert_in_range(outcome.longest_wait, 58 * PL_SECOND, 61 * PL_SECOND);
+    assert_in_range(outcome.counters.resent, 2 * 60, 2 * 90);
+}
+
+static size_t keep_packet(void *context, pl_rank peer, const struct iovec *packets, size_t count)
+{
+    (void)peer;
+    memcpy(context, packets->iov_base, packets->iov_len);
+    return count;
+}
+
+static void send_one(struct pl_udp *udp, pl_rank peer)
+{
+    assert_non_null(pl_udp_reserve(udp, peer, PL_REQUEST_LANE, 1000));
+    pl_udp_commit(udp, 1000);
+    pl_udp_flush(udp, PL_MS);
+}
+
+/* Every peer has sent and received once, so buffers that stayed with peers would show. */
+static void an_idle_peer_costs_at_most_512_bytes(void **state)
+{
+    (void)state;
+    enum { RANKS = 10000, PACKET = 1472 };
+    _Alignas(PL_FRAME_ALIGN) char packet[PACKET];
+    struct pl_udp_header *header = (struct pl_udp_header *)packet;
+    size_t before = bytes_ever_allocated;
+    struct pl_udp udp;
+    pl_udp_init(&udp, &(struct pl_udp_config){.ranks = RANKS,
+                                              .senders = RANKS - 1,
+                                              .context = packet,
+                                              .transmit = keep_packet,
+                                              .packet_size = PACKET,
+                                              .budget = LARGE_BUDGET,
+                                              .ack_delay = 100 * PL_US,
+                                              .longest_probe = PL_SECOND});
+    for (pl_rank peer = 1; peer < RANKS; peer++) {
+        send_one(&udp, peer);
+        /* The packet comes back as the peer's, and acknowledges itself. */
+        header->source = peer;
+        header->ack = header->sequence + 1;
+        header->seen = header->serial;
+        pl_udp_input(&udp, packet, header->size, false, PL_MS);
+        struct pl_arrival arrival;
+        assert_int_equal(pl_udp_deliver(&udp, &arrival, 1), 1);
+        pl_udp_flush(&udp, PL_MS);
+    }
+    assert_int_equal(udp.send_pool.taken, 0);
+    size_t each = (bytes_ever_allocated - before) / RANKS + sizeof(struct pl_udp_card);
+    print_message("%zu bytes a peer\n", each);
+    assert_in_range(each, sizeof(struct pl_udp_peer), 512);
+    pl_udp_destroy(&udp);
+}
+
+static void buffers_are_neighbours_in_whatever_order_they_came_back(void **state)
+{
+    (void)state;
+    enum { COUNT = 3 * PL_UDP_SLAB_PACKETS, COPRIME_STEP = 37 };
+    struct pl_udp_pool pool = {.packet_size = SMALL_PACKET};
+    struct pl_udp_packet *packets[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        packets[i] = pl_udp_pool_take(&pool);
+        if (i % PL_UDP_SLAB_PACKETS > 0)
+            assert_ptr_equal(packets[i]->buffer, packets[i - 1]->buffer + SMALL_PACKET);
+    }
+    for (size_t i = 0; i < COUNT; i++)
+        pl_udp_pool_give(&pool, packets[i * COPRIME_STEP % COUNT]);
+    for (size_t i = 0; i < COUNT; i++) {
+        assert_ptr_equal(pl_udp_pool_peek(&pool), packets[i]);
+        assert_ptr_equal(pl_udp_pool_take(&pool), packets[i]);
+    }
+    pl_udp_pool_destroy(&pool);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1)
+        first_seed = strtoull(argv[1], NULL, 10);
+    if (argc > 2)
+        schedules = strtoull(argv[2], NULL, 10);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_schedule_delivers_everything_once_and_in_order),
+        cmocka_unit_test(a_clean_path_needs_no_second_copy_and_few_acknowledgements),
+        cmocka_unit_test(only_what_is_lost_is_sent_again),
+        cmocka_unit_test(a_50_ms_path_fills_up),
+        cmocka_unit_test(credit_keeps_senders_within_a_small_socket),
+        cmocka_unit_test(two_hundred_senders_keep_one_link_busy),
+        cmocka_unit_test(the_window_follows_a_slow_link),
+        cmocka_unit_test(a_peer_that_computes_for_minutes_is_not_waited_for),
+        cmocka_unit_test(a_cut_network_shows_as_time_waited),
+        cmocka_unit_test(an_idle_peer_costs_at_most_512_bytes),
+        cmocka_unit_test(buffers_are_neighbours_in_whatever_order_they_came_back),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

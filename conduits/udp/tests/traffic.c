@@ -1,0 +1,175 @@
+/* The job that network.sh runs. Its arguments are steps, which every rank takes in turn:
+ *   exchange COUNT  every rank sends every other that many requests, and gets replies
+ *   put MEGABYTES   every rank puts that much to the next
+ *   gate FOLDER     each rank writes its process id to FOLDER/RANK; all poll until FOLDER/open
+ * exists busy SECONDS    rank 1 does not poll for that long, while rank 0 asks it for much data
+ *   leave FILE      rank 0 sends a burst, and does not poll until rank 1 has it and makes FILE */
+#include <gasnetex.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { ASK = GEX_AM_INDEX_BASE, ANSWER, MEGABYTE = 1 << 20, LARGEST = 3000 };
+
+static gex_TM_t world;
+static gex_Rank_t me, ranks;
+static unsigned char *segment, source[MEGABYTE + 256];
+static struct flow {
+    int asked, served, answered;
+} * flows;
+static long served, answered;
+
+static void require(int condition, const char *failure)
+{
+    if (condition)
+        return;
+    printf("FAILED: rank %u: %s\n", me, failure);
+    gasnet_exit(1);
+}
+
+static void barrier(void)
+{
+    gex_Event_Wait(gex_Coll_BarrierNB(world, 0));
+}
+
+static size_t size_of(int number)
+{
+    return number % 8 ? number % 50 : number * 37 % LARGEST;
+}
+
+static struct flow *check(gex_Token_t token, const void *data, size_t size, int number)
+{
+    gex_Token_Info_t info;
+    gex_Token_Info(token, &info, GEX_TI_SRCRANK);
+    require(size == size_of(number) && (!size || memcmp(data, source + number % 256, size) == 0),
+            "a message is damaged");
+    return &flows[info.gex_srcrank];
+}
+
+static void on_ask(gex_Token_t token, void *data, size_t size, gex_AM_Arg_t number)
+{
+    require(check(token, data, size, number)->served++ == number, "a request is out of order");
+    gex_AM_ReplyMedium1(token, ANSWER, data, size, GEX_EVENT_NOW, 0, number);
+    served++;
+}
+
+static void on_answer(gex_Token_t token, void *data, size_t size, gex_AM_Arg_t number)
+{
+    require(check(token, data, size, number)->answered++ == number, "a reply is out of order");
+    answered++;
+}
+
+static void ask(gex_Rank_t peer)
+{
+    int number = flows[peer].asked++;
+    gex_AM_RequestMedium1(world, peer, ASK, source + number % 256, size_of(number), GEX_EVENT_NOW,
+                          0, number);
+}
+
+static void exchange(long count)
+{
+    long goal = answered + count * (ranks - 1);
+    for (long i = 0; i < count; i++)
+        for (gex_Rank_t step = 1; step < ranks; step++)
+            ask((me + step) % ranks);
+    GASNET_BLOCKUNTIL(answered == goal);
+}
+
+static void put(long megabytes)
+{
+    void *there;
+    gex_Rank_t next = (me + 1) % ranks;
+    gex_Event_Wait(gex_EP_QueryBoundSegmentNB(world, next, &there, NULL, NULL, 0));
+    for (long i = 0; i < megabytes; i++) {
+        gex_RMA_PutBlocking(world, next, there, source + i % 256, MEGABYTE, 0);
+        barrier();
+        require(memcmp(segment, source + i % 256, MEGABYTE) == 0, "a put is damaged");
+        barrier();
+    }
+}
+
+static void write_file(const char *path)
+{
+    FILE *file = fopen(path, "w");
+    require(file && fprintf(file, "%d\n", getpid()) > 0 && fclose(file) == 0, "cannot write");
+}
+
+static void gate(const char *folder)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%u", folder, me);
+    write_file(path);
+    snprintf(path, sizeof path, "%s/open", folder);
+    for (; access(path, F_OK) != 0; usleep(1000))
+        gasnet_AMPoll();
+}
+
+static void busy(long seconds)
+{
+    enum { MORE_THAN_ANY_WINDOW = 60000 };
+    long goal = answered + MORE_THAN_ANY_WINDOW;
+    if (me == 1)
+        sleep(seconds);
+    for (int i = 0; me == 0 && i < MORE_THAN_ANY_WINDOW; i++)
+        ask(1);
+    GASNET_BLOCKUNTIL(me != 0 || answered == goal);
+}
+
+static void leave(const char *path)
+{
+    enum { BURST = 200 };
+    if (me == 0) {
+        for (int i = 0; i < BURST; i++)
+            ask(1);
+        while (access(path, F_OK) != 0)
+            usleep(1000);
+        GASNET_BLOCKUNTIL(answered == BURST);
+    } else if (me == 1) {
+        GASNET_BLOCKUNTIL(served == BURST);
+        write_file(path);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    gex_AM_Entry_t handlers[] = {
+        {ASK, (gex_AM_Fn_t)on_ask, GEX_FLAG_AM_REQUEST | GEX_FLAG_AM_MEDIUM, 1, NULL, "ask"},
+        {ANSWER, (gex_AM_Fn_t)on_answer, GEX_FLAG_AM_REPLY | GEX_FLAG_AM_MEDIUM, 1, NULL, "answer"},
+    };
+    gex_Client_t client;
+    gex_EP_t endpoint;
+    gex_Segment_t attached = GEX_SEGMENT_INVALID;
+    gex_Client_Init(&client, &endpoint, &world, "TRAFFIC", &argc, &argv, 0);
+    me = gex_TM_QueryRank(world);
+    ranks = gex_TM_QuerySize(world);
+    flows = calloc(ranks, sizeof *flows);
+    for (size_t i = 0; i < sizeof source; i++)
+        source[i] = i * 2654435761u >> 19;
+    require(flows && gex_EP_RegisterHandlers(endpoint, handlers, 2) == GASNET_OK &&
+                gex_Segment_Attach(&attached, world, MEGABYTE) == GASNET_OK,
+            "cannot start");
+    segment = gex_Segment_QueryAddr(attached);
+
+    for (int i = 1; i + 1 < argc; i += 2) {
+        long count = strtol(argv[i + 1], NULL, 10);
+        barrier();
+        if (strcmp(argv[i], "exchange") == 0)
+            exchange(count);
+        else if (strcmp(argv[i], "put") == 0)
+            put(count);
+        else if (strcmp(argv[i], "gate") == 0)
+            gate(argv[i + 1]);
+        else if (strcmp(argv[i], "busy") == 0)
+            busy(count);
+        else if (strcmp(argv[i], "leave") == 0)
+            leave(argv[i + 1]);
+        else
+            require(0, "there is no such step");
+    }
+    barrier();
+    if (me == 0)
+        printf("PASSED\n");
+    return 0;
+}

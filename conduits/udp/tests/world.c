@@ -1,0 +1,386 @@
+#include "world.h"
+
+#include "job/fatal.h"
+
+#include <stdlib.h>
+
+#define TURN (3 * PL_US)
+#define TEND_INTERVAL PL_MS
+#define KEY UINT64_C(0x0123456789abcdef)
+
+/* An acknowledgement takes a third of the socket space of a packet with data. */
+enum { DATA_CHARGE = 3, ACK_CHARGE = 1 };
+
+enum { MOST_ARRIVALS = 64 };
+
+struct datagram {
+    struct datagram *next;
+    size_t size;
+    uint32_t charge;
+    _Alignas(PL_FRAME_ALIGN) char bytes[];
+};
+
+struct event {
+    uint64_t at, order;
+    pl_rank rank;
+    struct datagram *arrival; /* or null for the rank's turn */
+};
+
+struct flow {
+    uint32_t sent[PL_LANES], received[PL_LANES];
+    uint32_t replies_owed;
+    bool paused;
+};
+
+struct node {
+    struct pl_udp udp;
+    struct flow *flows;
+    struct datagram *socket, **socket_end, *in_use;
+    uint32_t socket_charge;
+    uint64_t next_turn, busy_until, link_free_at, outage_ends;
+};
+
+static struct world {
+    struct scenario is;
+    struct outcome outcome;
+    uint64_t random, now, order, undelivered;
+    struct node *nodes;
+    struct event *events; /* a heap */
+    size_t event_count, event_room;
+} world;
+
+static void expect(bool condition, const char *failure)
+{
+    if (!condition && !world.outcome.failure)
+        world.outcome.failure = failure;
+}
+
+static bool chance(unsigned percent)
+{
+    return percent && draw(&world.random, 100) < percent;
+}
+
+static bool earlier(const struct event *a, const struct event *b)
+{
+    return a->at != b->at ? a->at < b->at : a->order < b->order;
+}
+
+static void schedule(uint64_t at, pl_rank rank, struct datagram *arrival)
+{
+    if (world.event_count == world.event_room) {
+        struct event *old = world.events;
+        world.event_room *= 2;
+        world.events =
+            memcpy(pl_calloc(world.event_room, sizeof *old), old, world.event_count * sizeof *old);
+        free(old);
+    }
+    struct event event = {at, world.order++, rank, arrival};
+    size_t i = world.event_count++;
+    for (; i > 0 && earlier(&event, &world.events[(i - 1) / 2]); i = (i - 1) / 2)
+        world.events[i] = world.events[(i - 1) / 2];
+    world.events[i] = event;
+}
+
+static struct event next_event(void)
+{
+    struct event first = world.events[0], last = world.events[--world.event_count];
+    size_t i = 0;
+    for (size_t child; (child = 2 * i + 1) < world.event_count; i = child) {
+        child += child + 1 < world.event_count &&
+                 earlier(&world.events[child + 1], &world.events[child]);
+        if (!earlier(&world.events[child], &last))
+            break;
+        world.events[i] = world.events[child];
+    }
+    world.events[i] = last;
+    return first;
+}
+
+static void give_turn(pl_rank rank, uint64_t at)
+{
+    struct node *node = &world.nodes[rank];
+    if (at >= node->next_turn)
+        return;
+    node->next_turn = at;
+    schedule(at, rank, NULL);
+}
+
+/* The network. */
+
+static struct datagram *join(const struct iovec *packets, size_t count)
+{
+    size_t room = count * packets[0].iov_len;
+    struct datagram *datagram = pl_calloc(1, sizeof *datagram + room);
+    for (size_t i = 0; i < count; i++) {
+        const struct pl_udp_header *header = packets[i].iov_base;
+        memcpy(datagram->bytes + datagram->size, header, packets[i].iov_len);
+        datagram->size += packets[i].iov_len;
+        datagram->charge += header->flags & PL_UDP_DATA ? DATA_CHARGE : ACK_CHARGE;
+    }
+    return datagram;
+}
+
+static void carry(pl_rank to, const struct iovec *packets, size_t count)
+{
+    const struct scenario *is = &world.is;
+    struct node *node = &world.nodes[to];
+    uint64_t at = world.now;
+    if (at >= node->outage_ends && chance(is->bursts))
+        node->outage_ends = at + draw(&world.random, 2 * is->latency + 200 * PL_US);
+    if (chance(is->loss) || at < node->outage_ends || (is->cut_at && at >= is->cut_at))
+        return;
+    if (is->queue) {
+        if (node->link_free_at > at + is->queue * is->packet_time)
+            return;
+        at = node->link_free_at = PL_MAX(at, node->link_free_at) + is->packet_time;
+    }
+    for (int copies = 1 + chance(is->duplication); copies > 0; copies--) {
+        uint64_t detour = chance(is->reordering) ? draw(&world.random, 3 * is->latency + PL_MS) : 0;
+        schedule(at + is->latency + detour, to, join(packets, count));
+    }
+    if (chance(is->garbage)) {
+        struct datagram *foreign = join(packets, 1);
+        foreign->bytes[draw(&world.random, sizeof(uint64_t))] ^= 1;
+        schedule(at, to, foreign);
+    }
+}
+
+static size_t transmit(void *context, pl_rank to, const struct iovec *packets, size_t count)
+{
+    const struct node *node = context;
+    expect(count >= 1 && count <= node->udp.batch, "a batch has a wrong number of packets");
+    for (size_t i = 0; i < count; i++)
+        expect(packets[i].iov_len <= world.is.packet_size &&
+                   (packets[i].iov_len == packets[0].iov_len ||
+                    (i == count - 1 && packets[i].iov_len < packets[0].iov_len)),
+               "a batch cannot be cut at one stride");
+    if (chance(world.is.full_socket))
+        count = draw(&world.random, count);
+    for (size_t i = 0, joined; i < count; i += joined) {
+        joined = world.is.queue || chance(70) ? 1 : 1 + draw(&world.random, count - i);
+        carry(to, packets + i, joined);
+    }
+    return count;
+}
+
+static void unanswered(void *context, pl_rank peer, uint64_t waited)
+{
+    (void)context, (void)peer;
+    world.outcome.longest_wait = PL_MAX(world.outcome.longest_wait, waited);
+}
+
+static void arrive(pl_rank rank, struct datagram *datagram)
+{
+    struct node *node = &world.nodes[rank];
+    /* As in the kernel, the last one may stick out. A budget is three quarters of the buffer. */
+    if (node->socket_charge >= world.is.budget * DATA_CHARGE * 4 / 3) {
+        world.outcome.overflows++;
+        free(datagram);
+        return;
+    }
+    node->socket_charge += datagram->charge;
+    *node->socket_end = datagram;
+    node->socket_end = &datagram->next;
+    give_turn(rank, world.now + (world.now < node->busy_until ? TEND_INTERVAL : TURN));
+}
+
+/* The client. A message's lane, size and bytes follow from its place in its flow. */
+
+static size_t compose(char *bytes, pl_rank from, pl_rank to, enum pl_lane lane, uint32_t number)
+{
+    uint64_t state = (uint64_t)from << 52 ^ (uint64_t)to << 40 ^ (uint64_t)lane << 32 ^ number;
+    size_t most = world.is.packet_size - PL_UDP_BODY;
+    size_t size = 1 + draw(&state, draw(&state, 2) ? 24 : most);
+    if (world.is.bulk && lane == PL_REQUEST_LANE)
+        size = most;
+    uint64_t pattern = draw(&state, UINT64_MAX);
+    for (size_t i = 0; bytes && i < size; i += sizeof pattern, pattern++)
+        memcpy(bytes + i, &pattern, PL_MIN(size - i, sizeof pattern));
+    if (bytes)
+        bytes[0] = (char)((bytes[0] & ~1) | lane);
+    return size;
+}
+
+static bool send_one(struct node *node, pl_rank to, enum pl_lane lane)
+{
+    pl_rank from = node->udp.config.rank;
+    uint32_t *number = &node->flows[to].sent[lane];
+    size_t size = compose(NULL, from, to, lane, *number);
+    char *room = pl_udp_reserve(&node->udp, to, lane, size);
+    if (!room)
+        return false;
+    expect((uintptr_t)room % PL_FRAME_ALIGN == PL_FRAME_SIZE, "a room is misaligned");
+    compose(room, from, to, lane, (*number)++);
+    if (pl_udp_commit(&node->udp, size))
+        pl_udp_send_batches(&node->udp, to, world.now);
+    return true;
+}
+
+static void check_arrival(struct node *node, const struct pl_arrival *arrival)
+{
+    static char expected[PL_UDP_BATCH_BYTES];
+    struct flow *flow = &node->flows[arrival->peer];
+    enum pl_lane lane = *(char *)arrival->data & 1;
+    size_t size =
+        compose(expected, arrival->peer, node->udp.config.rank, lane, flow->received[lane]++);
+    expect(arrival->size == size && memcmp(arrival->data, expected, size) == 0,
+           "a message is damaged, repeated or out of order");
+    expect((uintptr_t)arrival->data % PL_FRAME_ALIGN == PL_FRAME_SIZE, "a message is misaligned");
+    if (lane == PL_REQUEST_LANE && chance(world.is.replies)) {
+        flow->replies_owed++;
+        world.undelivered++;
+    }
+    world.undelivered--;
+    world.outcome.messages++;
+    world.outcome.time = world.now;
+}
+
+static void free_all(struct datagram **list)
+{
+    for (struct datagram *datagram; (datagram = *list); free(datagram))
+        *list = datagram->next;
+}
+
+static void read_socket(struct node *node, bool lasts)
+{
+    if (lasts)
+        free_all(&node->in_use);
+    for (struct datagram *datagram = node->socket; datagram; datagram = datagram->next)
+        pl_udp_input(&node->udp, datagram->bytes, datagram->size, lasts, world.now);
+    if (lasts)
+        node->in_use = node->socket;
+    else
+        free_all(&node->socket);
+    node->socket = NULL;
+    node->socket_end = &node->socket;
+    node->socket_charge = 0;
+}
+
+/* Returns whether it wants another turn soon, even if nothing arrives. */
+static bool run_client(struct node *node)
+{
+    struct pl_arrival arrivals[MOST_ARRIVALS];
+    size_t count = pl_udp_deliver(&node->udp, arrivals, 1 + draw(&world.random, MOST_ARRIVALS));
+    for (size_t i = 0; i < count; i++)
+        check_arrival(node, &arrivals[i]);
+
+    pl_rank me = node->udp.config.rank;
+    bool again = count > 0;
+    for (pl_rank to = 0; to < (world.is.all_to_one && me != 0 ? 1 : world.is.ranks); to++) {
+        struct flow *flow = &node->flows[to];
+        while (flow->replies_owed > 0 && send_one(node, to, PL_REPLY_LANE))
+            flow->replies_owed--;
+        if (to == me)
+            continue;
+        if (flow->paused ? chance(5) : count > 0 && chance(world.is.pausing))
+            pl_udp_pause(&node->udp, to, flow->paused = !flow->paused);
+        again |= flow->paused;
+        if (world.is.all_to_one && me == 0)
+            continue;
+        uint64_t burst = 1 + draw(&world.random, chance(50) ? 3 : 200);
+        while (burst > 0 && flow->sent[PL_REQUEST_LANE] < world.is.requests &&
+               send_one(node, to, PL_REQUEST_LANE))
+            burst--;
+        again |= burst == 0;
+    }
+    return again;
+}
+
+static void take_turn(pl_rank rank)
+{
+    struct node *node = &world.nodes[rank];
+    struct pl_udp *udp = &node->udp;
+    bool polling = world.now >= node->busy_until;
+    node->next_turn = PL_NEVER;
+    read_socket(node, polling && !udp->ready.first);
+    if (world.now >= udp->deadline)
+        pl_udp_expire(udp, world.now);
+    bool again = polling && run_client(node);
+    pl_udp_flush(udp, world.now);
+
+    if (again && chance(world.is.computing))
+        node->busy_until = world.now + 1 + draw(&world.random, world.is.longest_busy);
+    if (world.now < node->busy_until)
+        give_turn(rank, node->busy_until);
+    else if (again)
+        give_turn(rank, world.now + TURN);
+    give_turn(rank, udp->deadline);
+
+    uint32_t peers = world.is.ranks - 1;
+    expect(udp->send_pool.taken <= udp->send_room + 4 * peers, "a sender holds too much");
+    expect(udp->receive_pool.taken <= 3 * world.is.budget + peers + MOST_ARRIVALS,
+           "a receiver holds too much");
+    expect(udp->lent <= udp->lendable, "more credit is lent than there is");
+}
+
+static void start(uint64_t seed)
+{
+    const struct scenario *is = &world.is;
+    world.random = seed;
+    world.undelivered = (uint64_t)is->requests * (is->ranks - 1) * (is->all_to_one ? 1 : is->ranks);
+    world.events = pl_calloc(world.event_room = 64, sizeof *world.events);
+    world.nodes = pl_calloc(is->ranks, sizeof *world.nodes);
+    for (pl_rank rank = 0; rank < is->ranks; rank++) {
+        struct node *node = &world.nodes[rank];
+        struct pl_udp_config config = {
+            .rank = rank,
+            .ranks = is->ranks,
+            .context = node,
+            .transmit = transmit,
+            .unanswered = unanswered,
+            .key = KEY,
+            .packet_size = is->packet_size,
+            .budget = is->budget,
+            .senders = is->ranks - 1,
+            .first_sequence = is->first_sequence,
+            .ack_delay = 100 * PL_US,
+            .longest_probe = PL_SECOND,
+        };
+        pl_udp_init(&node->udp, &config);
+        node->flows = pl_calloc(is->ranks, sizeof *node->flows);
+        node->socket_end = &node->socket;
+        node->next_turn = PL_NEVER;
+        give_turn(rank, draw(&world.random, 10 * TURN));
+    }
+}
+
+static void finish(void)
+{
+    expect(world.undelivered == 0, "messages were never delivered");
+    expect(world.event_count == 0, "the ranks never fell quiet");
+    while (world.event_count > 0)
+        free(world.events[--world.event_count].arrival);
+    struct pl_udp_counters *sum = &world.outcome.counters;
+    for (struct node *node = world.nodes; node < world.nodes + world.is.ranks; node++) {
+        struct pl_udp *udp = &node->udp;
+        expect(udp->send_pool.taken + udp->receive_pool.taken == 0, "buffers were never freed");
+        expect(udp->lent + udp->borrowers == 0, "credit was never returned");
+        expect(udp->counters.malformed == 0, "a sound packet was taken for malformed");
+        sum->sent += udp->counters.sent;
+        sum->resent += udp->counters.resent;
+        sum->acks += udp->counters.acks;
+        sum->foreign += udp->counters.foreign;
+        pl_udp_destroy(udp);
+        free_all(&node->socket);
+        free_all(&node->in_use);
+        free(node->flows);
+    }
+    free(world.nodes);
+    free(world.events);
+}
+
+struct outcome simulate(const struct scenario *scenario, uint64_t seed)
+{
+    world = (struct world){.is = *scenario};
+    start(seed);
+    while (world.event_count > 0 && world.now < scenario->time_limit && !world.outcome.failure) {
+        struct event event = next_event();
+        world.now = event.at;
+        if (event.arrival)
+            arrive(event.rank, event.arrival); /* NOLINT(*.Malloc): no event comes twice */
+        else if (event.at == world.nodes[event.rank].next_turn)
+            take_turn(event.rank);
+    }
+    finish();
+    return world.outcome;
+}

@@ -1,0 +1,44 @@
+# shellcheck shell=bash disable=SC2154,SC2034 # the runner shares its variables
+# How amxtests run on udp. docs/testing.md describes this file.
+
+rig=$source_dir/contrib/netns/with-hosts
+network=$source_dir/conduits/udp/tests/network.sh
+apart=(--env GASNET_SUPERNODE_MAXSIZE=1)
+
+variant network --ranks '2 3' "${apart[@]}" --refusals
+variant bypass --ranks '1 3'
+variant mixed --ranks 5 --env GASNET_SUPERNODE_MAXSIZE=2 --scale 50
+variant lossy --ranks 3 "${apart[@]}" --env PLENUM_UDP_LOSS=5 --env PLENUM_UDP_MTU=1500 --scale 20
+variant small-buffer --ranks 4 "${apart[@]}" --env PLENUM_UDP_BUFFER=208KiB --scale 50
+variant many --ranks 64 --env GASNET_SUPERNODE_MAXSIZE=4 --only testsection --scale 10 \
+    --time-limit 600
+
+# Three hosts, by each way of starting a job there. All of them need Open MPI's mpirun.
+
+launcher_hosts-mpirun() {
+    launcher_mpirun "$1" && launch+=(--host "$RIG_HOSTS")
+}
+
+launcher_hosts-plenum-run() {
+    launcher_mpirun "$1" && launch=("$build_dir/contrib/plenum-run" -n "$1" -H "$RIG_HOSTS")
+}
+
+launcher_hosts-spawnfn() {
+    # shellcheck disable=SC2016 # the inner shell puts the number of ranks after the program
+    launcher_mpirun "$1" && launch=(env GASNET_SPAWNFN=S "GASNET_SSH_SERVERS=${RIG_HOSTS//,/ }"
+        bash -c 'exec "$1" "$0" "${@:2}"' "$1")
+}
+
+variant hosts-mpirun --ranks 4 --launcher hosts-mpirun --scale 30 -- "$rig"
+variant hosts-plenum-run --ranks 3 --launcher hosts-plenum-run --scale 10 -- "$rig"
+variant hosts-spawnfn --ranks 3 --launcher hosts-spawnfn --scale 10 -- "$rig"
+
+for case in all-to-all heavy-loss no-offload computing stopped strangers settings; do
+    script "$case" -- "$network" "$case"
+done
+for case in addresses ipv6 ports unreachable stopped-and-lost firewall black-hole offload-fails; do
+    script "$case" -- "$rig" --hosts 2 "$network" "$case"
+done
+script slow-link -- "$rig" --hosts 2 --rate 200mbit "$network" poor-link
+script long-lossy-link -- env "DELAY_LINE=$build_dir/contrib/netns/delay-line" \
+    "$rig" --hosts 2 --delay h2:500 --loss 2 "$network" poor-link
