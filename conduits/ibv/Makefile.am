@@ -1,0 +1,35 @@
+conduit = ibv
+include $(top_srcdir)/conduits/conduit.am
+AM_CPPFLAGS += $(IBVERBS_CFLAGS)
+
+libconduit_la_SOURCES = ibv.h ibv.c connect.c device.c fault.c message.c onesided.c port.c \
+	progress.c send.c
+libconduit_la_LIBADD = $(IBVERBS_LIBS)
+
+lib_LTLIBRARIES = libgasnet-ibv-seq.la libgasnet-ibv-par.la
+libgasnet_ibv_seq_la_SOURCES =
+libgasnet_ibv_seq_la_LIBADD = $(SEQ_PARTS)
+libgasnet_ibv_seq_la_LDFLAGS = $(LIBRARY_LDFLAGS)
+libgasnet_ibv_par_la_SOURCES =
+libgasnet_ibv_par_la_LIBADD = $(PAR_PARTS)
+libgasnet_ibv_par_la_LDFLAGS = $(LIBRARY_LDFLAGS)
+
+# The unit tests bring their own libibverbs and their own job.
+check_LIBRARIES = tests/libfake.a
+tests_libfake_a_SOURCES = tests/fake.h tests/fake_device.c tests/fake_queues.c tests/fake_job.c
+check_PROGRAMS = tests/test_faults tests/test_setup tests/test_traffic
+LDADD += $(libconduit_la_OBJECTS) tests/libfake.a $(CMOCKA_LIBS)
+
+# Whole jobs on a real device, which variants.sh runs. They link the parts, to look inside them.
+EXTRA_PROGRAMS = tests/jobs
+check_DATA = tests/jobs
+tests_jobs_SOURCES = tests/jobs.c
+nodist_tests_jobs_SOURCES = harness.c library.c
+tests_jobs_CPPFLAGS = $(libpar_la_CPPFLAGS) -I$(top_srcdir)/amxtests
+tests_jobs_LDADD = $(SHARED_PARTS)
+CLEANFILES += tests/jobs harness.c
+
+harness.c: $(top_srcdir)/amxtests/harness.c
+	$(AM_V_GEN)cp -f $< $@
+
+EXTRA_DIST = probe.m4 variants.sh tests/on-device

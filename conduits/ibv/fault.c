@@ -1,0 +1,131 @@
+/* What the device's errors mean, in words that say what to do. */
+#include "ibv.h"
+#include "util/clock.h"
+
+#include <errno.h>
+
+/* IBV_PORT_NOP if the device does not say. */
+static enum ibv_port_state query_port(void)
+{
+    struct ibv_port_attr now;
+    return ibv_query_port(pl_ibv.port.context, pl_ibv.port.number, &now) ? IBV_PORT_NOP : now.state;
+}
+
+static const char *port_state(void)
+{
+    enum ibv_port_state state = query_port();
+    if (state == IBV_PORT_NOP)
+        return "in an unknown state";
+    return state == IBV_PORT_ACTIVE ? "active" : "down";
+}
+
+void pl_ibv_fail_connection(const struct pl_ibv_link *link)
+{
+    pl_fatal("cannot connect to rank %u on host %s: no answer in %.1f s through %s port %u, which "
+             "is %s. Check that both ranks' ports are on one network, and choose them with "
+             "GASNET_IBV_PORTS. If that rank is only stopped, raise PLENUM_IBV_TIMEOUT.",
+             link->peer, pl_job_host_name(link->peer), (double)link->waited / PL_SECOND,
+             pl_ibv.port.device_name, pl_ibv.port.number, port_state());
+}
+
+static pl_rank peer_of(const struct ibv_wc *completion)
+{
+    enum pl_ibv_kind kind = pl_ibv_kind_of(completion->wr_id);
+    if (kind == PL_IBV_SENT || kind == PL_IBV_HELLO_SENT)
+        return pl_ibv_peer_of(completion->wr_id);
+    for (pl_rank rank = 0; rank < pl_job.size; rank++)
+        if (pl_ibv.peers[rank].link && pl_ibv.peers[rank].link->qp->qp_num == completion->qp_num)
+            return rank;
+    return PL_NO_RANK;
+}
+
+/* Of a failed completion, only wr_id, status, qp_num and vendor_err are defined. */
+void pl_ibv_fail_completion(const struct ibv_wc *completion)
+{
+    const char *device = pl_ibv.port.device_name, *status = ibv_wc_status_str(completion->status);
+    pl_rank peer = peer_of(completion);
+    /* A request that this rank's adapter refuses breaks both ends, but only its sender learns why.
+     */
+    if (completion->status == IBV_WC_WR_FLUSH_ERR)
+        pl_wait_for_cause();
+    if (peer == PL_NO_RANK)
+        pl_fatal("%s failed to receive: %s (vendor error %#x). The kernel's log (dmesg) may say "
+                 "why.",
+                 device, status, completion->vendor_err);
+    const char *host = pl_job_host_name(peer);
+    switch (completion->status) {
+    case IBV_WC_RETRY_EXC_ERR:
+        pl_fatal("retries exceeded: rank %u on host %s does not answer through %s port %u, which "
+                 "is %s. Check that host and the links to it. On a congested network, raise "
+                 "GASNET_QP_TIMEOUT (now %d).",
+                 peer, host, device, pl_ibv.port.number, port_state(),
+                 (int)pl_ibv_setting(PL_IBV_QP_TIMEOUT));
+    /* Soft-RoCE does not retry a packet that has no way out of the host. */
+    case IBV_WC_LOC_QP_OP_ERR:
+        pl_fatal("cannot send to rank %u on host %s through %s port %u: %s (vendor error %#x). "
+                 "Check that the port's network interface is up and has a route to that host.",
+                 peer, host, device, pl_ibv.port.number, status, completion->vendor_err);
+    case IBV_WC_REM_ACCESS_ERR:
+        pl_fatal("remote access error: rank %u on host %s refused a put, get or atomic. Keep a "
+                 "segment until every rank's operations on it have finished.",
+                 peer, host);
+    case IBV_WC_LOC_PROT_ERR:
+        pl_fatal("local protection error in a transfer with rank %u on host %s. Keep a segment "
+                 "until the operations that use it as their local buffer have finished.",
+                 peer, host);
+    default:
+        pl_fatal("the connection to rank %u on host %s broke: %s (vendor error %#x); %s port %u is "
+                 "%s. That rank's messages or the kernel's log (dmesg) may say why.",
+                 peer, host, status, completion->vendor_err, device, pl_ibv.port.number,
+                 port_state());
+    }
+}
+
+void pl_ibv_fail_post(const struct pl_ibv_link *link, int error)
+{
+    /* Some drivers refuse requests once a queue pair has failed, and then a completion says why. */
+    struct ibv_wc completion;
+    while (ibv_poll_cq(pl_ibv.cq, 1, &completion) > 0)
+        if (completion.status != IBV_WC_SUCCESS)
+            pl_ibv_fail_completion(&completion);
+    pl_wait_for_cause();
+    pl_fatal("ibv_post_send to rank %u on host %s failed on %s: %s. The kernel's log (dmesg) may "
+             "say why.",
+             link->peer, pl_job_host_name(link->peer), pl_ibv.port.device_name, strerror(error));
+}
+
+/* A port that goes down may be back before the retries run out, and a request that a queue pair
+ * refuses is reported by its sender. The events here would leave the job waiting for ever. */
+void pl_ibv_take_device_event(void)
+{
+    struct ibv_async_event event;
+    if (ibv_get_async_event(pl_ibv.port.context, &event) != 0) {
+        pl_ibv_check(errno == EAGAIN || errno == EINTR ? 0 : errno, "ibv_get_async_event");
+        return;
+    }
+    enum ibv_event_type type = event.event_type;
+    if (type == IBV_EVENT_PORT_ERR && event.element.port_num == pl_ibv.port.number)
+        pl_ibv.port_down_at = pl_now_ns();
+    ibv_ack_async_event(&event);
+    if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR ||
+        type == IBV_EVENT_QP_FATAL)
+        pl_fatal("%s has failed: %s. The kernel's log (dmesg) may say why.",
+                 pl_ibv.port.device_name, ibv_event_type_str(type));
+}
+
+/* Requests alone may not show that the port is gone: a rank that waits has none on its way, and
+ * Soft-RoCE in Linux 6.1 never completes one that fails behind an unacknowledged one. */
+uint64_t pl_ibv_watch_port(void)
+{
+    uint64_t patience = (uint64_t)pl_ibv_setting(PL_IBV_TIMEOUT);
+    if (!pl_ibv.port_down_at || !patience)
+        return PL_NEVER;
+    if (pl_now_ns() - pl_ibv.port_down_at < patience)
+        return pl_ibv.port_down_at + patience;
+    if (pl_ibv.counts.links && query_port() != IBV_PORT_ACTIVE)
+        pl_fatal("%s port %u has been down for %g s. Check its cable, its switch and its network "
+                 "interface. To sit out longer outages, raise PLENUM_IBV_TIMEOUT.",
+                 pl_ibv.port.device_name, pl_ibv.port.number, (double)patience / PL_SECOND);
+    pl_ibv.port_down_at = 0;
+    return PL_NEVER;
+}

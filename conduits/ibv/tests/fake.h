@@ -1,0 +1,136 @@
+/* A job of several ranks in one process, on a model of libibverbs.
+ *
+ * The model is as strict as the manual pages and real adapters are, where Soft-RoCE forgives: it
+ * fails the test on a wrong attribute, a full queue or a packet for a queue pair that is not ready,
+ * and it reads a buffer only when the request runs, long after it was posted. */
+#ifndef PL_IBV_FAKE_H
+#define PL_IBV_FAKE_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/resource.h>
+
+#include <cmocka.h>
+
+#include "../ibv.h"
+#include "util/clock.h"
+
+#define IB IBV_LINK_LAYER_INFINIBAND
+#define ETHERNET IBV_LINK_LAYER_ETHERNET
+
+enum { FAKE_DEVICES = 3, FAKE_GIDS = 8, FAKE_RANKS = 100 };
+
+struct fake_port {
+    struct ibv_port_attr attributes;
+    struct ibv_gid_entry gids[FAKE_GIDS];
+    uint16_t pkeys[3];
+};
+
+/* Every rank has these devices; its number is added to their LIDs and GIDs. */
+struct fake_device {
+    struct ibv_device verbs;
+    struct ibv_device_attr attributes;
+    struct fake_port ports[2];
+    uint32_t max_inline;
+};
+
+extern struct fake {
+    /* What a test may set. */
+    struct fake_device devices[FAKE_DEVICES];
+    int device_count;
+    void (*before_open)(pl_rank rank);
+    const char *failing_call; /* fails with the error, that many times, after some successes */
+    int error, failures, successes;
+    unsigned datagram_loss; /* percent */
+    bool cut;               /* nothing is delivered */
+    bool old_kernel;        /* fork does not copy registered pages */
+    rlim_t locked_limit;
+    uint64_t now;
+
+    /* What it may look at. */
+    int contexts, regions, handles, reliable_qps;
+    bool fork_initialised;
+    uint64_t posts, requests, signalled, inlined, not_ready;
+    struct ibv_qp_attr connection; /* as last given to a reliable queue pair */
+    char message[2048];            /* the last error or warning */
+
+    uint64_t random;
+    jmp_buf *on_fatal;
+} fake;
+
+/* fake_device.c */
+
+struct fake_context {
+    struct ibv_context verbs;
+    struct fake_device device;
+    struct ibv_async_event event;
+};
+
+struct fake_device *fake_add_device(const char *name, uint8_t link_layer);
+void fake_set_gid(struct fake_port *port, int index, enum ibv_gid_type type, const char *address);
+void fake_fail(const char *call, int error, int failures);
+void fake_raise_event(enum ibv_event_type event, int port);
+
+/* Whether this call is to fail; errno is then set. */
+bool fake_fails(const char *call);
+
+/* Zeroed memory and descriptors that last until the end of the test. */
+void *fake_alloc(size_t size);
+int fake_eventfd(void);
+void fake_reset_devices(void);
+
+/* Whether a region with that key and access holds the range. */
+bool fake_is_registered(const struct ibv_pd *pd, uint32_t key, uint64_t address, size_t size,
+                        unsigned access);
+
+/* fake_queues.c */
+
+extern const struct ibv_context_ops fake_operations;
+
+/* Runs each posted request with that probability, in percent, unless one before it waits. */
+void fake_run(unsigned percent);
+void fake_reset_queues(void);
+
+/* fake_job.c */
+
+extern const struct pl_conduit pl_conduit_ibv;
+extern struct pl_conduit_limits fake_limits;
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+#define ENTRY(test) cmocka_unit_test_setup(test, fake_reset)
+
+int fake_reset(void **state);
+void fake_set(enum pl_ibv_setting setting, const char *text);
+unsigned fake_random(unsigned bound);
+
+/* Opens the conduit on all ranks, and becomes rank 0. */
+void fake_start(pl_rank size);
+void fake_become(pl_rank rank);
+
+/* Tends all ranks until two are connected, and becomes the first. */
+void fake_connect(pl_rank from, pl_rank to);
+
+void send_byte(pl_rank peer);
+bool rings(struct pl_alarm alarm);
+
+/* Makes what the function prints the last message. */
+void read_text(void (*print)(int fd));
+
+/* The last message matches the extended regular expression. */
+void assert_said(const char *pattern);
+
+#define assert_fatal(statement, pattern)          \
+    do {                                          \
+        static jmp_buf fatal;                     \
+        fake.on_fatal = &fatal;                   \
+        if (!setjmp(fatal)) {                     \
+            statement;                            \
+            fail_msg("%s succeeded", #statement); \
+        }                                         \
+        fake.on_fatal = NULL;                     \
+        assert_said(pattern);                     \
+    } while (0)
+
+#endif

@@ -1,0 +1,217 @@
+/* What the conduit needs from core, for ranks that take turns in one thread. */
+#include "fake.h"
+
+#include <poll.h>
+#include <regex.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct fake fake;
+struct pl_job pl_job;
+struct pl_conduit_limits fake_limits;
+
+static struct pl_ibv states[FAKE_RANKS];
+static struct pl_ibv_address addresses[FAKE_RANKS];
+static const char *settings[PL_IBV_RECEIVE_BUFFERS + 1];
+
+/* The conduit's memory lasts as long as its process, which here holds many jobs. */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "detect_leaks=0";
+}
+
+int fake_reset(void **state)
+{
+    (void)state;
+    states[pl_job.rank] = pl_ibv;
+    for (pl_rank rank = 0; rank < FAKE_RANKS; rank++)
+        if (states[rank].alarm_fd > 0)
+            close(states[rank].alarm_fd);
+    memset(states, 0, sizeof states);
+    memset(settings, 0, sizeof settings);
+    pl_ibv = states[0];
+    pl_job = (struct pl_job){.key = 0xfedcba9887654321};
+    fake = (struct fake){.locked_limit = RLIM_INFINITY, .now = PL_SECOND, .random = 1};
+    fake_reset_queues();
+    fake_reset_devices();
+    return 0;
+}
+
+unsigned fake_random(unsigned bound)
+{
+    fake.random = fake.random * 6364136223846793005u + 1442695040888963407u;
+    return (unsigned)(fake.random >> 33) % bound;
+}
+
+void fake_become(pl_rank rank)
+{
+    states[pl_job.rank] = pl_ibv;
+    pl_ibv = states[rank];
+    pl_job.rank = rank;
+}
+
+static void open_rank(pl_rank rank)
+{
+    fake_become(rank);
+    if (fake.before_open)
+        fake.before_open(rank);
+    pl_conduit_ibv.open(&fake_limits);
+}
+
+void fake_start(pl_rank size)
+{
+    pl_job.size = size;
+    open_rank(0);
+}
+
+/* Each rank opens the next from within its own open. */
+void pl_job_allgather(const void *mine, size_t size, void *all)
+{
+    pl_rank rank = pl_job.rank;
+    assert_int_equal(size, sizeof *addresses);
+    memcpy(&addresses[rank], mine, size);
+    if (rank + 1 < pl_job.size)
+        open_rank(rank + 1);
+    fake_become(rank);
+    memcpy(all, addresses, pl_job.size * size);
+}
+
+void fake_connect(pl_rank from, pl_rank to)
+{
+    fake_become(from);
+    for (int round = 0; !pl_ibv_ready_link(to); round++) {
+        assert_in_range(round, 0, 1000);
+        fake_run(100);
+        fake.now += 5 * PL_MS;
+        fake_become(to);
+        pl_conduit_ibv.tend();
+        fake_become(from);
+        pl_conduit_ibv.tend();
+    }
+}
+
+const char *pl_job_host_name(pl_rank rank)
+{
+    static char names[FAKE_RANKS][16];
+    snprintf(names[rank], sizeof names[rank], "node%u", rank);
+    return names[rank];
+}
+
+void fake_set(enum pl_ibv_setting setting, const char *text)
+{
+    settings[setting] = text;
+}
+
+const char *pl_setting_text(const struct pl_setting *setting)
+{
+    const char *text = settings[setting - pl_ibv_settings];
+    return text ? text : setting->fallback;
+}
+
+int64_t pl_setting_value(const struct pl_setting *setting)
+{
+    int64_t value = strtoll(pl_setting_text(setting), NULL, 0);
+    return setting->kind == PL_SECONDS ? value * (int64_t)PL_SECOND : value;
+}
+
+void pl_setting_refuse(const struct pl_setting *setting, const char *accepted_forms)
+{
+    pl_fatal("%s=%s: use %s", setting->name, pl_setting_text(setting), accepted_forms);
+}
+
+void pl_warn(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(fake.message, sizeof fake.message, format, arguments);
+    va_end(arguments);
+}
+
+void pl_fatal(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(fake.message, sizeof fake.message, format, arguments);
+    va_end(arguments);
+    if (fake.on_fatal)
+        longjmp(*fake.on_fatal, 1);
+    fail_msg("the job ended: %s", fake.message);
+    abort();
+}
+
+void pl_fatal_once(const char *format, ...) __attribute__((alias("pl_fatal")));
+
+void pl_wait_for_cause(void) {}
+
+void send_byte(pl_rank peer)
+{
+    *(char *)pl_conduit_ibv.reserve(peer, PL_REQUEST_LANE, 1) = 'x';
+    pl_conduit_ibv.commit(1, false);
+    fake_run(100);
+}
+
+void read_text(void (*print)(int fd))
+{
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    print(ends[1]);
+    close(ends[1]);
+    memset(fake.message, 0, sizeof fake.message);
+    assert_true(read(ends[0], fake.message, sizeof fake.message - 1) > 0);
+    close(ends[0]);
+}
+
+bool rings(struct pl_alarm alarm)
+{
+    return poll(&(struct pollfd){.fd = alarm.fd, .events = POLLIN}, 1, 0) == 1;
+}
+
+void assert_said(const char *pattern)
+{
+    regex_t expression;
+    assert_int_equal(regcomp(&expression, pattern, REG_EXTENDED | REG_NOSUB), 0);
+    int result = regexec(&expression, fake.message, 0, NULL, 0);
+    regfree(&expression);
+    if (result != 0)
+        fail_msg("\"%s\" does not match /%s/", fake.message, pattern);
+}
+
+void *pl_realloc(void *memory, size_t size)
+{
+    void *resized = realloc(memory, size);
+    if (!resized)
+        abort();
+    return resized;
+}
+
+void *pl_malloc(size_t size)
+{
+    return pl_realloc(NULL, size);
+}
+
+void *pl_calloc(size_t count, size_t size)
+{
+    return memset(pl_malloc(count * size), 0, count * size);
+}
+
+/* These stand in for the C library's, so that tests depend on neither time nor the user. */
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    (void)clock;
+    *now = pl_timespec(fake.now);
+    return 0;
+}
+
+int prlimit(pid_t pid, __rlimit_resource_t resource, const struct rlimit *wanted,
+            struct rlimit *old)
+{
+    (void)pid, (void)resource, (void)wanted;
+    if (old)
+        *old = (struct rlimit){fake.locked_limit, fake.locked_limit};
+    return 0;
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
