@@ -1,0 +1,7 @@
+#include "ring.h"
+
+int main(void)
+{
+    pass_round_a_ring();
+    return 0;
+}
