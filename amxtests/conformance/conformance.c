@@ -1,0 +1,7 @@
+/* Checks this library's conduit against the rules of conduit.h, and names one that it breaks. */
+#include "rig.h"
+
+int main(int argc, char **argv)
+{
+    check_conduit(linked_conduit(), &argc, &argv);
+}

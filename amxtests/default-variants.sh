@@ -1,0 +1,5 @@
+# shellcheck shell=bash
+# The variants of a conduit that has no variants.sh of its own.
+
+variant network --ranks '1 2 3' --env GASNET_SUPERNODE_MAXSIZE=1 --refusals
+variant bypass --ranks 4 --env GASNET_SUPERNODE_MAXSIZE=2

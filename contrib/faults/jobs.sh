@@ -1,0 +1,114 @@
+# shellcheck shell=bash
+# What the fault tests and the soak share: starting a job in any way, and finding what it has left.
+# The caller sets $build (the build tree's contrib), $work (a folder of its own), $conduit and $way.
+# shellcheck disable=SC2154,SC2034
+
+# Settings and launchers' variables of the caller's own must not reach the jobs.
+while read -r name; do
+    case $name in GASNET_* | PLENUM_* | PMIX_* | SLURM_*) unset "$name" ;; esac
+done < <(compgen -e)
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 LC_ALL=C
+# The library leaves a signal alone that a sanitizer has taken.
+export ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}handle_segv=0
+ulimit -c 0
+# One fault overflows the stack, which must not take all memory.
+[[ $(ulimit -s) != unlimited ]] || ulimit -Ss 8192
+
+has_mpirun() {
+    [[ $(mpirun --version 2>&1) == *'Open MPI'* ]]
+}
+
+is_ours() {
+    [[ $way != mpirun && $way != hosts ]]
+}
+
+# Gives the program a path of its own, by which its processes can be found.
+prepare_job() {
+    mkdir -p "$work/tmp"
+    program=$work/program out=$work/out err=$work/err
+    ln -sf "$build/faults/fault-$conduit" "$program"
+    export TMPDIR=$work/tmp
+    [[ $conduit == smp ]] || export GASNET_SUPERNODE_MAXSIZE=${GASNET_SUPERNODE_MAXSIZE:-1}
+}
+
+# command_for RANKS ARGUMENT... sets $command.
+command_for() {
+    case $way in
+    plenum-run) command=("$build/plenum-run" -n "$1" "$program") ;;
+    amudprun) command=("$build/amudprun" -np "$1" "$program") ;;
+    mpirun) command=(mpirun --oversubscribe --bind-to none -n "$1" "$program") ;;
+    hosts) command=("$build/plenum-run" -n "$1" --hosts "$RIG_HOSTS" "$program") ;;
+    pshm) command=(env "GASNET_PSHM_NODES=$1" "$program") ;;
+    spawnfn) command=(env GASNET_SPAWNFN=L "$program" "$1") ;;
+    alone) command=("$program") ;;
+    esac
+    command+=("${@:2}")
+}
+
+# begin COMMAND... starts it in the background, as $launcher.
+begin() {
+    : >"$out"
+    : >"$err"
+    "$@" <"${input:-/dev/null}" >"${output:-$out}" 2>"${errors:-$err}" &
+    launcher=$!
+}
+
+# await COMMAND... repeats it until it succeeds, for $patience seconds at most.
+await() {
+    local end=$((SECONDS + ${patience:-60}))
+    until "$@"; do
+        ((SECONDS < end)) || return 1
+        sleep 0.02
+    done
+}
+
+has_ended() {
+    ! kill -0 "$launcher" 2>/dev/null
+}
+
+# Sets $status to the launcher's, or to "hang". It is "stuck" where mpirun has outlived every rank:
+# Open MPI 4.1's may deadlock in PMIx_server_finalize when any PMIx client has died. Such a job has
+# no status to judge, so it is run once more.
+conclude() {
+    status=0
+    if await has_ended; then
+        wait "$launcher" || status=$?
+    else
+        ps -L -o pid,tid,ppid,stat,time,wchan:20,args -p "$launcher" --ppid "$launcher" >>"$err"
+        status=hang
+        is_ours || [[ ! $(processes) =~ ^($launcher)?$ ]] || status=stuck
+        kill -KILL "$launcher"
+        wait "$launcher"
+    fi
+    launcher='' # the number may become another's
+} 2>/dev/null
+
+# has_status STATUS|failure
+has_status() {
+    [[ $status == "$1" || ($1 == failure && $status == [1-9]*) ]]
+}
+
+# Prints the numbers of the program's processes.
+processes() {
+    # shellcheck disable=SC2062 # the pattern comes on standard input, so grep does not find itself
+    grep -lsxzFf - /proc/[0-9]*/cmdline <<<"$program" | cut -d/ -f3
+}
+
+has_no_process() {
+    [[ -z $(processes) ]]
+}
+
+# Prints what the job has left, and removes it. Only a launcher that was killed, or is not ours,
+# may end ahead of its ranks.
+leftovers() {
+    local pid files=("$TMPDIR"/*)
+    { is_ours && [[ ${killed-} != yes ]]; } || patience=20 await has_no_process
+    for pid in $(processes); do
+        echo "process $pid"
+        kill -KILL "$pid"
+    done
+    [[ -e ${files[0]} ]] || return 0
+    # mpirun's own files are its own business.
+    printf 'file %s\n' "${files[@]}" | grep -v '/ompi\.\|/prte\.'
+    rm -rf "${files[@]}"
+}

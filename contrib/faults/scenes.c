@@ -1,0 +1,289 @@
+/* Scenes in which no rank means to end the job. */
+#include <fcntl.h>
+#include <gasnet_ratomic.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "fault.h"
+
+static int count_inheritable_descriptors(void)
+{
+    int count = 0;
+    for (int fd = 3; fd < 1024; fd++)
+        count += fcntl(fd, F_GETFD) == 0;
+    return count;
+}
+
+static int status_of_fork(void (*child)(int), int argument)
+{
+    int status;
+    pid_t pid = fork();
+    if (!pid)
+        child(argument);
+    REQUIRE(pid > 0 && waitpid(pid, &status, 0) == pid);
+    return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static void die_by(int signal)
+{
+    raise(signal);
+    _exit(0);
+}
+
+int scene_subprocess(void)
+{
+    int inheritable = count_inheritable_descriptors();
+    join();
+    attach();
+    traffic();
+    REQUIRE(count_inheritable_descriptors() <= inheritable);
+    REQUIRE(status_of_fork(exit, 7) == 7);
+    REQUIRE(status_of_fork(gasnet_exit, 8) == 8);
+    REQUIRE(status_of_fork(die_by, SIGTERM) == -SIGTERM);
+    REQUIRE(WEXITSTATUS(system("exit 3")) == 3);
+
+    char line[100] = "";
+    setenv("FAULT_PROGRAM", world.argv[0], 1);
+    FILE *child = popen("\"$FAULT_PROGRAM\" hello", "r");
+    REQUIRE(child && fgets(line, sizeof line, child) && !pclose(child));
+    REQUIRE(!strcmp(line, "rank 0 of 1, 1 sharing, 1 hosts\n"));
+    traffic();
+    printf("done\n");
+
+    /* A child that outlives a failing job. */
+    if (number_option("orphan", 0) && !fork())
+        for (alarm(60);;)
+            pause();
+    barrier();
+    return (int)number_option("orphan", 0);
+}
+
+static void misuse_in_handler(gex_Token_t token)
+{
+    if (option_is("case", "request"))
+        gex_AM_RequestShort0(world.tm, 0, PING, 0);
+    if (option_is("case", "block"))
+        barrier();
+    gex_AM_ReplyShort0(token, PONG, 0);
+    gex_AM_ReplyShort0(token, PONG, 0);
+}
+
+int scene_misuse(void)
+{
+    if (option_is("case", "early"))
+        gasnet_AMPoll();
+    world.on_run = misuse_in_handler;
+    join();
+    attach();
+    gex_AD_t domain;
+    gex_AD_Create(&domain, world.tm, GEX_DT_U64, GEX_OP_INC, 0);
+    char *end = (char *)segment_of(world.next) + SEGMENT_SIZE, buffer[16] = "";
+    if (world.rank != world.victim)
+        GASNET_BLOCKUNTIL(world.counted);
+    else if (option_is("case", "put"))
+        gex_RMA_PutBlocking(world.tm, world.next, end - 8, buffer, sizeof buffer, 0);
+    else if (option_is("case", "get"))
+        gex_RMA_GetBlocking(world.tm, buffer, world.next, end - 8, sizeof buffer, 0);
+    else if (option_is("case", "atomic"))
+        gex_Event_Wait(gex_AD_OpNB_U64(domain, NULL, world.next, end, GEX_OP_INC, 0, 0, 0));
+    else if (option_is("case", "handler"))
+        gex_AM_RequestShort0(world.tm, world.next, 200, 0);
+    else if (option_is("case", "rank"))
+        gex_AM_RequestShort0(world.tm, world.size, PING, 0);
+    else if (option_is("case", "payload"))
+        gex_AM_RequestMedium1(world.tm, world.next, COUNT, buffer, 1 << 30, GEX_EVENT_NOW, 0, 0);
+    else
+        gex_AM_RequestShort0(world.tm, world.next, RUN, 0);
+    GASNET_BLOCKUNTIL(world.counted);
+    return 0;
+}
+
+/* Attaches bytes=, or the most that the library offers, and writes to touch= bytes of it. */
+int scene_segment(void)
+{
+    join();
+    size_t most = gasnet_getMaxLocalSegmentSize(),
+           size = (size_t)number_option("bytes", (long)most);
+    if (gex_Segment_Attach(&world.segment, world.tm, size) != GASNET_OK)
+        return 3;
+    char *base = gex_Segment_QueryAddr(world.segment);
+    memset(base, 1, (size_t)number_option("touch", 1));
+    base[size - 1] = 1;
+    barrier();
+    printf("attached %zu\n", size);
+    return 0;
+}
+
+static struct rusage usage(void)
+{
+    struct rusage used;
+    getrusage(RUSAGE_SELF, &used);
+    return used;
+}
+
+static double core_seconds(void)
+{
+    struct rusage used = usage();
+    return (double)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) +
+           (double)(used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e6;
+}
+
+/* While the victim sleeps, rank 0 waits in a barrier, rank 1 for a condition, and the rest for a
+ * get's event and then the barrier. */
+int scene_idle(void)
+{
+    join();
+    attach();
+    long word, *remote = segment_of(world.victim);
+    barrier();
+    double start = seconds(), used = core_seconds();
+    if (world.rank == world.victim)
+        sleep_ms(number_option("ms", 2000));
+    else if (world.rank == 1)
+        ping(world.victim);
+    else if (world.rank > 1)
+        gex_Event_Wait(gex_RMA_GetNB(world.tm, &word, world.victim, remote, sizeof word, 0));
+    barrier();
+    double share = (core_seconds() - used) / (seconds() - start);
+    printf("rank %u used %.1f%% of a core\n", world.rank, 100 * share);
+    REQUIRE(share < 0.05);
+    return 0;
+}
+
+static void stop_for(long ms)
+{
+    pid_t self = getpid(), waker = fork();
+    if (!waker) {
+        for (sleep_ms(ms); getppid() == self; sleep_ms(10))
+            kill(self, SIGCONT);
+        _exit(0);
+    }
+    REQUIRE(waker > 0);
+    raise(SIGSTOP);
+    kill(waker, SIGKILL);
+    waitpid(waker, NULL, 0);
+}
+
+static int send_counted(gex_Rank_t rank, long number, gex_Flags_t flags)
+{
+    static char payload[PAYLOAD_SIZE];
+    return gex_AM_RequestMedium1(world.tm, rank, COUNT, payload, sizeof payload, GEX_EVENT_NOW,
+                                 flags, (gex_AM_Arg_t)number);
+}
+
+/* Rank 0 sends all it can for ms=, while the victim sleeps or, with stop=1, is stopped. */
+int scene_absent(void)
+{
+    join();
+    attach();
+    long ms = number_option("ms", 1500), accepted = 0, refused = 0, kib = usage().ru_maxrss;
+    long *total = segment_of(world.victim);
+    barrier();
+    if (world.rank == world.victim) {
+        (number_option("stop", 0) ? stop_for : sleep_ms)(ms);
+        GASNET_BLOCKUNTIL(*(volatile long *)total && world.counted == *total);
+        printf("all arrived\n");
+    } else if (world.rank == 0) {
+        for (double end = seconds() + (double)ms / 1e3; !accepted || seconds() < end;) {
+            if (!send_counted(world.victim, accepted, GEX_FLAG_IMMEDIATE)) {
+                accepted++;
+                REQUIRE(accepted % 1024 || usage().ru_maxrss - kib < 32 << 10);
+                continue;
+            }
+            refused++;
+            gasnet_AMPoll();
+            sleep_ms(1);
+        }
+        REQUIRE(refused > 0);
+        REQUIRE(usage().ru_maxrss - kib < 32 << 10);
+        gex_RMA_PutBlocking(world.tm, world.victim, total, &accepted, sizeof accepted, 0);
+    }
+    barrier();
+    return 0;
+}
+
+/* Floods for ms=. The last two thirds may add at most slack= KiB to the peak of memory. */
+int scene_flood(void)
+{
+    join();
+    attach();
+    double start = seconds(), length = (double)number_option("ms", 1000) / 1e3;
+    long sent = 0, settled = 0;
+    volatile long *stop = (long *)((char *)segment_of(world.rank) + SEGMENT_SIZE) - 1;
+    for (long round = 1; !*stop || round <= *stop; round++) {
+        for (int i = 0; i < 1000; i++)
+            send_counted(world.next, sent++, 0);
+        REQUIRE(usage().ru_maxrss < 1 << 20); /* a leak must not take the machine down */
+        if (!settled && seconds() - start > length / 3)
+            settled = usage().ru_maxrss;
+        bool is_last = world.rank == 0 && seconds() - start > length;
+        for (gex_Rank_t rank = 0; is_last && rank < world.size; rank++)
+            gex_RMA_PutBlocking(world.tm, rank,
+                                (char *)segment_of(rank) + SEGMENT_SIZE - sizeof round, &round,
+                                sizeof round, 0);
+        traffic();
+    }
+    GASNET_BLOCKUNTIL(world.counted == sent);
+    long peak = usage().ru_maxrss;
+    printf("rank %u: %ld messages, peak memory %ld KiB after a third and %ld KiB at the end\n",
+           world.rank, sent, settled, peak);
+    REQUIRE(!settled || peak - settled <= number_option("slack", 1024));
+    return 0;
+}
+
+static void print_hex(const char *text)
+{
+    for (putchar(' '); *text; text++)
+        printf("%02x", (unsigned char)*text);
+}
+
+/* Prints $FAULT_TEXT and the arguments, byte for byte. */
+int scene_echo(void)
+{
+    join();
+    const char *text = getenv("FAULT_TEXT");
+    printf("echo");
+    print_hex(text ? text : "unset");
+    for (int i = 1; i < world.argc; i++)
+        print_hex(world.argv[i]);
+    printf(" .\n");
+    return 0;
+}
+
+/* Prints lines=, of up to width= letters, in pieces: "RANK NUMBER LENGTH LETTERS". */
+int scene_print(void)
+{
+    join();
+    long lines = number_option("lines", 1000), width = number_option("width", 100);
+    char *letters = malloc((size_t)width);
+    REQUIRE(letters);
+    memset(letters, 'a' + (int)world.rank, (size_t)width);
+    for (long line = 0; line < lines; line++) {
+        FILE *stream = line % 2 && number_option("both", 0) ? stderr : stdout;
+        int length = (int)(1 + line * 7919 % width);
+        fprintf(stream, "%u %ld %d ", world.rank, line, length);
+        fprintf(stream, "%.*s\n", length, letters);
+    }
+    free(letters);
+    if (option_is("then", "gasnet_exit"))
+        gasnet_exit(0);
+    return 0;
+}
+
+int scene_prompt(void)
+{
+    join();
+    char line[100] = "nothing\n";
+    if (world.rank == 0) {
+        printf("name? ");
+        fflush(stdout);
+    } else {
+        barrier();
+    }
+    (void)!fgets(line, sizeof line, stdin);
+    printf("rank %u read %s", world.rank, line);
+    if (world.rank == 0)
+        barrier();
+    return 0;
+}
