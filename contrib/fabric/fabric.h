@@ -1,0 +1,116 @@
+/* plenum-fabric: what its commands share. It is an ordinary client of plenum.h.
+ *
+ * Every rank of the job runs a command and takes part in its collective steps. Only the members,
+ * which --ranks chooses, send test traffic. Rank 0 reports. */
+#ifndef FABRIC_H
+#define FABRIC_H
+
+#include <plenum.h>
+
+#include "util/base.h"
+
+#define NOT_A_MEMBER GEX_RANK_INVALID
+
+enum { EXIT_FINDING = 1, EXIT_USAGE = 2 };
+enum mode { CHAOTIC = 1, SCHEDULED = 2 };
+
+extern struct options {
+    const struct command *command;
+    const char *ranks, *svg;
+    bool json, progress;
+    double seconds;
+    size_t size, deviation, depth;
+    enum mode modes;
+    double rate, slot;
+    double outlier;
+    double max_latency, min_bandwidth, max_error; /* 0 if not given */
+} options;
+
+struct command {
+    const char *name, *summary;
+    const char *options; /* the letters, in options.c, of those that not every command takes */
+    double seconds;      /* the defaults */
+    size_t size, depth;
+    size_t max_size;
+    gex_Rank_t min_members;
+    size_t (*inbox_size)(void); /* may be null */
+    void (*run)(void);
+};
+
+extern const struct command pairs_command, alltoall_command, multicast_command, rdma_command,
+    timesync_command;
+
+extern const char conduit_name[];
+
+/* options.c. Each function that can fail returns the message, or null. */
+
+bool asks_for_help(int argc, char **argv);
+const char *parse_options(int argc, char **argv);
+const char *parse_ranks(const char *list, gex_Rank_t job_size, bool *chosen);
+
+/* job.c */
+
+struct member {
+    gex_Rank_t rank;
+    gex_Rank_t host, nbrhd; /* numbered */
+    char *host_name;        /* printable UTF-8 */
+    char *pool, *inbox;     /* in its segment */
+};
+
+extern struct job {
+    gex_EP_t ep;
+    gex_TM_t tm;
+    gex_Rank_t rank, size;
+    struct member *members; /* in order of rank */
+    gex_Rank_t count;
+    gex_Rank_t me; /* index into members */
+} job;
+
+/* Collective. */
+void meet_members(const bool *chosen);
+void barrier(void);
+void broadcast(void *data, size_t size);
+/* Rank 0 gets the members' data in order, to free; the others get null. */
+void *gather(const void *mine, size_t size);
+void register_handlers(gex_AM_Entry_t *table, size_t count);
+
+#define HANDLER(index, function, direction, shape, nargs)                                         \
+    {                                                                                             \
+        (index), (gex_AM_Fn_t)(function), GEX_FLAG_AM_##direction | GEX_FLAG_AM_##shape, (nargs), \
+            NULL, #function                                                                       \
+    }
+
+gex_Rank_t source_of(gex_Token_t token);
+
+/* A payload is a slice of a pool of random bytes that every rank has, chosen by its serial number.
+ * So making one costs nothing, and checking one costs a comparison. */
+size_t largest_payload(void);
+size_t payload_offset(uint32_t serial);
+const char *payload(uint32_t serial);
+void check_payload(gex_Rank_t sender, uint32_t serial, const void *data, size_t size);
+/* Collective. */
+void report_corruption(void);
+
+/* numbers.c */
+
+void *allocate(size_t count, size_t size); /* zeroed */
+uint64_t scramble(uint64_t number);
+void sort(double *values, size_t count);
+double median(double *values, size_t count); /* sorts them */
+
+/* Delays in seconds, kept to within 3%. */
+enum { BINS_PER_OCTAVE = 16, BINS = 44 * BINS_PER_OCTAVE };
+struct histogram {
+    uint64_t count, bins[BINS];
+    double largest;
+};
+void histogram_add(struct histogram *histogram, double delay);
+void histogram_merge(struct histogram *sum, const struct histogram *part);
+double percentile(const struct histogram *histogram, double percent);
+
+/* Who meets whom in a round of a tournament, in which every two of count players meet once. A
+ * player who rests meets itself. */
+gex_Rank_t tournament_rounds(gex_Rank_t count);
+gex_Rank_t opponent(gex_Rank_t player, gex_Rank_t round, gex_Rank_t count);
+
+#endif

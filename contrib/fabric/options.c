@@ -1,0 +1,252 @@
+/* The command line. */
+#include <getopt.h>
+
+#include "fabric.h"
+#include "util/parse.h"
+
+struct options options;
+
+static const struct command *const commands[] = {
+    &pairs_command, &alltoall_command, &multicast_command, &rdma_command, &timesync_command};
+
+static const char common_options[] = "rjgpt";
+
+static const struct choice {
+    int letter;
+    const char *name, *argument, *help;
+} choices[] = {
+    {'r', "ranks", "LIST", "test only these ranks, as in 0,2,8-15"},
+    {'j', "json", NULL, "print JSON instead of tables"},
+    {'g', "svg", "FILE", "also draw a heat map or plot"},
+    {'p', "progress", NULL, "show progress on standard error, even without a terminal"},
+    {'t', "time", "TIME", "how long each measurement lasts, as in 2s or 50ms"},
+    {'s', "size", "BYTES", "the size of a message, as in 8KB; for rdma, the largest"},
+    {'d', "depth", "COUNT", "messages that a rank keeps in flight"},
+    {'o', "outlier", "FACTOR", "name pairs this much worse than is typical (1.75)"},
+    {'m', "mode", "MODE", "chaotic, scheduled or both (both)"},
+    {'v', "deviation", "BYTES", "vary the size, with this standard deviation"},
+    {'a', "rate", "MB/S", "what each rank offers (all that it can)"},
+    {'w', "slot", "TIME", "the length of a scheduled slot (1ms)"},
+    {'L', "max-latency", "US", "fail if a latency or delay is above this"},
+    {'B', "min-bandwidth", "MB/S", "fail if a bandwidth is below this"},
+    {'E', "max-error", "US", "fail if a clock is further off than this"},
+};
+
+static void print_choices(bool common)
+{
+    for (const struct choice *choice = choices; choice < choices + PL_COUNT(choices); choice++) {
+        if (common != (strchr(common_options, choice->letter) != NULL))
+            continue;
+        printf("  --%s %-*s %s\n", choice->name, 19 - (int)strlen(choice->name),
+               choice->argument ? choice->argument : "", choice->help);
+    }
+}
+
+static void print_help(void)
+{
+    printf("Usage: LAUNCHER %s COMMAND [OPTION]...\n"
+           "Measures a job's network, and checks every byte that it sends.\n\nCommands:\n",
+           program_invocation_short_name);
+    for (size_t i = 0; i < PL_COUNT(commands); i++) {
+        printf("  %-10s %s\n%12s", commands[i]->name, commands[i]->summary, "");
+        for (const struct choice *choice = choices; choice < choices + PL_COUNT(choices); choice++)
+            if (strchr(commands[i]->options, choice->letter))
+                printf(" --%s", choice->name);
+        putchar('\n');
+    }
+    puts("\nOptions of every command:");
+    print_choices(true);
+    puts("\nOptions of the commands that list them:");
+    print_choices(false);
+    puts("\nThe status is 1 after corrupt data or a result past a threshold, 2 after bad usage.\n"
+         "Example: plenum-run -n 4 plenum-fabric-udp pairs --svg pairs.svg");
+}
+
+/* This comes before the job, so that it works on a host without the network. */
+bool asks_for_help(int argc, char **argv)
+{
+    const char *rank = getenv("PMIX_RANK");
+    for (int i = 1; i < argc; i++) {
+        bool help = strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0;
+        if (!help && strcmp(argv[i], "--version") != 0)
+            continue;
+        if (!rank || strcmp(rank, "0") == 0)
+            help ? print_help() : (void)puts("plenum-fabric (Plenum) " PLENUM_VERSION);
+        return true;
+    }
+    return false;
+}
+
+static PL_PRINTF(1, 2) const char *fault(const char *format, ...)
+{
+    static char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+/* These return what they wanted, or null if they got it. */
+
+static const char *read_time(const char *text, double *seconds)
+{
+    int64_t ns;
+    if (!pl_parse_duration(text, &ns) || ns < 1000 || ns > 3600 * INT64_C(1000000000))
+        return "a time from 1us to 1h, such as 2s or 50ms";
+    *seconds = (double)ns / 1e9;
+    return NULL;
+}
+
+static const char *read_size(const char *text, int64_t least, size_t *size)
+{
+    static char wanted[96];
+    int64_t bytes;
+    snprintf(wanted, sizeof wanted, "a size from %d to %s", (int)least,
+             pl_format_bytes(options.command->max_size).text);
+    if (!pl_parse_bytes(text, 1, &bytes) || bytes < least ||
+        (uint64_t)bytes > options.command->max_size)
+        return wanted;
+    *size = (size_t)bytes;
+    return NULL;
+}
+
+static const char *read_positive(const char *text, double *value)
+{
+    return pl_parse_decimal(text, value) && *value > 0 ? NULL : "a number above 0, without a unit";
+}
+
+static const char *read_value(int letter, const char *text)
+{
+    int64_t count = 0;
+    switch (letter) {
+    case 'r':
+        options.ranks = text;
+        return NULL;
+    case 'g':
+        options.svg = text;
+        return NULL;
+    case 'j':
+        options.json = true;
+        return NULL;
+    case 'p':
+        options.progress = true;
+        return NULL;
+    case 't':
+        return read_time(text, &options.seconds);
+    case 'w':
+        return read_time(text, &options.slot);
+    case 's':
+        return read_size(text, 1, &options.size);
+    case 'v':
+        return read_size(text, 0, &options.deviation);
+    case 'd':
+        if (!pl_parse_number(text, &count) || count < 1 || count > 65536)
+            return "a count from 1 to 65536";
+        options.depth = (size_t)count;
+        return NULL;
+    case 'm':
+        options.modes = strcasecmp(text, "chaotic") == 0     ? CHAOTIC
+                        : strcasecmp(text, "scheduled") == 0 ? SCHEDULED
+                                                             : CHAOTIC | SCHEDULED;
+        return options.modes != (CHAOTIC | SCHEDULED) || strcasecmp(text, "both") == 0
+                   ? NULL
+                   : "chaotic, scheduled or both";
+    case 'o':
+        return read_positive(text, &options.outlier) || options.outlier <= 1 ? "a factor above 1"
+                                                                             : NULL;
+    case 'a':
+        return read_positive(text, &options.rate);
+    case 'L':
+        return read_positive(text, &options.max_latency);
+    case 'B':
+        return read_positive(text, &options.min_bandwidth);
+    default:
+        return read_positive(text, &options.max_error);
+    }
+}
+
+static const char *choose_command(const char *name)
+{
+    char known[128] = "";
+    for (size_t i = 0; i < PL_COUNT(commands); i++) {
+        const struct command *command = commands[i];
+        size_t length = strlen(known);
+        snprintf(known + length, sizeof known - length, "%s%s", i ? ", " : "", command->name);
+        if (!name || strcasecmp(name, command->name) != 0)
+            continue;
+        options = (struct options){.command = command,
+                                   .seconds = command->seconds,
+                                   .size = command->size,
+                                   .depth = command->depth,
+                                   .modes = CHAOTIC | SCHEDULED,
+                                   .slot = 1e-3,
+                                   .outlier = 1.75};
+        return NULL;
+    }
+    return name ? fault("there is no command \"%s\". Give one of %s.", name, known)
+                : fault("give a command: %s. --help explains them.", known);
+}
+
+const char *parse_options(int argc, char **argv)
+{
+    struct option table[PL_COUNT(choices) + 1] = {{0}};
+    for (size_t i = 0; i < PL_COUNT(choices); i++)
+        table[i] =
+            (struct option){choices[i].name, choices[i].argument != NULL, NULL, choices[i].letter};
+
+    /* The first pass moves the command behind the options, wherever it stood. */
+    optind = 0;
+    for (int letter; (letter = getopt_long(argc, argv, ":", table, NULL)) != -1;) {
+        if (letter == ':')
+            return fault("%s needs a value.", argv[optind - 1]);
+        if (letter == '?' && optopt && strncmp(argv[optind - 1], "--", 2) != 0)
+            return fault("there is no option -%c. --help lists them.", optopt);
+        if (letter == '?')
+            return fault("there is no option %s. --help lists them.", argv[optind - 1]);
+    }
+    const char *message = choose_command(optind < argc ? argv[optind] : NULL);
+    if (message)
+        return message;
+    if (optind + 1 < argc)
+        return fault("\"%s\" is one word too many. Give one command.", argv[optind + 1]);
+
+    optind = 0;
+    for (int at, letter; (letter = getopt_long(argc, argv, ":", table, &at)) != -1;) {
+        if (!strchr(common_options, letter) && !strchr(options.command->options, letter))
+            return fault("%s has no option --%s.", options.command->name, table[at].name);
+        const char *wanted = read_value(letter, optarg);
+        if (wanted)
+            return fault("--%s \"%s\": give %s.", table[at].name, optarg, wanted);
+    }
+    return NULL;
+}
+
+static bool read_rank(const char **text, unsigned long *rank)
+{
+    char *end;
+    *text += strspn(*text, " ");
+    if (**text < '0' || **text > '9')
+        return false;
+    *rank = strtoul(*text, &end, 10);
+    *text = end + strspn(end, " ");
+    return true;
+}
+
+const char *parse_ranks(const char *list, gex_Rank_t job_size, bool *chosen)
+{
+    memset(chosen, !list, job_size);
+    for (const char *text = list; text; text = *text ? text + 1 : NULL) {
+        unsigned long first = 0;
+        bool valid = read_rank(&text, &first);
+        unsigned long last = first;
+        if (valid && *text == '-')
+            text++, valid = read_rank(&text, &last);
+        if (!valid || last < first || (*text && *text != ','))
+            return fault("--ranks \"%s\": give a list such as 0,2,8-15.", list);
+        if (last >= job_size)
+            return fault("--ranks \"%s\": the job's ranks are 0 to %u.", list, job_size - 1);
+        memset(chosen + first, true, last - first + 1);
+    }
+    return NULL;
+}
