@@ -1,0 +1,79 @@
+#!/usr/bin/env python3
+"""Times Plenum beside its rivals and the bare machine, and writes a table and a plot.
+
+Rivals: Open MPI and UCX where installed (Debian: libopenmpi-dev, openmpi-bin, ucx-utils), and the
+GASNet-EX implementation that --peer names. Exits with 1 if a workload fails or misses a target."""
+
+import argparse
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import plot
+import rig
+import surveys
+import workloads
+from sampling import OURS, PEER, Bench
+
+SURVEYS = {"sizes": surveys.sizes, "threads": surveys.threads, "scale": surveys.scale, "hosts": surveys.hosts}
+PARTS = [*workloads.SETTINGS, *SURVEYS]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("prefix", type=Path, help="where Plenum is installed")
+    parser.add_argument("parts", nargs="*", metavar="part", help=f"of {', '.join(PARTS)} (default: the first five)")
+    parser.add_argument("--peer", type=Path, help="where another GASNet-EX implementation is installed")
+    parser.add_argument("--rounds", type=int, default=5, help="runs behind each median (default: 5)")
+    parser.add_argument("--out", type=Path, default=Path(), help="the folder for bench.txt and bench.svg")
+    args = parser.parse_intermixed_args()
+    args.parts = args.parts or list(workloads.SETTINGS)
+
+    if unknown := [part for part in args.parts if part not in PARTS]:
+        parser.error(f"there is no part {unknown[0]!r}; choose from {', '.join(PARTS)}")
+    if args.rounds < 1:
+        parser.error(f"--rounds is {args.rounds}; it must be at least 1")
+    if not args.out.is_dir():
+        parser.error(f"--out names {args.out}, which is no folder")
+    for prefix in (args.prefix, args.peer or args.prefix):
+        for conduit in surveys.CONDUITS:
+            if not (prefix / f"lib/pkgconfig/gasnet-{conduit}-seq.pc").exists():
+                parser.error(f"{prefix} has no lib/pkgconfig/gasnet-{conduit}-seq.pc; name an install with smp and udp")
+    trial = rig.isolated(["true"], int("udp-lossy" in args.parts))
+    status, _, why = rig.run(trial, None, 30) if shutil.which(trial[0]) else (1, "", "no unshare")
+    if status != 0:
+        parser.error(f"cannot make a private network ({why.strip()}); install iproute2 and nftables, or run as root")
+    return args
+
+
+def main() -> int:
+    args = parse_arguments()
+    prefixes = {OURS: args.prefix.resolve()} | ({PEER: args.peer.resolve()} if args.peer else {})
+    speedups = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(prefixes, args.rounds, Path(scratch))
+        for part in args.parts:
+            if part in SURVEYS:
+                SURVEYS[part](bench)
+            else:
+                speedups[part] = workloads.compare(bench, part)
+    bench.say(f"\n{len(bench.misses)} missed{'' if args.peer else ' (no peer given)'}: {' '.join(bench.misses)}")
+    (args.out / "bench.txt").write_text("\n".join(bench.lines).lstrip() + "\n")
+    print(f"The table is in {args.out / 'bench.txt'}")
+    if any(speedups.values()):
+        (args.out / "bench.svg").write_text(plot.speedup_chart(speedups))
+        print(f"The plot is in {args.out / 'bench.svg'}")
+    return bool(bench.misses)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it, too, ends the job under way
+    try:
+        sys.exit(main())
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"compare.py: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
