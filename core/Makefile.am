@@ -15,5 +15,6 @@ topic_HEADERS = include/plenum/library.h
 include util/module.am
 include tools/module.am
 include job/module.am
+include launch/module.am
 include am/module.am
 include amx/module.am

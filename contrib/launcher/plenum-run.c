@@ -10,7 +10,7 @@
 
 #include "config.h"
 #include "job/fatal.h"
-#include "job/handover.h"
+#include "launch/handover.h"
 #include "job/launch.h"
 #include "job/parent.h"
 #include "job/system.h"

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "job/fatal.h"
-#include "job/handover.h"
+#include "launch/handover.h"
 #include "job/parent.h"
 #include "job/pmix_client.h"
 #include "job/system.h"

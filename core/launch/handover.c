@@ -1,4 +1,4 @@
-#include "job/handover.h"
+#include "launch/handover.h"
 
 #include <errno.h>
 #include <inttypes.h>
