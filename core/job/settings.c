@@ -13,6 +13,8 @@
 /* GASNET_ and PLENUM_ are equally long, and easily confused. */
 enum { PREFIX_LENGTH = sizeof "PLENUM_" - 1, LONGEST_NAME = 64 };
 
+#define REFUSAL "%s='%.200s' is not understood. Give %s."
+
 const struct pl_setting pl_settings[] = {
 #define PL_SETTING(name, ...) {#name, __VA_ARGS__},
 #include "job/settings.def"
@@ -50,12 +52,15 @@ static bool parse(const struct pl_setting *setting, const char *text, int64_t *v
 
 void pl_setting_refuse(const struct pl_setting *setting, const char *accepted_forms)
 {
-    pl_fatal_once("%s='%.200s' is not understood. Give %s.", setting->name,
-                  pl_setting_text(setting), accepted_forms);
+    pl_fatal_once(REFUSAL, setting->name, pl_setting_text(setting), accepted_forms);
 }
 
-static _Noreturn void refuse(const struct pl_setting *setting)
+bool pl_setting_is_valid(const struct pl_setting *setting, char *why, size_t size)
 {
+    int64_t value;
+    if (parse(setting, pl_setting_text(setting), &value))
+        return true;
+
     char forms[160] = "yes or no, on or off, true or false, 1 or 0";
     int64_t least = is_bounded(setting) ? setting->least : 0;
     int64_t most = is_bounded(setting) ? setting->most : INT64_MAX;
@@ -68,15 +73,16 @@ static _Noreturn void refuse(const struct pl_setting *setting)
         snprintf(forms, sizeof forms,
                  "a time from %g to %g seconds, in a form like 0.5, 250ms, 30s or 2min",
                  (double)least / 1e9, (double)most / 1e9);
-    pl_setting_refuse(setting, forms);
+    snprintf(why, size, REFUSAL, setting->name, pl_setting_text(setting), forms);
+    return false;
 }
 
 int64_t pl_setting_value(const struct pl_setting *setting)
 {
-    int64_t value;
-    if (!parse(setting, pl_setting_text(setting), &value))
-        refuse(setting);
-    return value;
+    char why[512];
+    if (!pl_setting_is_valid(setting, why, sizeof why))
+        pl_fatal_once("%s", why);
+    return pl_setting_or_fallback(setting);
 }
 
 int64_t pl_setting_or_fallback(const struct pl_setting *setting)

@@ -37,6 +37,9 @@ int64_t pl_setting_value(const struct pl_setting *setting);
 /* The same, but a value that cannot be parsed is left for pl_settings_check to refuse. */
 int64_t pl_setting_or_fallback(const struct pl_setting *setting);
 
+/* Whether the value can be parsed. If not, why gets the sentences that would refuse it. */
+bool pl_setting_is_valid(const struct pl_setting *setting, char *why, size_t size);
+
 /* The text as given, or else the fallback. Never null. */
 const char *pl_setting_text(const struct pl_setting *setting);
 

@@ -11,6 +11,7 @@
 #include "job/fatal.h"
 #include "job/job.h"
 #include "job/system.h"
+#include "launch/front.h"
 #include "util/clock.h"
 #include "util/parse.h"
 
@@ -207,6 +208,7 @@ static void use_mpirun(const struct pl_handover *job)
 
 void pl_hand_over(const struct pl_handover *job)
 {
+    pl_front_open(job->size, job->custom);
     char *srun =
         !job->hosts && getenv("SLURM_JOB_ID") ? find_program((const char *[]){"srun", NULL}) : NULL;
     if (srun)
@@ -215,7 +217,11 @@ void pl_hand_over(const struct pl_handover *job)
         use_mpirun(job);
     add("/bin/sh");
     add_option("-c", quote_command(job->command));
-    fflush(NULL);
-    execv(words.list[0], words.list);
-    pl_fatal("cannot run %s: %s", words.list[0], strerror(errno));
+    pl_run_launcher(words.list, job->size);
+}
+
+void pl_describe_handover(char *text, size_t size)
+{
+    snprintf(text, size, "%s",
+             getenv("SLURM_JOB_ID") ? "srun, on the hosts of the allocation" : "this host");
 }
