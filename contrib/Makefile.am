@@ -19,6 +19,7 @@ include install/module.am
 include examples/module.am
 include upcxx/module.am
 include netns/module.am
+include slurm/module.am
 include info/module.am
 include man/module.am
 include faults/module.am
