@@ -18,8 +18,12 @@ m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg.m4 is missing. Install pkg-confi
 PKG_PROG_PKG_CONFIG
 AS_IF([test -z "$PKG_CONFIG"], [AC_MSG_ERROR([pkg-config is missing. Install the package pkg-config.])])
 
-PLENUM_REQUIRE([PMIX], [pmix >= 4], [libpmix-dev], [pmix-devel])
-PLENUM_REQUIRE([CMOCKA], [cmocka], [libcmocka-dev], [libcmocka-devel])
+dnl Before 2.34, glibc kept these in libraries of their own.
+AC_SEARCH_LIBS([dlopen], [dl])
+AC_SEARCH_LIBS([timer_create], [rt])
+
+PLENUM_PMIX
+PLENUM_UNIT_TESTS
 PLENUM_COMPILER_OPTIONS
 
 PLENUM_CONDUIT([smp])

@@ -182,7 +182,7 @@ struct ibv_qp *pl_ibv_create_qp(enum ibv_qp_type type)
  * parent's next store would part it from the pages that the adapter uses. Returns which holds. */
 static bool fork_copies_registered_pages(void)
 {
-    if (ibv_is_fork_initialized() == IBV_FORK_UNNEEDED)
+    if (CAN_ASK_ABOUT_FORK && ibv_is_fork_initialized() == IBV_FORK_UNNEEDED)
         return true;
     int error = ibv_fork_init();
     if (error && pl_job.rank == 0)

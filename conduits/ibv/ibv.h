@@ -14,6 +14,15 @@
 #include "job/fatal.h"
 #include "job/job.h"
 
+/* libibverbs has this call from rdma-core 35 on. */
+#ifdef HAVE_IBV_IS_FORK_INITIALIZED
+#define CAN_ASK_ABOUT_FORK true
+#else
+enum ibv_fork_status { IBV_FORK_DISABLED, IBV_FORK_ENABLED, IBV_FORK_UNNEEDED };
+__attribute__((weak)) enum ibv_fork_status ibv_is_fork_initialized(void);
+#define CAN_ASK_ABOUT_FORK (ibv_is_fork_initialized != NULL)
+#endif
+
 enum {
     PL_IBV_SLOT_SIZE = 4096 + 256, /* a frame and a message, with room for 4 KiB of payload */
     PL_IBV_SLOTS = 128,

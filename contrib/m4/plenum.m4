@@ -13,21 +13,33 @@ AC_DEFUN([PLENUM_FIND], [
 plenum_missing=
 PKG_CHECK_MODULES([$1], [$2], [], [plenum_missing="pkg-config finds no '$2'. \
 Install $3 (Debian, Ubuntu) or $4 (Fedora, RHEL), or set PKG_CONFIG_PATH."])
-dnl Libtool's -R, unlike a linker option, is handed on from a convenience library.
-for plenum_word in $$1_LIBS; do
-  AS_CASE([$plenum_word], [-L*], [$1_LIBS="$$1_LIBS -R${plenum_word@%:@-L}"])
+PLENUM_ADD_RUN_PATH([$1_LIBS])
+])
+
+# PLENUM_ADD_RUN_PATH(VARIABLE) lets programs find at run time what its -L options find. Libtool's
+# -R, unlike a linker option, is handed on from a convenience library.
+AC_DEFUN([PLENUM_ADD_RUN_PATH], [
+for plenum_word in $$1; do
+  AS_CASE([$plenum_word], [-L*], [$1="$$1 -R${plenum_word@%:@-L}"])
 done
 ])
 
-# The same for what Plenum cannot do without, and for what one conduit's probe.m4 needs.
-AC_DEFUN([PLENUM_REQUIRE], [
-PLENUM_FIND($@)
-AS_IF([test -n "$plenum_missing"], [AC_MSG_ERROR([$plenum_missing])])
-])
-
+# PLENUM_FIND for a conduit's probe.m4.
 AC_DEFUN([PLENUM_CONDUIT_NEEDS], [
 PLENUM_FIND($@)
 conduit_missing=$plenum_missing
+])
+
+# Sets the conditional HAVE_CMOCKA, and CHECK_REFUSAL to what "make check" says without it.
+AC_DEFUN([PLENUM_UNIT_TESTS], [
+AC_ARG_ENABLE([tests], [AS_HELP_STRING([--enable-tests],
+                                       [require cmocka, for "make check" (default: detect)])])
+AS_IF([test "$enable_tests" = no], [plenum_missing="--disable-tests was given. Leave it out."],
+      [PLENUM_FIND([CMOCKA], [cmocka], [libcmocka-dev], [libcmocka-devel])])
+AS_IF([test -n "$plenum_missing" && test "$enable_tests" = yes],
+      [AC_MSG_ERROR([cannot build the tests: $plenum_missing])])
+AC_SUBST([CHECK_REFUSAL], [$plenum_missing])
+AM_CONDITIONAL([HAVE_CMOCKA], [test -z "$CHECK_REFUSAL"])
 ])
 
 # Sets WARNING_CFLAGS, PLENUM_DEBUG and TSAN_CFLAGS, and the conditional HAVE_TSAN.
@@ -80,7 +92,9 @@ AC_DEFUN([PLENUM_SUMMARY], [
 AC_MSG_NOTICE([
 
 Plenum $PACKAGE_VERSION$conduit_summary
+  PMIx: $pmix_summary
   internal assertions: $enable_debug
+  make check: ${CHECK_REFUSAL:+off: }${CHECK_REFUSAL:-on}
   unit tests under ThreadSanitizer: $plenum_cv_tsan
   prefix: $prefix
 ])
