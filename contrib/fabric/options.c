@@ -9,12 +9,13 @@ struct options options;
 static const struct command *const commands[] = {
     &pairs_command, &alltoall_command, &multicast_command, &rdma_command, &timesync_command};
 
-static const char common_options[] = "rjgpt";
+static const char common_options[] = "crjgpt";
 
 static const struct choice {
     int letter;
     const char *name, *argument, *help;
 } choices[] = {
+    {'c', "conduit", "NAME", "one of " CONDUITS " (ibv with an active adapter, else udp)"},
     {'r', "ranks", "LIST", "test only these ranks, as in 0,2,8-15"},
     {'j', "json", NULL, "print JSON instead of tables"},
     {'g', "svg", "FILE", "also draw a heat map or plot"},
@@ -44,9 +45,8 @@ static void print_choices(bool common)
 
 static void print_help(void)
 {
-    printf("Usage: LAUNCHER %s COMMAND [OPTION]...\n"
-           "Measures a job's network, and checks every byte that it sends.\n\nCommands:\n",
-           program_invocation_short_name);
+    puts("Usage: LAUNCHER plenum-fabric COMMAND [OPTION]...\n"
+         "Measures a job's network, and checks every byte that it sends.\n\nCommands:");
     for (size_t i = 0; i < PL_COUNT(commands); i++) {
         printf("  %-10s %s\n%12s", commands[i]->name, commands[i]->summary, "");
         for (const struct choice *choice = choices; choice < choices + PL_COUNT(choices); choice++)
@@ -59,18 +59,28 @@ static void print_help(void)
     puts("\nOptions of the commands that list them:");
     print_choices(false);
     puts("\nThe status is 1 after corrupt data or a result past a threshold, 2 after bad usage.\n"
-         "Example: plenum-run -n 4 plenum-fabric-udp pairs --svg pairs.svg");
+         "Example: plenum-run -n 4 plenum-fabric pairs --svg pairs.svg");
+}
+
+static bool is_first_rank(void)
+{
+    static const char *const names[] = {"PMIX_RANK", "PMI_RANK", "PMI_ID", "SLURM_PROCID"};
+    for (size_t i = 0; i < PL_COUNT(names); i++) {
+        const char *rank = getenv(names[i]);
+        if (rank)
+            return strcmp(rank, "0") == 0;
+    }
+    return true;
 }
 
 /* This comes before the job, so that it works on a host without the network. */
 bool asks_for_help(int argc, char **argv)
 {
-    const char *rank = getenv("PMIX_RANK");
     for (int i = 1; i < argc; i++) {
         bool help = strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0;
         if (!help && strcmp(argv[i], "--version") != 0)
             continue;
-        if (!rank || strcmp(rank, "0") == 0)
+        if (is_first_rank())
             help ? print_help() : (void)puts("plenum-fabric (Plenum) " PLENUM_VERSION);
         return true;
     }
@@ -120,6 +130,10 @@ static const char *read_value(int letter, const char *text)
 {
     int64_t count = 0;
     switch (letter) {
+    case 'c': /* plenum-fabric has acted on a name that it knows */
+        return strcasecmp(text, conduit_name) == 0
+                   ? NULL
+                   : "plenum-fabric one conduit that is installed: " CONDUITS;
     case 'r':
         options.ranks = text;
         return NULL;
