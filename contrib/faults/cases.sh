@@ -4,26 +4,64 @@
 
 # Those that hold for every way of starting a job.
 
+# expect_lost RANK STATUS: that rank has ended without a word to the library, under a foreign launcher.
+expect_lost() {
+    local message="rank $1 on $host was killed, or ended without the library's knowledge"
+    if [[ $way != srun-* ]]; then # these launchers may end the job before the library has spoken
+        expect "$(status_of_lost "$2")" any
+        is_under hydra || said "$message|rank $1 with PID|task $1: "
+    elif (($1 == 0)); then # no host is left to speak for all
+        expect "$(status_of_lost "$2")" "$message" "$hosts"
+    else
+        expect "$(status_of_lost "$2")" "$message"
+    fi
+}
+
+expect_killed() {
+    if is_ours; then expect 137 "rank $1 on $host was killed by SIGKILL"; else expect_lost "$1" 137; fi
+}
+
+# expect_vanished RANK STATUS
+expect_vanished() {
+    if is_ours; then
+        expect $(($2 ? $2 : 1)) "rank $1 on $host .*without the library's knowledge"
+    else
+        expect_lost "$@"
+    fi
+}
+
+# One job for each row of "How a job ends", where the cases below would take too long.
+case_rows() {
+    job 3 serve victim=0
+    expect 0
+    printed 2 served
+    job 3 end how=gasnet_exit code=5 sigquit=exit
+    expect 5
+    printed 2 SIGQUIT
+    job 3 end how=segv victim=1 others=traffic
+    expect 139 "rank 1 on $host was killed by SIGSEGV"
+    job 3 end how=signal code=9
+    expect_killed 2
+    job 3 end how=_exit code=6
+    expect_vanished 2 6
+    job 3 end how=signal code=15 victim=0
+    expect 143 "rank 0 on $host was ended by SIGTERM"
+    misuse rank 'rank 2 is out of range'
+    PLENUM_TIME_LIMIT=2s job 3 end
+    expect 124 any
+    said 'time limit \(2s\)'
+}
+
 case_death() {
     local victim
     for victim in 0 2; do
         job 3 end how=signal code=9 victim=$victim
-        if is_ours; then
-            expect 137 "rank $victim on $host was killed by SIGKILL"
-        else
-            expect failure any
-            said "rank $victim .*[Kk]illed" # by mpirun, if no other rank shared the host
-        fi
+        expect_killed $victim
         job 3 end how=segv victim=$victim others=poll
         expect 139 "rank $victim on $host was killed by SIGSEGV"
     done
     job 3 end how=_exit code=0 others=spin
-    if is_ours; then
-        expect 1 "rank 2 on $host .*without the library's knowledge"
-    else # mpirun speaks for a rank that was alone on its host, and may be quicker anyway
-        expect 1 any
-        said "rank 2 (on $host .*without the library's knowledge|with PID)"
-    fi
+    expect_vanished 2 0
 }
 
 case_crash() {
@@ -41,14 +79,17 @@ case_crash() {
 }
 
 case_death_before_joining() {
+    is_ours || export PLENUM_START_TIMEOUT=3 # plain srun lets the others wait
     job 3 end how=signal code=9 early=1 victim=1
-    if is_ours; then expect 137 "rank 1 on $host was killed by SIGKILL"; else expect 137 any; fi
+    if is_ours; then expect_killed 1; else expect "$(status_of_lost 137)" any; fi
+    [[ $way != srun-* ]] || said "not all of the job's 3 ranks have started"
     if is_ours; then
         job 3 end how=_exit code=0 early=1 victim=0
         expect 1 "rank 0 on $host exited with status 0 without joining"
     else
-        PLENUM_START_TIMEOUT=2 job 3 end how=_exit code=0 early=1 victim=0
+        job 3 end how=_exit code=0 early=1 victim=0
         expect failure any
+        is_under mpirun || said "not all of the job's 3 ranks have started"
     fi
 }
 
@@ -87,7 +128,7 @@ case_return() {
     expect 0
     printed 2 served
     job 3 end how=exit code=0 victim=1
-    expect 1 'Rank 1 returned from main without joining gex_Coll_BarrierNB' "$hosts"
+    expect 1 'Rank 1 returned from main without joining gex_Coll_BarrierNB'
     GASNET_CATCH_EXIT=0 job 3 serve atexit=1 code=4 victim=0
     expect 4
     printed 3 'exit handler ran'
@@ -106,6 +147,7 @@ case_interrupted_rank() {
 
 case_interrupted_launcher() {
     local signal
+    export SLURM_DISABLE_STATUS=1 # or srun answers the first SIGINT with a list of tasks
     for signal in INT TERM KILL; do
         start 3 end others=block
         await grep -q ready "$out"
@@ -159,37 +201,31 @@ hex() {
 
 case_arguments() {
     local words=(echo 'a b' '"it'\''s"' '$HOME' '*' '' -n 7 --help -- $'two\nlines\xff' "\\")
-    [[ $way == mpirun ]] || words+=(: --mca x y)
+    [[ $way == mpirun || $way == hydra* ]] || words+=(: --mca x y)
     export FAULT_TEXT=$' a  "b" $c; \n*\'\xfe='
     job 3 "${words[@]}"
     expect 0
     printed 3 "^echo$(hex "$FAULT_TEXT" "${words[@]}") \.$"
 }
 
-case_prompt() {
-    local keyboard
-    mkfifo "$work/keyboard"
-    exec {keyboard}<>"$work/keyboard"
-    input=$work/keyboard start 2 prompt
-    await grep -q 'name? ' "$out" || fail 'the prompt does not show'
-    echo Ada >&"$keyboard"
-    conclude
-    expect 0
-    printed 1 'rank 0 read Ada$'
-    printed 1 'rank 1 read nothing$'
+has_reports() {
+    (($(grep -c '^plenum: rank 0 on .* sent' "$err") >= $1))
 }
 
-names_the_missing_rank() {
-    grep -q '^plenum: rank 0 waits in .* for rank 2, in gex_Coll_BarrierNB' "$err" && return
-    kill -USR1 "$launcher"
-    sleep 0.4
-    return 1
-}
-
+# A wait shows once it has lasted 0.25 s, which may not be so yet on a busy machine.
 case_report() {
+    local asked
     start 3 end
     await grep -q ready "$out"
-    await names_the_missing_rank || fail 'SIGUSR1 brings no report'
+    for asked in 1 2 3; do
+        ((asked == 1)) || again 'the ranks were not waiting yet'
+        sleep $asked
+        kill -USR1 "$launcher"
+        await has_reports $asked || fail 'SIGUSR1 brings no report'
+        await grep -q '^plenum: rank 2 on .* sent' "$err" || fail 'rank 2 is silent'
+        [[ $(grep -c '^plenum: rank [02] waits' "$err") -lt 2 ]] || break
+    done
+    said '^plenum: rank 0 waits in .* for rank 2, in gex_Coll_BarrierNB'
     await grep -q '^plenum: rank 2 waits in GASNET_BLOCKUNTIL' "$err" || fail 'rank 2 is silent'
     has_ended && fail 'SIGUSR1 has ended the job'
     kill "$launcher"
@@ -205,6 +241,7 @@ case_time_limit() {
     local limit
     # On a busy machine the limit may come before the ranks have begun to wait.
     for limit in 2 6 18; do
+        ((limit == 2)) || again 'the ranks were not waiting yet'
         PLENUM_TIME_LIMIT=${limit}s job 3 end
         expect 124 any
         said "time limit \(${limit}s\)"

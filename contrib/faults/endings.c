@@ -8,6 +8,7 @@
  *   others=   barrier, spin, poll, block, traffic, return, or late: exit with status late= soon
  *   sigquit=  exit or return: what a handler for SIGQUIT does, after printing a line
  *   pester=1  a timer keeps interrupting the victim, and exits if it finds it handling SIGSEGV
+ *   speak=1   each rank first prints a line through print_line, without flushing it
  *   file=     a file to which the victim writes a line, without flushing it
  */
 #include <pthread.h>
@@ -99,10 +100,10 @@ static void set_alarm_in_victim(void)
 /* Before joining, a rank's number is its launcher's word for it, or its place among the forks. */
 static void set_early_alarm(void)
 {
-    const char *rank = getenv("PMIX_RANK");
-    if (!rank)
+    long rank = launcher_rank();
+    if (rank < 0)
         pthread_atfork(NULL, count_fork, set_alarm_in_victim);
-    else if (strtol(rank, NULL, 10) == number_option("victim", 0))
+    else if (rank == number_option("victim", 0))
         set_alarm();
 }
 
@@ -140,6 +141,11 @@ static void leave_output_unflushed(void)
     REQUIRE(file);
     fputs("kept in a file\n", file); /* NOLINT(clang-analyzer-unix.Stream): exit must flush it */
     fputs("kept without a newline", stdout);
+}
+
+__attribute__((weak)) void print_line(int rank)
+{
+    printf("line of rank %d in C\n", rank);
 }
 
 static int carry_on(const char *what)
@@ -180,6 +186,8 @@ int scene_end(void)
     attach();
     if (world.rank == 0)
         say("ready\n");
+    if (number_option("speak", 0))
+        print_line((int)world.rank);
     barrier();
 
     if (early || option_is("from", "alarm")) {

@@ -26,6 +26,17 @@ long number_option(const char *name, long fallback)
     return text ? strtol(text, NULL, 10) : fallback;
 }
 
+long launcher_rank(void)
+{
+    static const char *const names[] = {"PMIX_RANK", "PMI_RANK", "PMI_ID", "SLURM_PROCID"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        const char *text = getenv(names[i]);
+        if (text)
+            return strtol(text, NULL, 10);
+    }
+    return -1;
+}
+
 void failed(const char *file, int line, const char *condition)
 {
     printf("FAILED on rank %u at %s:%d: %s\n", world.rank, file, line, condition);
@@ -153,10 +164,13 @@ int main(int argc, char **argv)
         const char *name;
         int (*play)(void);
     } scenes[] = {
-        {"hello", scene_hello},   {"end", scene_end},         {"serve", scene_serve},
-        {"misuse", scene_misuse}, {"segment", scene_segment}, {"subprocess", scene_subprocess},
-        {"idle", scene_idle},     {"absent", scene_absent},   {"flood", scene_flood},
-        {"echo", scene_echo},     {"print", scene_print},     {"prompt", scene_prompt},
+        {"hello", scene_hello},     {"end", scene_end},
+        {"serve", scene_serve},     {"misuse", scene_misuse},
+        {"segment", scene_segment}, {"subprocess", scene_subprocess},
+        {"idle", scene_idle},       {"absent", scene_absent},
+        {"flood", scene_flood},     {"echo", scene_echo},
+        {"print", scene_print},     {"prompt", scene_prompt},
+        {"setting", scene_setting}, {"checkpoint", scene_checkpoint},
     };
     world.argc = argc;
     world.argv = argv;

@@ -36,6 +36,12 @@ long number_option(const char *name, long fallback);
 #define REQUIRE(condition) ((condition) ? (void)0 : failed(__FILE__, __LINE__, #condition))
 _Noreturn void failed(const char *file, int line, const char *condition);
 
+/* The launcher's word for this rank's number, or -1. */
+long launcher_rank(void);
+
+/* A file in another language may replace this. */
+void print_line(int rank);
+
 void join(void);
 void attach(void); /* the segment, the handlers, and a barrier */
 void barrier(void);
@@ -60,5 +66,7 @@ int scene_flood(void);
 int scene_echo(void);
 int scene_print(void);
 int scene_prompt(void);
+int scene_setting(void);
+int scene_checkpoint(void);
 
 #endif

@@ -1,11 +1,17 @@
 # shellcheck shell=bash
-# What the fault tests and the soak share: starting a job in any way, and finding what it has left.
-# The caller sets $build (the build tree's contrib), $work (a folder of its own), $conduit and $way.
+# What the fault tests and the soak share: running a job, and finding what it has left. The caller
+# sets $here, $build (the build tree's contrib), $work (a folder of its own), $conduit and $way.
 # shellcheck disable=SC2154,SC2034
+
+# shellcheck source=contrib/faults/ways.sh
+source "$here/ways.sh"
 
 # Settings and launchers' variables of the caller's own must not reach the jobs.
 while read -r name; do
-    case $name in GASNET_* | PLENUM_* | PMIX_* | SLURM_*) unset "$name" ;; esac
+    case $name in
+    SLURM_*) [[ ${RIG_NODES-} ]] || unset "$name" ;;
+    GASNET_* | PLENUM_* | PMIX_* | PMI_* | PBS_* | LSB_* | PE_HOSTFILE | SSH_SERVERS) unset "$name" ;;
+    esac
 done < <(compgen -e)
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 LC_ALL=C
 # The library leaves a signal alone that a sanitizer has taken.
@@ -14,35 +20,13 @@ ulimit -c 0
 # One fault overflows the stack, which must not take all memory.
 [[ $(ulimit -s) != unlimited ]] || ulimit -Ss 8192
 
-has_mpirun() {
-    [[ $(mpirun --version 2>&1) == *'Open MPI'* ]]
-}
-
-is_ours() {
-    [[ $way != mpirun && $way != hosts ]]
-}
-
 # Gives the program a path of its own, by which its processes can be found.
 prepare_job() {
     mkdir -p "$work/tmp"
-    program=$work/program out=$work/out err=$work/err
+    program=$work/program out=$work/out err=$work/err wrapper=()
     ln -sf "$build/faults/fault-$conduit" "$program"
     export TMPDIR=$work/tmp
     [[ $conduit == smp ]] || export GASNET_SUPERNODE_MAXSIZE=${GASNET_SUPERNODE_MAXSIZE:-1}
-}
-
-# command_for RANKS ARGUMENT... sets $command.
-command_for() {
-    case $way in
-    plenum-run) command=("$build/plenum-run" -n "$1" "$program") ;;
-    amudprun) command=("$build/amudprun" -np "$1" "$program") ;;
-    mpirun) command=(mpirun --oversubscribe --bind-to none -n "$1" "$program") ;;
-    hosts) command=("$build/plenum-run" -n "$1" --hosts "$RIG_HOSTS" "$program") ;;
-    pshm) command=(env "GASNET_PSHM_NODES=$1" "$program") ;;
-    spawnfn) command=(env GASNET_SPAWNFN=L "$program" "$1") ;;
-    alone) command=("$program") ;;
-    esac
-    command+=("${@:2}")
 }
 
 # begin COMMAND... starts it in the background, as $launcher.
@@ -68,7 +52,7 @@ has_ended() {
 
 # Sets $status to the launcher's, or to "hang". It is "stuck" where mpirun has outlived every rank:
 # Open MPI 4.1's may deadlock in PMIx_server_finalize when any PMIx client has died. Such a job has
-# no status to judge, so it is run once more.
+# no status to judge, so it is run once more, and the summary counts that.
 conclude() {
     status=0
     if await has_ended; then
@@ -76,7 +60,7 @@ conclude() {
     else
         ps -L -o pid,tid,ppid,stat,time,wchan:20,args -p "$launcher" --ppid "$launcher" >>"$err"
         status=hang
-        is_ours || [[ ! $(processes) =~ ^($launcher)?$ ]] || status=stuck
+        ! is_under mpirun || [[ $(rank_processes) ]] || status=stuck
         kill -KILL "$launcher"
         wait "$launcher"
     fi
@@ -92,6 +76,14 @@ has_status() {
 processes() {
     # shellcheck disable=SC2062 # the pattern comes on standard input, so grep does not find itself
     grep -lsxzFf - /proc/[0-9]*/cmdline <<<"$program" | cut -d/ -f3
+}
+
+# The same, without the launchers that have the program among their arguments.
+rank_processes() {
+    local pid first
+    for pid in $(processes); do
+        IFS= read -rd '' first <"/proc/$pid/cmdline" && [[ $first == "$program" ]] && echo "$pid"
+    done 2>/dev/null
 }
 
 has_no_process() {

@@ -251,6 +251,16 @@ int scene_echo(void)
     return 0;
 }
 
+/* Prints the variable name=, and the largest segment. */
+int scene_setting(void)
+{
+    join();
+    const char *value = gasnet_getenv(option("name", "FAULT_TEXT"));
+    printf("rank %u has %s and %zu bytes\n", world.rank, value ? value : "nothing",
+           (size_t)gasnet_getMaxLocalSegmentSize());
+    return 0;
+}
+
 /* Prints lines=, of up to width= letters, in pieces: "RANK NUMBER LENGTH LETTERS". */
 int scene_print(void)
 {
@@ -277,7 +287,8 @@ int scene_prompt(void)
     char line[100] = "nothing\n";
     if (world.rank == 0) {
         printf("name? ");
-        fflush(stdout);
+        if (number_option("flush", 1))
+            fflush(stdout);
     } else {
         barrier();
     }
