@@ -20,7 +20,8 @@ patterns, separated by commas or spaces.
   -x, --except LIST    not these programs
       --par            only the programs that start threads
   -n, --ranks LIST     these rank counts, in place of each variant's own
-      --launcher NAME  plenum-run, mpirun or fork, in place of each variant's own
+      --launcher NAME  plenum-run, mpirun, hydra, hydra-port or fork, in place
+                       of each variant's own
       --scale PERCENT  of each variant's work (default 100)
       --seed NUMBER    of the random numbers (default 1)
       --repeat COUNT   run each test that often, with consecutive seeds
@@ -102,6 +103,20 @@ launcher_mpirun() {
     [[ $(mpirun --version 2>&1) =~ Open\ MPI|OpenRTE ]] || return
     launch=(env OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
         mpirun --oversubscribe -n "$1")
+}
+
+# launcher_hydra RANKS [OPTION]...
+launcher_hydra() {
+    reason="MPICH's mpiexec.hydra is not installed"
+    command -v mpiexec.hydra >/dev/null || return
+    local where=(-launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1)
+    [[ -z ${RIG_HOSTS-} ]] ||
+        where=(-launcher ssh -launcher-exec "$source_dir/contrib/netns/on-host" -hosts "$RIG_HOSTS")
+    launch=(mpiexec.hydra "${where[@]}" "${@:2}" -n "$1")
+}
+
+launcher_hydra-port() {
+    launcher_hydra "$1" -pmi-port
 }
 
 # One job.

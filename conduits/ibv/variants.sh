@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # the runner sets source_dir
+# shellcheck shell=bash disable=SC2154 # the runner sets source_dir and build_dir
 # How amxtests run on ibv: on an adapter if there is one, or else in one boot of a Soft-RoCE guest.
 
 has_adapter() {
@@ -35,6 +35,9 @@ fi
 for name in counters computing memory threads errors locked-memory; do
     script "$name" --time-limit 600 -- "$on_device" "$name"
 done
+# The rows of "How a job ends", under a parent of ours and under the control tree.
+script endings --time-limit 900 -- "$source_dir/contrib/faults/check" "$build_dir/contrib" ibv/pshm
+script endings-hydra --time-limit 900 -- "$source_dir/contrib/faults/check" "$build_dir/contrib" ibv/hydra
 for name in loss cut-link port-down; do
     script "$name" --time-limit 600 -- "${two_devices[@]}" "$on_device" "$name"
 done

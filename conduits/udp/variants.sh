@@ -33,6 +33,28 @@ variant hosts-mpirun --ranks 4 --launcher hosts-mpirun --scale 30 -- "$rig"
 variant hosts-plenum-run --ranks 3 --launcher hosts-plenum-run --scale 10 -- "$rig"
 variant hosts-spawnfn --ranks 3 --launcher hosts-spawnfn --scale 10 -- "$rig"
 
+# Under further launchers, the programs that lean on start-up, output or the job's end.
+few=(--scale 5 --only 'conformance testharness testgetput testoutput testteam testthreads')
+
+variant hosts-hydra --ranks 4 --launcher hydra --scale 5 -- "$rig"
+variant hosts-hydra-port --ranks 4 --launcher hydra-port "${few[@]}" -- "$rig"
+
+# Three nodes of a real Slurm, whose PMI behaves differently when they are as many as its tree is wide.
+
+slurm=$source_dir/contrib/slurm/with-slurm
+
+# Plain srun, with the site's MpiDefault.
+launcher_srun() {
+    launch=(srun --overcommit -N $(($1 < 3 ? $1 : 3)) -n "$1")
+}
+
+for mpi in pmix pmi2; do
+    variant "slurm-$mpi" --ranks 6 --launcher srun --scale 5 -- "$slurm" --mpi-default "$mpi"
+    variant "slurm-$mpi-tree" --ranks 3 --launcher srun --scale 5 -- \
+        "$slurm" --mpi-default "$mpi" --tree-width 3
+done
+variant slurm-allocation --ranks 6 "${few[@]}" -- "$slurm" salloc --quiet --nodes 3 --exclusive
+
 for case in all-to-all heavy-loss no-offload computing stopped strangers settings; do
     script "$case" -- "$network" "$case"
 done
