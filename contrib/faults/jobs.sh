@@ -24,6 +24,7 @@ ulimit -c 0
 prepare_job() {
     mkdir -p "$work/tmp"
     program=$work/program out=$work/out err=$work/err wrapper=()
+    [[ -p $work/silence ]] || mkfifo "$work/silence"
     ln -sf "$build/faults/fault-$conduit" "$program"
     export TMPDIR=$work/tmp
     [[ $conduit == smp ]] || export GASNET_SUPERNODE_MAXSIZE=${GASNET_SUPERNODE_MAXSIZE:-1}
@@ -37,13 +38,16 @@ begin() {
     launcher=$!
 }
 
-# await COMMAND... repeats it until it succeeds, for $patience seconds at most.
+# await COMMAND... repeats it until it succeeds, for $patience seconds at most, and no longer than
+# the job runs.
 await() {
-    local end=$((SECONDS + ${patience:-60}))
+    local end=$((SECONDS + ${patience:-60})) is_last=false
     until "$@"; do
-        ((SECONDS < end)) || return 1
-        sleep 0.02
+        ! $is_last || return 1
+        ((SECONDS < end)) && { [[ -z ${launcher-} ]] || ! has_ended; } || is_last=true
+        read -rt 0.02 <>"$work/silence" # a sleep without a fork
     done
+    return 0
 }
 
 has_ended() {
