@@ -10,10 +10,11 @@
 
 #include "config.h"
 #include "job/fatal.h"
-#include "launch/handover.h"
 #include "job/launch.h"
 #include "job/parent.h"
 #include "job/system.h"
+#include "launch/plan.h"
+#include "launch/sources.h"
 #include "server.h"
 #include "util/parse.h"
 
@@ -24,22 +25,27 @@ static const char help[] =
     "Starts a job. Options end at the program, whose arguments arrive unchanged.\n"
     "\n"
     "  -n, -np RANKS         how many ranks to start\n"
-    "  -H, --hosts LIST      the hosts, as a,b or a:4,b:2; reached through mpirun or prterun\n"
+    "  -H, --hosts LIST      the hosts, as a,b or a:4,b:2; reached through an MPI's launcher\n"
+    "      --hostfile FILE   the hosts, one a line, as a, a:4 or a slots=4\n"
     "  -N HOSTS              how many hosts to use, of that list or of the allocation\n"
-    "      --local           stay on this host, even inside a Slurm allocation\n"
+    "      --local           stay on this host, whatever the environment names\n"
+    "  -E NAME,...           also pass on variables that describe this host, such as DISPLAY\n"
     "  -l, --label           put the rank before each line of output\n"
     "      --time-limit T    after 30s, 5min or 1:30:00, print what each rank waits for\n"
     "                        and end the job with status 124\n"
+    "  -v, --verbose         print the hosts and the launcher's command line\n"
+    "  -t, --dry-run         print them, and start nothing\n"
     "  -h, --help            print this help\n"
     "  -V, --version         print the version\n"
     "\n"
-    "For scripts written for GASNet, -spawn L or S chooses this host or GASNET_SSH_SERVERS, and\n"
-    "-c N, -k, -v, -spawner=NAME and -E VARIABLES have no effect: ranks get every variable.\n"
+    "Without -H or --hostfile, the hosts are those of a Slurm, PBS, LSF or Grid Engine job, or of\n"
+    "GASNET_SSH_NODEFILE, GASNET_SSH_SERVERS or GASNET_NODEFILE.\n"
+    "For scripts written for GASNet, -spawn L, S or C chooses this host, ssh or\n"
+    "GASNET_CSPAWN_CMD, and -c N, -k and -spawner=NAME have no effect.\n"
     "SIGUSR1 makes each rank print what it waits for. The exit status is the job's.\n";
 
 struct options {
     struct pl_handover job;
-    bool local;
     const char *spawn;
 };
 
@@ -105,7 +111,16 @@ static void parse_option(char ***word, struct options *options)
     } else if (is_flag(option, "l", "label")) {
         options->job.label_output = true;
     } else if (!strcmp(name_of(option), "local")) {
-        options->local = true;
+        options->job.local = true;
+    } else if (is_flag(option, "v", "verbose")) {
+        options->job.verbose = true;
+    } else if (is_flag(option, "t", "dry-run")) {
+        options->job.dry_run = true;
+    } else if ((value = value_of(word, "E"))) {
+        const char *earlier = options->job.variables;
+        options->job.variables = earlier ? pl_text("%s,%s", earlier, value) : value;
+    } else if ((value = value_of(word, "hostfile")) || (value = value_of(word, "machinefile"))) {
+        options->job.host_file = value;
     } else if ((value = value_of(word, "n")) || (value = value_of(word, "np"))) {
         options->job.size = parse_count(value, "ranks");
     } else if ((value = value_of(word, "N"))) {
@@ -119,8 +134,7 @@ static void parse_option(char ***word, struct options *options)
         setenv("PLENUM_TIME_LIMIT", value, 1);
     } else if ((value = value_of(word, "spawn"))) {
         options->spawn = value;
-    } else if (!is_flag(option, "v", "verbose") && !is_flag(option, "k", "k") &&
-               !value_of(word, "c") && !value_of(word, "E") && !value_of(word, "spawner")) {
+    } else if (!is_flag(option, "k", "k") && !value_of(word, "c") && !value_of(word, "spawner")) {
         refuse("there is no option %s", option);
     }
 }
@@ -137,37 +151,38 @@ static struct options parse_options(char **word)
         refuse("give the program to run");
     if (options.job.host_count > options.job.size)
         refuse("%u hosts are too many for %u ranks", options.job.host_count, options.job.size);
+    if (options.job.hosts && options.job.host_file)
+        refuse("give -H or --hostfile, but not both");
+    options.job.program_name = options.job.command[0];
     return options;
 }
 
-/* GASNet's launchers take their hosts from the environment. */
 static void follow_gasnet(struct options *options)
 {
+    struct pl_handover *job = &options->job;
     const char *name = program_invocation_short_name, *spawn = options->spawn;
     if (!spawn && !strcmp(name, "amudprun"))
         spawn = pl_setting_text(&pl_settings[PL_GASNET_SPAWNFN]);
     char how = 0, extra;
-    if (spawn && *spawn && (sscanf(spawn, " %c %c", &how, &extra) != 1 || !strchr("LlSs", how)))
-        refuse("-spawn or GASNET_SPAWNFN must be L or S, and not '%s'", spawn);
+    if (spawn && *spawn && (sscanf(spawn, " %c %c", &how, &extra) != 1 || !strchr("LlSsCc", how)))
+        refuse("-spawn or GASNET_SPAWNFN must be L, S or C, and not '%s'", spawn);
 
-    bool by_ssh = how == 'S' || how == 's';
-    const char *servers = pl_setting_text(&pl_settings[PL_GASNET_SSH_SERVERS]);
-    if (how == 'L' || how == 'l' || !strcmp(name, "gasnetrun_smp"))
-        options->local = true;
-    else if (!options->job.hosts && *servers && (by_ssh || strcmp(name, "plenum-run") != 0))
-        options->job.hosts = servers;
-    else if (!options->job.hosts && by_ssh)
-        refuse("starting by ssh needs the hosts in GASNET_SSH_SERVERS, as in 'node1 node2'");
+    job->as_gasnet = !strcmp(name, "amudprun") || pl_starts_with(name, "gasnetrun_");
+    job->local |= how == 'L' || how == 'l' || !strcmp(name, "gasnetrun_smp");
+    job->needs_hosts = !job->local && (how == 'S' || how == 's');
+    job->custom = !job->local && (how == 'C' || how == 'c');
 }
 
-static bool stays_here(const struct options *options)
+/* Wishes that cannot be met whatever the hosts are like get the status of a wrong command line. */
+static void check_wishes(const struct pl_handover *job)
 {
-    const struct pl_handover *job = &options->job;
-    if (options->local && (job->host_count > 1 || (job->hosts && !pl_hosts_are_local(job->hosts))))
+    if (!job->local && !job->needs_hosts)
+        return;
+    struct pl_plan plan = pl_make_plan(job);
+    if (job->local && (job->host_count > 1 || !pl_hosts_are_here(&plan.hosts, false)))
         refuse("the job cannot both stay on this host and use others");
-    if (options->local || job->hosts)
-        return options->local || pl_hosts_are_local(job->hosts);
-    return !getenv("SLURM_JOB_ID") && job->host_count <= 1;
+    if (job->needs_hosts && !plan.source)
+        refuse("starting by ssh needs the hosts in GASNET_SSH_SERVERS, as in 'node1 node2'");
 }
 
 static int explain_failure(const char *program, int error, char *text, size_t size)
@@ -217,9 +232,14 @@ int main(int argc, char **argv)
     pl_open_standard_descriptors();
     struct options options = parse_options(argv + (argc > 0));
     follow_gasnet(&options);
+    const struct pl_handover *job = &options.job;
+    check_wishes(job);
     pl_settings_check(NULL, false);
-    check_program(options.job.command[0]);
-    if (stays_here(&options))
-        run_here(&options.job);
-    pl_hand_over(&options.job);
+    const struct pl_plan *plan = pl_prepare_launch(job);
+    /* The ranks of another folder or of a custom command may find what is not here. */
+    if (plan->way == PL_HERE || (!plan->folder && !job->custom))
+        check_program(job->command[0]);
+    if (plan->way == PL_HERE)
+        run_here(job);
+    pl_follow_plan(job, plan);
 }

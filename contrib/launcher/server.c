@@ -1,5 +1,6 @@
 #include "server.h"
 
+#include <ctype.h>
 #include <pmix.h>
 #include <pmix_server.h>
 #include <signal.h>
@@ -10,6 +11,7 @@
 
 #include "job/fatal.h"
 #include "job/system.h"
+#include "launch/words.h"
 
 /* For the server alone. The hash store leaves no files, and an invented topology saves hwloc's
  * discovery, which would take most of a short job's time. */
@@ -20,6 +22,8 @@ static const struct {
     {"HWLOC_SYNTHETIC", "pu:1"},
     {"HWLOC_PLUGINS_PATH", ""},
 };
+
+enum { LONGEST_PLAIN_NAME = 40, MOST_PLAIN_DIGITS = 9 };
 
 static char ***rank_environments;
 
@@ -41,7 +45,20 @@ static pmix_status_t fence(const pmix_proc_t procs[], size_t proc_count, const p
     return PMIX_SUCCESS;
 }
 
-static void init_server(void)
+/* PMIx compresses a host's name into a pattern, and crashes on or misreads all but plain ones. Only
+ * an MPI beside Plenum sees the name that stands in. */
+static const char *plain_host_name(void)
+{
+    const char *name = pl_host_name();
+    size_t length = strcspn(name, ".");
+    bool is_plain = isalpha((unsigned char)*name) && length <= LONGEST_PLAIN_NAME &&
+                    strspn(name, PL_NAME_LETTERS "-") == length;
+    for (size_t i = 0; i < length; i++)
+        is_plain &= strspn(name + i, PL_DIGITS) <= MOST_PLAIN_DIGITS;
+    return is_plain ? pl_text("%.*s", (int)length, name) : "localhost";
+}
+
+static void init_server(const char *host)
 {
     static pmix_server_module_t module = {.fence_nb = fence};
     static char **users_environment; /* a copy, since setenv may free the array that it changes */
@@ -52,19 +69,23 @@ static void init_server(void)
     memcpy(users_environment, environ, count * sizeof *environ);
     for (size_t i = 0; i < PL_COUNT(server_settings); i++)
         setenv(server_settings[i].name, server_settings[i].value, 1);
+    /* PMIx crashes if neither this nor the password file gives a home. */
+    setenv("HOME", "/nonexistent", 0);
 
+    static pmix_info_t name;
+    PMIx_Info_load(&name, PMIX_HOSTNAME, host, PMIX_STRING);
     sigset_t mask = pl_block_signals();
-    check(PMIx_server_init(&module, NULL, 0), "start the PMIx server");
+    check(PMIx_server_init(&module, &name, 1), "start the PMIx server");
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     environ = users_environment;
 }
 
-static void register_job(const pmix_nspace_t name, pl_rank size)
+static void register_job(const pmix_nspace_t name, const char *host, pl_rank size)
 {
     char *ranks = pl_calloc(size, sizeof "1048576,"), *next = ranks, *node_map, *rank_map;
     for (pl_rank rank = 0; rank < size; rank++)
         next += sprintf(next, rank ? ",%u" : "%u", rank);
-    check(PMIx_generate_regex(pl_host_name(), &node_map), "describe the host");
+    check(PMIx_generate_regex(host, &node_map), "describe the host");
     check(PMIx_generate_ppn(ranks, &rank_map), "describe the ranks");
 
     static pmix_info_t info[5];
@@ -84,8 +105,9 @@ void start_server(const char *job_name, pl_rank size)
 {
     pmix_proc_t process = {.rank = 0};
     snprintf(process.nspace, sizeof process.nspace, "%s", job_name);
-    init_server();
-    register_job(process.nspace, size);
+    const char *host = plain_host_name();
+    init_server(host);
+    register_job(process.nspace, host, size);
 
     rank_environments = pl_calloc(size, sizeof *rank_environments);
     for (; process.rank < size; process.rank++) {

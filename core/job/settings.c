@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "job/fatal.h"
+#include "launch/unobeyed.h"
 #include "util/parse.h"
 
 /* GASNET_ and PLENUM_ are equally long, and easily confused. */
@@ -141,18 +142,29 @@ static void check_spelling(const char *variable, const struct pl_setting *const 
                 nearest->name);
 }
 
+static void check_obedience(const char *variable, bool uses_ibv)
+{
+    const char *advice = pl_advice_if_unobeyed(variable, uses_ibv);
+    if (advice)
+        pl_warn("%.*s is set, but has no effect in Plenum. %s", (int)strcspn(variable, "="),
+                variable, advice);
+}
+
 void pl_settings_check(const struct pl_setting *const *conduit_tables, bool speak)
 {
-    bool list = pl_setting_value(&pl_settings[PL_GASNET_VERBOSEENV]) && speak;
+    bool list = pl_setting_value(&pl_settings[PL_GASNET_VERBOSEENV]) && speak, uses_ibv = false;
     const struct pl_setting *setting;
     for (size_t i = 0; (setting = table_at(conduit_tables, i)); i++)
         for (; setting->name; setting++) {
             const char *text = pl_setting_text(setting);
             pl_setting_value(setting);
+            uses_ibv |= !strcmp(setting->name, "GASNET_IBV_PORTS");
             if (list)
                 fprintf(stderr, "plenum: %s='%s'%s\n", setting->name, text,
                         text == setting->fallback ? " (default)" : "");
         }
-    for (char **variable = environ; speak && variable && *variable; variable++)
+    for (char **variable = environ; speak && variable && *variable; variable++) {
         check_spelling(*variable, conduit_tables);
+        check_obedience(*variable, uses_ibv);
+    }
 }

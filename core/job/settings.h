@@ -47,8 +47,8 @@ const char *pl_setting_text(const struct pl_setting *setting);
 _Noreturn void pl_setting_refuse(const struct pl_setting *setting, const char *accepted_forms);
 
 /* Refuses any value that cannot be parsed, in the library's table and in the conduits' (a list that
- * ends with null, or null). The rank that speaks also warns of misspelt names, and lists the
- * settings under GASNET_VERBOSEENV. */
+ * ends with null, or null). The rank that speaks also warns of misspelt names and of GASNet's
+ * variables that have no effect, and lists the settings under GASNET_VERBOSEENV. */
 void pl_settings_check(const struct pl_setting *const *conduit_tables, bool speak);
 
 #endif

@@ -1,0 +1,10 @@
+/* GASNet's variables that would change a job, and that Plenum does not obey. */
+#ifndef PL_UNOBEYED_H
+#define PL_UNOBEYED_H
+
+#include "util/base.h"
+
+/* What to tell a user who has set "NAME=value", or null. Tuning variables get nothing. */
+const char *pl_advice_if_unobeyed(const char *variable, bool uses_ibv);
+
+#endif
