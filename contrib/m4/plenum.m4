@@ -75,7 +75,8 @@ AC_ARG_ENABLE([$1], [AS_HELP_STRING([--enable-$1],
 conduit_missing=
 AS_IF([test "$enable_$1" = no], [conduit_missing="--disable-$1 was given"],
       [test "$enable_$1" = off], [conduit_missing="--enable-$1 was not given"],
-      [m4_sinclude([conduits/$1/probe.m4])])
+      [: Autoconf 2.69 would leave this branch empty.
+       m4_sinclude([conduits/$1/probe.m4])])
 AS_IF([test -z "$conduit_missing"], [CONDUITS="${CONDUITS:+$CONDUITS }$1"
                                      m4_if([$1], [smp], [], [NETWORK_DIRS="$NETWORK_DIRS conduits/$1"])],
       [test "$enable_$1" = yes], [AC_MSG_ERROR([cannot build the $1 conduit: $conduit_missing])])
