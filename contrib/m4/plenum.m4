@@ -16,11 +16,14 @@ Install $3 (Debian, Ubuntu) or $4 (Fedora, RHEL), or set PKG_CONFIG_PATH."])
 PLENUM_ADD_RUN_PATH([$1_LIBS])
 ])
 
-# PLENUM_ADD_RUN_PATH(VARIABLE) lets programs find at run time what its -L options find. Libtool's
-# -R, unlike a linker option, is handed on from a convenience library.
+# PLENUM_ADD_RUN_PATH(VARIABLE) lets libraries and programs find at run time what its -L options
+# find. It takes LDFLAGS, since Libtool hands on no run path from a convenience library.
 AC_DEFUN([PLENUM_ADD_RUN_PATH], [
 for plenum_word in $$1; do
-  AS_CASE([$plenum_word], [-L*], [$1="$$1 -R${plenum_word@%:@-L}"])
+  AS_CASE([$cross_compiling:$plenum_word], [no:-L/*], [plenum_folder=${plenum_word@%:@-L}], [continue])
+  AS_CASE([" $sys_lib_dlsearch_path_spec /lib64 /usr/lib64 "], [*" $plenum_folder "*], [continue])
+  AS_CASE([" $LDFLAGS "], [*" -Wl,-rpath,$plenum_folder "*], [continue])
+  LDFLAGS="${LDFLAGS:+$LDFLAGS }-Wl,-rpath,$plenum_folder"
 done
 ])
 
