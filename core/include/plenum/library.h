@@ -72,5 +72,13 @@ static const char pli_identification[] PLI_KEPT =
     "$PlenumVersion: " PLENUM_VERSION " $";
 #pragma GCC diagnostic pop
 
+/* For gcc before 11 and clang before 13: a linker keeps constructors, and what they refer to. */
+#if !__has_attribute(__retain__)
+__attribute__((__constructor__)) static void pli_keep_identification(void)
+{
+    __asm__ __volatile__("" : : "r"(&pli_library_reference), "r"(pli_identification));
+}
+#endif
+
 #endif
 #endif
