@@ -4,6 +4,8 @@ AC_DEFUN([PLENUM_PMIX], [
 AC_ARG_WITH([pmix], [AS_HELP_STRING([--with-pmix=DIR],
                                     [use the PMIx in DIR/include and DIR/lib or DIR/lib64])],
             [], [with_pmix=yes])
+dnl Debian keeps its PMIx in a folder below /usr, which pkg-config knows.
+test "${with_pmix%/}" != /usr || test -f /usr/include/pmix.h || with_pmix=yes
 AS_CASE([$with_pmix],
         [no], [AC_MSG_ERROR([--without-pmix: Plenum needs PMIx. Leave that option out.])],
         [yes], [],
