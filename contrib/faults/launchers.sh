@@ -432,6 +432,8 @@ over_ssh() {
     done
     GASNET_SSH_KEEPDUP=1 GASNET_SSH_SERVERS='h1 h2 h1' run "${run[@]}" -n 5 "${where[@]}"
     ran_on h1 h1 h2 h2 h1
+    run "${run[@]}" -H h2,localhost "${where[@]}"
+    ran_on h2 h2 head
 
     DISPLAY=far SLURM_JOB_NAME=name HOST=near COLOUR='a  b' SSH_REMOTE_PATH=$work/tmp \
         run "${run[@]}" -H h1,h2 -E DISPLAY,UNSET -E SLURM_JOB_NAME \
@@ -462,6 +464,11 @@ path_without() {
 
 case_open_mpi_over_ssh() {
     over_ssh
+    local stranger=(unshare --map-user=54329 --map-group=54329 env -u HOME -u USER -u LOGNAME)
+    "${stranger[@]}" true || return 0
+    # Such a user cannot enter the other hosts, so mpirun gets this one by its address.
+    run "${stranger[@]}" "$build/plenum-run" -n 2 -H 10.77.0.254 sh -c 'echo "${HOME-no home}"'
+    printed 2 '^no home$'
 }
 
 case_hydra_over_ssh() {
@@ -482,6 +489,13 @@ case_odd_host_names() {
         run "$build/plenum-run" -n 2 -H h1,h2 "$program" hello
         expect 0
         printed 2 ' of 2, 1 sharing, 2 hosts'
+    done
+    fake_ssh
+    for name in "${odd_names[@]}" x.example; do
+        printf %s "$name" >/proc/sys/kernel/hostname
+        run "$build/plenum-run" -n 3 -H "x.a2.example,$name,x.a3.example" "${where[@]}"
+        ran_on h2 "$name" h3
+        ssh_got x.a{2,3}.example
     done
 }
 
@@ -508,6 +522,9 @@ case_in_allocation() {
     run "${run[@]}" -n 2 "${where[@]}"
     ran_on n1 n2
     [[ ! -s $err ]] || fail 'srun complains'
+    run "${run[@]}" -n 4 -H n3:1,n2 "${where[@]}"
+    ran_on n3 n2 n2 n2
+    [[ ! -s $err ]] || fail 'srun complains'
     run "${run[@]}" -n 6 "$program" hello
     expect 0 'warning: 6 ranks exceed the 3 CPUs of the allocation'
     printed 6 ' of 6, 1 sharing, 3 hosts'
@@ -526,6 +543,8 @@ case_in_step() {
         run "${step[@]}" -n 3 "$program" hello
         expect 0
         printed 3 ' of 3, 1 sharing, 3 hosts'
+        run "${step[@]}" -n 3 -H n2,n1 "${where[@]}"
+        ran_on n2 n2 n1
         run "${step[@]}" --local -n 3 "$program" hello
         expect 0
         printed 3 ' of 3, 1 sharing, 1 hosts'

@@ -11,7 +11,7 @@
 
 #include "job/fatal.h"
 #include "job/system.h"
-#include "launch/words.h"
+#include "launch/variables.h"
 
 /* For the server alone. The hash store leaves no files, and an invented topology saves hwloc's
  * discovery, which would take most of a short job's time. */
@@ -69,8 +69,7 @@ static void init_server(const char *host)
     memcpy(users_environment, environ, count * sizeof *environ);
     for (size_t i = 0; i < PL_COUNT(server_settings); i++)
         setenv(server_settings[i].name, server_settings[i].value, 1);
-    /* PMIx crashes if neither this nor the password file gives a home. */
-    setenv("HOME", "/nonexistent", 0);
+    setenv("HOME", PL_NO_HOME, 0);
 
     static pmix_info_t name;
     PMIx_Info_load(&name, PMIX_HOSTNAME, host, PMIX_STRING);

@@ -59,6 +59,9 @@ static const char *rank_script(const struct pl_handover *job, const struct pl_pl
     struct pl_words words = {0};
     if (plan->way == PL_BY_HYDRA) /* which leaves the others an input that never ends */
         pl_add_word(&words, "[ \"${PMI_RANK:-0}\" = 0 ] || exec </dev/null;");
+    const char *home = getenv("HOME");
+    if (home && !strcmp(home, PL_NO_HOME))
+        pl_add_word(&words, "[ \"$HOME\" != " PL_NO_HOME " ] || unset HOME;");
     if (plan->folder)
         pl_add_word(&words, pl_text("cd -- %s &&", pl_quote(plan->folder)));
     pl_add_word(&words, "exec");

@@ -7,6 +7,7 @@
 
 struct pl_host {
     const char *name, *user; /* the user may be null */
+    const char *alias;       /* what the launcher is told, once one is chosen */
     pl_rank slots;           /* 0 if no count is given */
     pl_rank mentions;        /* how many entries were merged into this one */
     pl_rank ranks;           /* once they are placed */

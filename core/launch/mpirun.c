@@ -11,6 +11,7 @@
 #include "launch/placement.h"
 #include "launch/programs.h"
 #include "launch/slurm.h"
+#include "launch/sources.h"
 #include "launch/ssh.h"
 #include "launch/variables.h"
 #include "util/clock.h"
@@ -36,14 +37,29 @@ static enum pl_way identify(const char *program)
                                                                                : PL_HERE;
 }
 
+/* Told to keep domains, Open MPI 4 fails to find its own host if that has one. */
+static bool drops_domains(const struct pl_plan *plan)
+{
+    return plan->way == PL_BY_ORTE && strchr(pl_host_name(), '.');
+}
+
+/* Hydra tells the other hosts to call back by this name. Open MPI takes digits for a position. */
+static const char *own_alias(const struct pl_plan *plan)
+{
+    const char *name = pl_host_name();
+    return plan->way == PL_BY_HYDRA || name[strspn(name, PL_DIGITS)] ? name : "localhost";
+}
+
 void pl_choose_mpirun(struct pl_plan *plan)
 {
     struct pl_words found = pl_find_programs((const char *[]){
         "mpirun.openmpi", "mpirun", "prterun", "mpiexec.hydra", "mpirun.mpich", "mpiexec", NULL});
     for (size_t i = 0; i < found.count; i++) {
         plan->launcher = found.list[i];
-        if ((plan->way = identify(plan->launcher)) != PL_HERE)
+        if ((plan->way = identify(plan->launcher)) != PL_HERE) {
+            pl_alias_hosts(&plan->hosts, own_alias(plan), drops_domains(plan));
             return;
+        }
     }
     plan->error = pl_text(
         "a job on several hosts%s needs mpirun or prterun, or MPICH's mpiexec, and none is in "
@@ -52,24 +68,23 @@ void pl_choose_mpirun(struct pl_plan *plan)
         plan->source ? pl_text(" (from %s)", plan->source) : "");
 }
 
-/* "a:2,b:1", or for one_by_one "a,a,b". */
-static const char *list_hosts(const struct pl_hosts *hosts, bool one_by_one)
+/* "a:2,b:1" */
+static const char *list_hosts(const struct pl_hosts *hosts)
 {
     struct pl_words entries = {0};
-    for (pl_rank i = 0; i < hosts->count; i++) {
-        const char *alias = pl_host_alias(hosts, i);
-        for (pl_rank rank = 0; one_by_one && rank < hosts->list[i].ranks; rank++)
-            pl_add_word(&entries, alias);
-        if (!one_by_one)
-            pl_add_word(&entries, pl_text("%s:%u", alias, hosts->list[i].ranks));
-    }
+    for (pl_rank i = 0; i < hosts->count; i++)
+        pl_add_word(&entries, pl_text("%s:%u", hosts->list[i].alias, hosts->list[i].ranks));
     return pl_join(&entries, ",");
 }
 
-static bool has_repeats(const struct pl_hosts *hosts)
+/* Only Open MPI's sequential mapper comes back to a host, or puts another before its own. */
+static bool needs_sequence(const struct pl_hosts *hosts)
 {
-    if (!hosts->count)
+    if (!hosts->count || strlen(pl_host_of_each_rank(hosts)) >= PL_LONGEST_ARGUMENT)
         return false;
+    for (pl_rank i = 1; i < hosts->count; i++)
+        if (pl_host_is_here(&hosts->list[i], false))
+            return true;
     size_t size = hosts->count * sizeof *hosts->list;
     struct pl_hosts merged = {memcpy(pl_lasting(size), hosts->list, size), hosts->count};
     pl_merge_repeats(&merged);
@@ -125,7 +140,7 @@ static void protect_host_names(const struct pl_plan *plan)
 {
     /* Otherwise ssh gets a name without its domain, and a.one and a.two are one host. */
     for (pl_rank i = 0; i < plan->hosts.count; i++)
-        if (strchr(plan->hosts.list[i].name, '.')) {
+        if (strchr(plan->hosts.list[i].name, '.') && !drops_domains(plan)) {
             setenv("OMPI_MCA_orte_keep_fqdn_hostnames", "1", 0);
             setenv("PRTE_MCA_prte_keep_fqdn_hostnames", "1", 0);
         }
@@ -133,6 +148,10 @@ static void protect_host_names(const struct pl_plan *plan)
      * that the hosts give themselves count too, and those are not known here. */
     if (plan->way == PL_BY_ORTE)
         setenv("OMPI_MCA_regx", "naive", 0);
+    if (plan->way == PL_BY_ORTE && strlen(pl_host_name()) > PL_LONGEST_SAFE_NAME) {
+        setenv("PMIX_MCA_preg", "^native", 0);
+        setenv("OMPI_MCA_orte_launch_agent", "env PMIX_MCA_preg=^native orted", 0);
+    }
 }
 
 void pl_add_open_mpi(struct pl_words *line, const struct pl_handover *job,
@@ -148,10 +167,9 @@ void pl_add_open_mpi(struct pl_words *line, const struct pl_handover *job,
     pl_add_word(line, plan->launcher);
     pl_add_option(line, "-n", pl_text("%u", job->size));
     pl_add_option(line, "--bind-to", "none");
-    /* Only the sequential mapper comes back to a host. */
-    bool in_sequence = has_repeats(&plan->hosts);
+    bool in_sequence = needs_sequence(&plan->hosts);
     if (plan->hosts.count)
-        pl_add_option(line, "--host", list_hosts(&plan->hosts, in_sequence));
+        pl_add_option(line, "--host", in_sequence ? pl_host_of_each_rank(&plan->hosts) : list_hosts(&plan->hosts));
     pl_add_option(line, "--map-by",
                   in_sequence         ? "seq:OVERSUBSCRIBE"
                   : plan->hosts.count ? "slot:OVERSUBSCRIBE"
@@ -167,6 +185,7 @@ void pl_add_open_mpi(struct pl_words *line, const struct pl_handover *job,
     struct pl_words names = pl_forwarded_variables(job->variables);
     for (size_t i = 0; i < names.count; i++)
         pl_add_option(line, "-x", names.list[i]);
+    setenv("HOME", PL_NO_HOME, 0);
 }
 
 void pl_add_hydra(struct pl_words *line, const struct pl_handover *job, const struct pl_plan *plan)
@@ -187,7 +206,7 @@ void pl_add_hydra(struct pl_words *line, const struct pl_handover *job, const st
     if (address && inet_pton(AF_INET, address, &(struct in_addr){0}) == 1)
         pl_add_option(line, "-localhost", address);
     if (plan->hosts.count)
-        pl_add_option(line, "-hosts", list_hosts(&plan->hosts, false));
+        pl_add_option(line, "-hosts", list_hosts(&plan->hosts));
     else
         pl_add_option(line, "-ppn", ranks_per_host(job));
     if (job->label_output)

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "job/job.h"
+#include "launch/words.h"
 
 void pl_merge_repeats(struct pl_hosts *hosts)
 {
@@ -55,4 +56,13 @@ pl_rank pl_place_ranks(struct pl_hosts *hosts, pl_rank size, bool spread)
     while (hosts->count && !hosts->list[hosts->count - 1].ranks)
         hosts->count--;
     return excess;
+}
+
+const char *pl_host_of_each_rank(const struct pl_hosts *hosts)
+{
+    struct pl_words names = {0};
+    for (const struct pl_host *host = hosts->list; host < hosts->list + hosts->count; host++)
+        for (pl_rank rank = 0; rank < host->ranks; rank++)
+            pl_add_word(&names, host->alias ? host->alias : host->name);
+    return pl_join(&names, ",");
 }

@@ -11,4 +11,7 @@ void pl_merge_repeats(struct pl_hosts *hosts);
  * with spread are only limits to an even share. Returns how many ranks exceed the counts. */
 pl_rank pl_place_ranks(struct pl_hosts *hosts, pl_rank size, bool spread);
 
+/* "a,a,b", by their aliases where they have them. */
+const char *pl_host_of_each_rank(const struct pl_hosts *hosts);
+
 #endif

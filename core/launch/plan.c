@@ -62,7 +62,10 @@ static void plan_on_hosts(const struct pl_handover *job, struct pl_plan *plan, b
     if (job->local)
         return;
     plan->folder = pl_variable(pl_spawner_variable("SSH_REMOTE_PATH"));
-    if (!plan->error && !pl_hosts_are_here(&plan->hosts, is_allocation))
+    if (plan->error || pl_hosts_are_here(&plan->hosts, is_allocation))
+        return;
+    bool wants_ssh = pl_variable(pl_spawner_variable("SSH_CMD"));
+    if (wants_ssh || !pl_slurm_has_hosts(&plan->hosts) || !pl_choose_srun(job, plan))
         pl_choose_mpirun(plan);
 }
 
@@ -182,6 +185,9 @@ const char *pl_describe_plan(const struct pl_plan *plan)
     case PL_HERE:
         return plan->source ? pl_text("this host (from %s)", plan->source) : "this host";
     case PL_BY_SRUN:
+        if (plan->hosts.count)
+            return pl_text("%s --mpi=%s, on %s", plan->launcher, plan->slurm_mpi,
+                           describe_hosts(plan));
         return pl_text("%s --mpi=%s, on %.200s of Slurm's job %.20s", plan->launcher,
                        plan->slurm_mpi, nodes ? nodes : "the nodes", pl_variable("SLURM_JOB_ID"));
     case PL_BY_CUSTOM_COMMAND:

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "job/job.h"
+#include "launch/placement.h"
 #include "launch/programs.h"
 #include "launch/variables.h"
 #include "util/parse.h"
@@ -22,13 +23,32 @@ const char *pl_slurm_node_list_variable(void)
     return pl_variable("SLURM_JOB_NODELIST") ? "SLURM_JOB_NODELIST" : "SLURM_NODELIST";
 }
 
-pl_rank pl_slurm_node_count(void)
+/* None if unknown. */
+static struct pl_hosts allocated_nodes(void)
 {
     const char *variable = pl_slurm_node_list_variable(), *list = pl_variable(variable);
     struct pl_hosts nodes = {0};
-    if (list && !pl_parse_hosts(&nodes, list, PL_HOST_LIST, variable))
-        return nodes.count;
-    return PL_MAX(count_in("SLURM_JOB_NUM_NODES"), count_in("SLURM_NNODES"));
+    return list && !pl_parse_hosts(&nodes, list, PL_HOST_LIST, variable) ? nodes
+                                                                         : (struct pl_hosts){0};
+}
+
+pl_rank pl_slurm_node_count(void)
+{
+    pl_rank listed = allocated_nodes().count;
+    return listed ? listed : PL_MAX(count_in("SLURM_JOB_NUM_NODES"), count_in("SLURM_NNODES"));
+}
+
+bool pl_slurm_has_hosts(const struct pl_hosts *hosts)
+{
+    struct pl_hosts nodes = allocated_nodes();
+    for (const struct pl_host *host = hosts->list; host < hosts->list + hosts->count; host++) {
+        pl_rank i = 0;
+        while (i < nodes.count && strcmp(nodes.list[i].name, host->name) != 0)
+            i++;
+        if (i == nodes.count || host->user)
+            return false;
+    }
+    return pl_variable("SLURM_JOB_ID") && strlen(pl_host_of_each_rank(hosts)) < PL_LONGEST_ARGUMENT;
 }
 
 /* Adds up a list like "4,2(x3)". 0 if unknown. */
@@ -82,6 +102,8 @@ bool pl_choose_srun(const struct pl_handover *job, struct pl_plan *plan)
     plan->way = PL_BY_SRUN;
     plan->launcher = srun;
     plan->slurm_mpi = choose_plugin(answer);
+    if (plan->hosts.count)
+        return true;
     plan->source = "SLURM_JOB_ID";
     plan->folder = pl_variable(pl_spawner_variable("SSH_REMOTE_PATH"));
 
@@ -135,9 +157,13 @@ void pl_add_srun(struct pl_words *line, const struct pl_handover *job, const str
     pl_add_word(line, "--export=ALL");
     pl_add_word(line, "--input=0");
     pl_add_word(line, pl_text("--ntasks=%u", job->size));
-    if (used)
+    if (plan->hosts.count) {
+        pl_add_word(line, "--distribution=arbitrary");
+        pl_add_word(line, pl_text("--nodelist=%s", pl_host_of_each_rank(&plan->hosts)));
+    } else if (used) {
         pl_add_word(line, pl_text("--nodes=%u", used));
-    if (may_lack_cpus(job, used, nodes))
+    }
+    if (plan->hosts.count || may_lack_cpus(job, used, nodes))
         pl_add_word(line, "--overcommit");
     if (is_in_step())
         pl_add_word(line, "--overlap");

@@ -9,6 +9,9 @@ const char *pl_slurm_node_list_variable(void);
 /* Of the allocation; 0 if unknown. */
 pl_rank pl_slurm_node_count(void);
 
+/* Whether all are nodes of the allocation, and few enough ranks to list for srun. */
+bool pl_slurm_has_hosts(const struct pl_hosts *hosts);
+
 /* Null if there is none in PATH. */
 const char *pl_find_srun(void);
 

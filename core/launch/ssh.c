@@ -1,5 +1,6 @@
 #include "launch/ssh.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,9 +9,6 @@
 
 #include "job/fatal.h"
 #include "launch/sources.h"
-
-/* Launchers cut a longer name, or overflow a buffer. */
-enum { LONGEST_SAFE_NAME = 48 };
 
 static void add_words_of(struct pl_words *words, const char *variable)
 {
@@ -43,32 +41,46 @@ struct pl_words pl_ssh_command(const char *fallback)
     return full_command(fallback);
 }
 
-const char *pl_host_alias(const struct pl_hosts *hosts, pl_rank index)
+static const char *shorten(const char *name, bool drops_domains)
 {
-    const struct pl_host *host = &hosts->list[index];
-    if (pl_host_is_here(host, false))
-        return pl_is_ipv6_address(host->name) ? "localhost" : host->name;
-    /* For its own host a launcher would skip ssh, and with it the other user. */
-    if (strlen(host->name) <= LONGEST_SAFE_NAME && !pl_is_ipv6_address(host->name) &&
-        !pl_host_is_here(&(struct pl_host){.name = host->name}, false))
-        return host->name;
-    pl_rank first = 0;
-    while (strcmp(hosts->list[first].name, host->name) != 0)
-        first++;
-    return pl_text("plenum-host%u", first);
+    if (!drops_domains || inet_pton(AF_INET, name, &(struct in_addr){0}) == 1)
+        return name;
+    return pl_text("%.*s", (int)strcspn(name, "."), name);
 }
 
-static bool needs_translation(const struct pl_hosts *hosts, pl_rank index)
+static const char *choose_alias(const struct pl_hosts *hosts, pl_rank index, bool drops_domains)
 {
     const struct pl_host *host = &hosts->list[index];
-    return !pl_host_is_here(host, false) &&
-           strcmp(pl_host_alias(hosts, index), pl_host_login(host)) != 0;
+    const char *name = shorten(host->name, drops_domains);
+    bool is_shortened = strcmp(name, host->name) != 0;
+    /* For what looks like its own host a launcher would skip ssh, and with it another user. */
+    bool is_safe = strlen(name) <= PL_LONGEST_SAFE_NAME && name[strspn(name, PL_DIGITS)] && !pl_is_ipv6_address(host->name) &&
+                   !pl_host_is_here(&(struct pl_host){.name = name}, is_shortened);
+    for (const struct pl_host *earlier = hosts->list; earlier < host; earlier++) {
+        if (!strcasecmp(earlier->name, host->name) && !pl_host_is_here(earlier, false))
+            return earlier->alias;
+        is_safe &= strcasecmp(earlier->alias, name) != 0;
+    }
+    return is_safe ? name : pl_text("plenum-host%u", index);
+}
+
+void pl_alias_hosts(struct pl_hosts *hosts, const char *own_alias, bool drops_domains)
+{
+    for (pl_rank i = 0; i < hosts->count; i++)
+        hosts->list[i].alias = pl_host_is_here(&hosts->list[i], false)
+                                   ? own_alias
+                                   : choose_alias(hosts, i, drops_domains);
+}
+
+static bool needs_translation(const struct pl_host *host)
+{
+    return !pl_host_is_here(host, false) && strcmp(host->alias, pl_host_login(host)) != 0;
 }
 
 bool pl_hosts_need_script(const struct pl_hosts *hosts)
 {
     for (pl_rank i = 0; i < hosts->count; i++)
-        if (needs_translation(hosts, i))
+        if (needs_translation(&hosts->list[i]))
             return true;
     return false;
 }
@@ -78,8 +90,8 @@ const char *pl_write_ssh_script(const struct pl_hosts *hosts, const char *fallba
     struct pl_words lines = {0}, command = full_command(fallback);
     pl_add_word(&lines, "#!/bin/sh\nfound=\nfor word do\nshift\ncase $found$word in");
     for (pl_rank i = 0; i < hosts->count; i++)
-        if (needs_translation(hosts, i))
-            pl_add_word(&lines, pl_text("(%s) found=/ word=%s ;;", pl_host_alias(hosts, i),
+        if (needs_translation(&hosts->list[i]))
+            pl_add_word(&lines, pl_text("(%s) found=/ word=%s ;;", hosts->list[i].alias,
                                         pl_quote(pl_host_login(&hosts->list[i]))));
     pl_add_word(&lines, "esac\nset -- \"$@\" \"$word\"\ndone");
     /* Like the launchers themselves, spare ssh the forwarding of X11. */

@@ -10,8 +10,11 @@
  * null, is the launcher's own setting. */
 struct pl_words pl_ssh_command(const char *fallback);
 
-/* What to call a host before the launcher. */
-const char *pl_host_alias(const struct pl_hosts *hosts, pl_rank index);
+/* Launchers cut a longer name, or overflow a buffer. */
+enum { PL_LONGEST_SAFE_NAME = 48 };
+
+/* Chooses what to call each host before the launcher, which may be one that drops domains. */
+void pl_alias_hosts(struct pl_hosts *hosts, const char *own_alias, bool drops_domains);
 
 /* Whether some alias is not what ssh must be given. */
 bool pl_hosts_need_script(const struct pl_hosts *hosts);

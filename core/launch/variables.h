@@ -4,6 +4,9 @@
 
 #include "launch/words.h"
 
+/* PMIx and Open MPI crash or refuse without HOME, so they get this one. The ranks do not. */
+#define PL_NO_HOME "/nonexistent/plenum"
+
 /* Unsets those whose "NAME=value" starts with one of these. The list ends with null. */
 void pl_unset_variables(const char *const *starts);
 

@@ -8,6 +8,9 @@
 #define PL_DIGITS "0123456789"
 #define PL_NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_" PL_DIGITS
 
+/* What Linux allows, less room for the name of an option. */
+enum { PL_LONGEST_ARGUMENT = 128 * 1024 - 64 };
+
 struct pl_words {
     char **list; /* ends with null, once there is a word */
     size_t count;
