@@ -256,7 +256,8 @@ case_choice_of_launcher() {
 }
 
 case_slurm_stand_ins() {
-    export SLURM_JOB_ID=1 SLURM_JOB_NODELIST=n1 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=0
+    export SLURM_JOB_ID=1 SLURM_JOB_NODELIST=n1
+    export SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=0
     stand_in prterun
     hand_over -n 3
     expect 0
@@ -315,12 +316,12 @@ case_unobeyed() {
 }
 
 odd_names=("$(printf 'a%.0s' {1..63})" "$(printf '%063d' 7)" "n$(printf '9%.0s' {1..30})" 1st a_b
-    "$(printf 'b%.0s' {1..56}).example" node007.example.org 10.1.2.3)
+    "$(printf 'b%.0s' {1..56}).example" node007.example.org)
 
 case_own_host_name() {
     local name
     needs 'this user cannot take another host name' unshare --map-root-user --uts true
-    for name in "${odd_names[@]}"; do
+    for name in "${odd_names[@]}" 10.1.2.3; do
         run unshare --map-root-user --uts sh -c \
             'printf %s "$0" >/proc/sys/kernel/hostname || hostname "$0" && exec "$@"' "$name" \
             "$build/plenum-run" -n 2 "$program" hello
@@ -332,7 +333,8 @@ case_own_host_name() {
 case_stranger() {
     local stranger=(unshare --map-user=54329 --map-group=54329 env -u HOME -u USER -u LOGNAME)
     needs 'this user cannot take another user id' "${stranger[@]}" true
-    run "${stranger[@]}" "$build/plenum-run" -n 2 sh -c 'echo "${HOME-no home}"; "$0" hello' "$program"
+    run "${stranger[@]}" "$build/plenum-run" -n 2 \
+        sh -c 'echo "${HOME-no home}"; "$0" hello' "$program"
     expect 0
     printed 2 '^no home$'
     printed 2 ' of 2'
@@ -420,7 +422,8 @@ ssh_got() {
 over_ssh() {
     local pair one other run=("$build/plenum-run" -n 3)
     fake_ssh
-    GASNET_SSH_OPTIONS="-o 'StrictHostKeyChecking no' -o \"A=b:\$c\"" run "${run[@]}" -H h1,h2 "${where[@]}"
+    GASNET_SSH_OPTIONS="-o 'StrictHostKeyChecking no' -o \"A=b:\$c\"" \
+        run "${run[@]}" -H h1,h2 "${where[@]}"
     ran_on h1 h1 h2
     ssh_got '[StrictHostKeyChecking no][A=b:$c]h'{1,2}
     for pair in 'me@h1 you@h2' 'x.a1.example x.a2.example' 'fd00::1 me@fd00::2' 'a_1 2nd' \
@@ -484,7 +487,7 @@ case_hydra_over_ssh() {
 
 case_odd_host_names() {
     local name
-    for name in "${odd_names[@]}"; do
+    for name in "${odd_names[@]}" 10.1.2.3; do
         on-host h1 "printf %s $name >/proc/sys/kernel/hostname" || skip 'a host cannot be renamed'
         run "$build/plenum-run" -n 2 -H h1,h2 "$program" hello
         expect 0
@@ -493,7 +496,7 @@ case_odd_host_names() {
     fake_ssh
     for name in "${odd_names[@]}" x.example; do
         printf %s "$name" >/proc/sys/kernel/hostname
-        run "$build/plenum-run" -n 3 -H "x.a2.example,$name,x.a3.example" "${where[@]}"
+        run "$build/plenum-run" -n 3 -H "x.a2.example,$name:1,x.a3.example" "${where[@]}"
         ran_on h2 "$name" h3
         ssh_got x.a{2,3}.example
     done
@@ -539,7 +542,8 @@ case_in_allocation() {
 case_in_step() {
     local mpi
     for mpi in none pmix pmi2; do
-        local step=(salloc --quiet --nodes 3 --ntasks 3 srun "--mpi=$mpi" -N 1 -n 1 "$build/plenum-run")
+        local step=(salloc --quiet --nodes 3 --ntasks 3 srun "--mpi=$mpi" -N 1 -n 1
+            "$build/plenum-run")
         run "${step[@]}" -n 3 "$program" hello
         expect 0
         printed 3 ' of 3, 1 sharing, 3 hosts'

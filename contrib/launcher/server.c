@@ -13,6 +13,10 @@
 #include "job/system.h"
 #include "launch/variables.h"
 
+#ifndef PMIX_REGEX /* older releases take the maps as strings */
+#define PMIX_REGEX PMIX_STRING
+#endif
+
 /* For the server alone. The hash store leaves no files, and an invented topology saves hwloc's
  * discovery, which would take most of a short job's time. */
 static const struct {

@@ -43,13 +43,6 @@ static bool drops_domains(const struct pl_plan *plan)
     return plan->way == PL_BY_ORTE && strchr(pl_host_name(), '.');
 }
 
-/* Hydra tells the other hosts to call back by this name. Open MPI takes digits for a position. */
-static const char *own_alias(const struct pl_plan *plan)
-{
-    const char *name = pl_host_name();
-    return plan->way == PL_BY_HYDRA || name[strspn(name, PL_DIGITS)] ? name : "localhost";
-}
-
 void pl_choose_mpirun(struct pl_plan *plan)
 {
     struct pl_words found = pl_find_programs((const char *[]){
@@ -57,7 +50,7 @@ void pl_choose_mpirun(struct pl_plan *plan)
     for (size_t i = 0; i < found.count; i++) {
         plan->launcher = found.list[i];
         if ((plan->way = identify(plan->launcher)) != PL_HERE) {
-            pl_alias_hosts(&plan->hosts, own_alias(plan), drops_domains(plan));
+            pl_alias_hosts(&plan->hosts, drops_domains(plan));
             return;
         }
     }
@@ -169,7 +162,8 @@ void pl_add_open_mpi(struct pl_words *line, const struct pl_handover *job,
     pl_add_option(line, "--bind-to", "none");
     bool in_sequence = needs_sequence(&plan->hosts);
     if (plan->hosts.count)
-        pl_add_option(line, "--host", in_sequence ? pl_host_of_each_rank(&plan->hosts) : list_hosts(&plan->hosts));
+        pl_add_option(line, "--host",
+                      in_sequence ? pl_host_of_each_rank(&plan->hosts) : list_hosts(&plan->hosts));
     pl_add_option(line, "--map-by",
                   in_sequence         ? "seq:OVERSUBSCRIBE"
                   : plan->hosts.count ? "slot:OVERSUBSCRIBE"

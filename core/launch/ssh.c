@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "job/fatal.h"
+#include "job/system.h"
 #include "launch/sources.h"
 
 static void add_words_of(struct pl_words *words, const char *variable)
@@ -54,7 +55,7 @@ static const char *choose_alias(const struct pl_hosts *hosts, pl_rank index, boo
     const char *name = shorten(host->name, drops_domains);
     bool is_shortened = strcmp(name, host->name) != 0;
     /* For what looks like its own host a launcher would skip ssh, and with it another user. */
-    bool is_safe = strlen(name) <= PL_LONGEST_SAFE_NAME && name[strspn(name, PL_DIGITS)] && !pl_is_ipv6_address(host->name) &&
+    bool is_safe = strlen(name) <= PL_LONGEST_SAFE_NAME && !pl_is_ipv6_address(host->name) &&
                    !pl_host_is_here(&(struct pl_host){.name = name}, is_shortened);
     for (const struct pl_host *earlier = hosts->list; earlier < host; earlier++) {
         if (!strcasecmp(earlier->name, host->name) && !pl_host_is_here(earlier, false))
@@ -64,11 +65,12 @@ static const char *choose_alias(const struct pl_hosts *hosts, pl_rank index, boo
     return is_safe ? name : pl_text("plenum-host%u", index);
 }
 
-void pl_alias_hosts(struct pl_hosts *hosts, const char *own_alias, bool drops_domains)
+void pl_alias_hosts(struct pl_hosts *hosts, bool drops_domains)
 {
+    /* Never "localhost", since Hydra tells the other hosts to call back by this host's alias. */
     for (pl_rank i = 0; i < hosts->count; i++)
         hosts->list[i].alias = pl_host_is_here(&hosts->list[i], false)
-                                   ? own_alias
+                                   ? pl_host_name()
                                    : choose_alias(hosts, i, drops_domains);
 }
 

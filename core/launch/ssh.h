@@ -14,7 +14,7 @@ struct pl_words pl_ssh_command(const char *fallback);
 enum { PL_LONGEST_SAFE_NAME = 48 };
 
 /* Chooses what to call each host before the launcher, which may be one that drops domains. */
-void pl_alias_hosts(struct pl_hosts *hosts, const char *own_alias, bool drops_domains);
+void pl_alias_hosts(struct pl_hosts *hosts, bool drops_domains);
 
 /* Whether some alias is not what ssh must be given. */
 bool pl_hosts_need_script(const struct pl_hosts *hosts);
