@@ -3,7 +3,7 @@ AM_CPPFLAGS += $(PMIX_CFLAGS)
 
 noinst_LTLIBRARIES = libcore.la
 libcore_la_SOURCES = conduit.h library.h
-libcore_la_LIBADD = $(PMIX_LIBS)
+libcore_la_LIBADD = $(PMIX_LIBS) -lm
 check_PROGRAMS =
 EXTRA_DIST =
 
@@ -14,6 +14,8 @@ topic_HEADERS = include/plenum/library.h
 
 include util/module.am
 include tools/module.am
+include net/module.am
+include bootstrap/module.am
 include job/module.am
 include launch/module.am
 include am/module.am

@@ -2,12 +2,11 @@ conduit = udp
 include $(top_srcdir)/conduits/conduit.am
 
 PROTOCOL = halves.h inbound.c outbound.c pool.c pool.h protocol.c protocol.h wire.c wire.h
-libconduit_la_SOURCES = $(PROTOCOL) address.c address.h interfaces.c liveness.c liveness.h \
-	options.c options.h socket.c socket.h udp.c
+libconduit_la_SOURCES = $(PROTOCOL) liveness.c liveness.h options.c options.h \
+	socket.c socket.h udp.c
 EXTRA_DIST = variants.sh tests/fuzz_packets.c tests/network.sh
 
-check_PROGRAMS = tests/test_address tests/test_simulation
-tests_test_address_LDADD = libconduit.la $(CORE_LIB) $(LDADD)
+check_PROGRAMS = tests/test_simulation
 tests_test_simulation_SOURCES = tests/test_simulation.c tests/world.c tests/world.h \
 	tests/memory.c
 tests_test_simulation_LDADD = libconduit.la $(LDADD)

@@ -2,10 +2,10 @@
 
 #include "job/fatal.h"
 #include "job/job.h"
+#include "net/door.h"
 #include "util/clock.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -34,29 +34,18 @@ void pl_udp_show_life(struct pl_udp_liveness *liveness, uint64_t (*waited_for)(p
     }
 }
 
-/* The connection stays open while the peer is stopped, so that its host's end is noticed. */
-static void keep_alive(int fd, uint64_t timeout)
-{
-    enum { TRIES = 4, LONGEST_INTERVAL = 3600 };
-    int interval = (int)PL_MIN(PL_MAX(timeout / PL_SECOND / (TRIES + 1), 1), LONGEST_INTERVAL);
-    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &interval, sizeof interval);
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &interval, sizeof interval);
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){TRIES}, sizeof(int));
-}
-
 static void open_inquiry(const struct pl_udp_liveness *liveness, struct pl_udp_inquiry *inquiry,
                          pl_rank peer, uint64_t waited)
 {
     const struct pl_udp_card *cards = liveness->socket->cards;
-    union pl_udp_endpoint here, there;
-    socklen_t size = pl_udp_endpoint(&here, &cards[pl_job.rank].address, 0);
-    pl_udp_endpoint(&there, &cards[peer].address, cards[peer].tcp_port);
+    union pl_socket_address here, there;
+    socklen_t size = pl_socket_address(&here, &cards[pl_job.rank].address, 0);
+    pl_socket_address(&there, &cards[peer].address, cards[peer].tcp_port);
     int fd = socket(here.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     *inquiry = (struct pl_udp_inquiry){
         .open = true, .peer = peer, .fd = fd, .verdict_at = waited + liveness->timeout / 2};
     if (fd >= 0)
-        keep_alive(fd, liveness->timeout);
+        pl_keep_alive(fd, liveness->timeout); /* notices the end of a stopped peer's host */
     if (fd < 0 || bind(fd, &here.any, size) != 0 ||
         (connect(fd, &there.any, size) != 0 && errno != EINPROGRESS))
         inquiry->error = errno;
@@ -85,8 +74,8 @@ static _Noreturn void give_up(const struct pl_udp_socket *sock,
              "port %u has been acknowledged%s%s",
              pl_job.rank, inquiry->peer, pl_job_host_name(inquiry->peer),
              (double)inquiry->waited / PL_SECOND,
-             pl_udp_address_text(&sock->cards[pl_job.rank].address, here), sock->interface.name,
-             pl_udp_address_text(&card->address, there), card->port,
+             pl_address_text(&sock->cards[pl_job.rank].address, here), sock->interface.name,
+             pl_address_text(&card->address, there), card->port,
              sock->error ? "; a send failed: " : "", sock->error ? strerror(sock->error) : "");
     if (inquiry->running)
         pl_fatal("%s. That rank runs and answers over TCP, so the network drops UDP, or large "

@@ -2,6 +2,7 @@
 
 #include "job/fatal.h"
 #include "job/job.h"
+#include "net/ports.h"
 #include "options.h"
 #include "protocol.h"
 #include "util/print.h"
@@ -13,6 +14,14 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+/* glibc 2.28 does not know these, but the kernel under it may. */
+#ifndef UDP_SEGMENT
+#define UDP_SEGMENT 103
+#endif
+#ifndef UDP_GRO
+#define UDP_GRO 104
+#endif
 
 /* A peer's "uses" counts up to NO_OUTLET, and then stays there or becomes an outlet's number. */
 enum { NO_OUTLET = 200, FIRST_OUTLET };
@@ -30,40 +39,28 @@ static bool set_option(int fd, int level, int name, int value)
     return setsockopt(fd, level, name, &value, sizeof value) == 0;
 }
 
-static int try_port(const struct in6_addr *address, int type, uint16_t port)
-{
-    union pl_udp_endpoint endpoint;
-    socklen_t size = pl_udp_endpoint(&endpoint, address, port);
-    int fd = make_socket(endpoint.any.sa_family, type);
-    /* An earlier job's connections must not block the port. For UDP this would share it. */
-    if (type == SOCK_STREAM)
-        set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-    if (bind(fd, &endpoint.any, size) == 0 && (type != SOCK_STREAM || listen(fd, INT32_MAX) == 0))
-        return fd;
-    int error = errno;
-    close(fd);
-    errno = error;
-    return -1;
-}
-
 static int open_port(const struct in6_addr *address, int type, uint16_t *port)
 {
-    struct pl_udp_ports ports = pl_udp_allowed_ports();
-    unsigned span = ports.last - ports.first + 1;
-    int fd = -1;
-    for (unsigned i = 0; i < span && fd < 0; i++)
-        fd = try_port(address, type, ports.first + (pl_job.host.index + i) % span);
-
-    union pl_udp_endpoint bound = {0};
-    char text[INET6_ADDRSTRLEN];
-    if (fd < 0 || getsockname(fd, &bound.any, &(socklen_t){sizeof bound}) != 0)
-        pl_fatal_once("udp: cannot get a %s port from %u to %u on %s: %s. Give PLENUM_UDP_PORTS a "
-                      "free port for each of this host's %u ranks.",
-                      type == SOCK_STREAM ? "TCP" : "UDP", ports.first,
-                      ports.last ? ports.last : UINT16_MAX, pl_udp_address_text(address, text),
-                      strerror(errno), pl_job.host.size);
-    *port = ntohs(pl_udp_is_v4(address) ? bound.v4.sin_port : bound.v6.sin6_port);
+    struct pl_ports ports = pl_allowed_ports();
+    int fd = pl_open_port(address, type, ports, pl_job.host.index, port);
+    if (fd < 0)
+        pl_refuse_ports("udp: ", address, type, ports);
     return fd;
+}
+
+static struct pl_interface find_interface(const struct in6_addr *address)
+{
+    size_t count;
+    struct pl_interface *list = pl_list_interfaces(&count), found = {.down = true};
+    for (size_t i = 0; i < count && found.down; i++)
+        if (IN6_ARE_ADDR_EQUAL(&list[i].subnet.address, address))
+            found = list[i];
+    free(list);
+    char text[INET6_ADDRSTRLEN];
+    if (found.down)
+        pl_fatal_once("udp: this host has no working %s. Run `ip link set %s up`.",
+                      pl_address_text(address, text), *found.name ? found.name : "lo");
+    return found;
 }
 
 /* Returns the receive buffer's size. */
@@ -94,16 +91,16 @@ static void check_card(const struct pl_udp_card *mine, const struct pl_udp_card 
         pl_fatal_once("udp: rank %u on %s speaks version %u of the protocol, and this rank %u. "
                       "Install one version of Plenum on all hosts.",
                       rank, pl_job_host_name(rank), card->version, mine->version);
-    if (pl_udp_is_v4(&card->address) != pl_udp_is_v4(&mine->address))
+    if (pl_is_v4(&card->address) != pl_is_v4(&mine->address))
         pl_fatal_once("udp: this rank has the address %s, and rank %u on %s has %s. Set "
                       "GASNET_WORKERIP to a network that all hosts share.",
-                      pl_udp_address_text(&mine->address, texts[0]), rank, pl_job_host_name(rank),
-                      pl_udp_address_text(&card->address, texts[1]));
+                      pl_address_text(&mine->address, texts[0]), rank, pl_job_host_name(rank),
+                      pl_address_text(&card->address, texts[1]));
 }
 
 void pl_udp_socket_open(struct pl_udp_socket *sock)
 {
-    sock->interface = pl_udp_choose_interface();
+    sock->interface = find_interface(pl_job_address());
     uint32_t mtu = PL_MIN(sock->interface.mtu, UINT16_MAX), wish = pl_udp_option(PL_UDP_MTU);
     struct pl_udp_card card = {
         .address = sock->interface.subnet.address,
@@ -129,9 +126,9 @@ void pl_udp_socket_open(struct pl_udp_socket *sock)
 /* Without a descriptor or a route to spare, the peer is served by the main socket. */
 static PL_COLD uint8_t open_outlet(struct pl_udp_socket *sock, const struct pl_udp_card *card)
 {
-    union pl_udp_endpoint from, to;
-    socklen_t size = pl_udp_endpoint(&from, &sock->cards[pl_job.rank].address, 0);
-    pl_udp_endpoint(&to, &card->address, card->port);
+    union pl_socket_address from, to;
+    socklen_t size = pl_socket_address(&from, &sock->cards[pl_job.rank].address, 0);
+    pl_socket_address(&to, &card->address, card->port);
     int fd = -1;
     if (sock->outlet_count < PL_UDP_MOST_OUTLETS)
         fd = socket(to.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -214,14 +211,14 @@ static bool send_joined(int fd, struct msghdr to, const struct iovec *packets, s
 static size_t send_all(struct pl_udp_socket *sock, pl_rank peer, const struct iovec *packets,
                        size_t count)
 {
-    union pl_udp_endpoint endpoint;
+    union pl_socket_address endpoint;
     struct msghdr to = {0};
     int fd = outlet_for(sock, peer);
     if (fd < 0) {
         const struct pl_udp_card *card = &sock->cards[peer];
         fd = sock->fd;
         to.msg_name = &endpoint;
-        to.msg_namelen = pl_udp_endpoint(&endpoint, &card->address, card->port);
+        to.msg_namelen = pl_socket_address(&endpoint, &card->address, card->port);
     }
     if (count == 1)
         return syscall(SYS_sendto, fd, packets->iov_base, packets->iov_len, 0, to.msg_name,
@@ -291,15 +288,16 @@ size_t pl_udp_socket_receive(const struct pl_udp_socket *sock, char *rooms, size
 void pl_udp_socket_describe(int fd)
 {
     size_t count;
-    struct pl_udp_interface *interfaces = pl_udp_list_interfaces(&count);
-    for (const struct pl_udp_interface *it = interfaces; it < interfaces + count; it++) {
+    struct pl_interface *interfaces = pl_list_interfaces(&count);
+    for (const struct pl_interface *it = interfaces; it < interfaces + count; it++) {
         char text[INET6_ADDRSTRLEN];
         pl_print(fd, "interface %s: %s/%u, MTU %u", it->name,
-                 pl_udp_address_text(&it->subnet.address, text),
-                 it->subnet.prefix - (pl_udp_is_v4(&it->subnet.address) ? 96 : 0), it->mtu);
+                 pl_address_text(&it->subnet.address, text),
+                 it->subnet.prefix - (pl_is_v4(&it->subnet.address) ? 96 : 0), it->mtu);
         if (it->speed)
             pl_print(fd, ", %u Mbit/s", it->speed);
-        pl_print(fd, "%s\n", it->default_route ? ", default route" : "");
+        pl_print(fd, "%s%s\n", it->default_route ? ", default route" : "",
+                 it->down ? ", no link" : "");
     }
     free(interfaces);
 

@@ -2,7 +2,7 @@
 #ifndef PL_UDP_SOCKET_H
 #define PL_UDP_SOCKET_H
 
-#include "address.h"
+#include "net/address.h"
 
 #include <sys/uio.h>
 
@@ -21,7 +21,7 @@ enum { PL_UDP_MOST_OUTLETS = 16 };
 struct pl_udp_socket {
     int fd, listener;
     struct pl_udp_card *cards;
-    struct pl_udp_interface interface;
+    struct pl_interface interface;
     bool segments; /* the kernel cuts a batch into packets */
     int error;     /* of the last send that failed */
     unsigned loss_percent;

@@ -81,7 +81,7 @@ static void agree(struct pl_udp_config *config)
     buffer -= buffer / 4;
     if (buffer / charge(JUMBO_PACKET) < PL_MAX(2 * config->senders, 64))
         mtu = PL_MIN(mtu, ETHERNET_MTU);
-    uint32_t headers = pl_udp_is_v4(&sock.cards->address) ? 28 : 48;
+    uint32_t headers = pl_is_v4(&sock.cards->address) ? 28 : 48;
     config->packet_size = PL_MIN(mtu - headers, JUMBO_PACKET) / PL_FRAME_ALIGN * PL_FRAME_ALIGN;
     config->budget = PL_MAX(buffer / charge(config->packet_size), 1);
     /* Ranks that wait for a core answer late, and must not be pelted with probes for it. */
@@ -94,7 +94,7 @@ static void udp_open(struct pl_conduit_limits *limits)
     if (pl_job.nbrhd.count == 1)
         return;
     pl_udp_socket_open(&sock);
-    liveness.timeout = pl_udp_option(PL_UDP_TIMEOUT);
+    liveness.timeout = pl_setting_value(&pl_settings[PL_PLENUM_UDP_TIMEOUT]);
     uint64_t longest_probe = liveness.timeout ? liveness.timeout / 30 : PL_SECOND;
     struct pl_udp_config config = {
         .rank = pl_job.rank,
@@ -272,7 +272,7 @@ static void udp_report(int fd)
              "%" PRIu64 " probes\n"
              "udp: received %" PRIu64 " packets; dropped %" PRIu64 " duplicate, %" PRIu64
              " beyond credit, %" PRIu64 " foreign, %" PRIu64 " malformed\n",
-             pl_udp_address_text(&card->address, text), card->port, sock.interface.name,
+             pl_address_text(&card->address, text), card->port, sock.interface.name,
              udp.config.packet_size, udp.config.budget, sock.segments ? "on" : "off", n->sent,
              n->resent, n->acks, n->probes, n->received, n->duplicates, n->refused, n->foreign,
              n->malformed);
@@ -284,7 +284,7 @@ static void udp_report(int fd)
         pl_print(fd,
                  "udp: to rank %u at %s port %u: %u packets unacknowledged, %u unsent, credit for "
                  "%u, window %u%s, no progress for %.1f s\n",
-                 rank, pl_udp_address_text(&sock.cards[rank].address, text), sock.cards[rank].port,
+                 rank, pl_address_text(&sock.cards[rank].address, text), sock.cards[rank].port,
                  out->flying + out->lost, out->waiting, out->limit - out->acked, out->window,
                  out->paused ? ", requests paused" : "", (double)out->waited / PL_SECOND);
     }

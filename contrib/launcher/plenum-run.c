@@ -219,11 +219,13 @@ static _Noreturn void run_here(const struct pl_handover *job)
     execvp(job->command[0], job->command);
 
     /* The supervisor prints the first of these notes, and answers when it has read this one. */
-    struct pl_note note = {.kind = PL_NOTE_END, .urgent = true};
-    int status = note.status = explain_failure(job->command[0], errno, note.text, sizeof note.text);
-    int link = pl_socket_connect(&name, rank), descriptor;
+    char text[PL_NOTE_MOST_TEXT];
+    int status = explain_failure(job->command[0], errno, text, sizeof text);
+    struct pl_note note = {PL_NOTE_END, PL_URGENT, .status = status,
+                           .size = (uint32_t)strlen(text) + 1, .body = text};
+    int link = pl_socket_connect(&name, rank, &(pl_rank){0}), descriptor;
     if (link >= 0 && pl_note_send(link, &note, -1))
-        pl_note_receive(link, &note, &descriptor);
+        pl_note_receive(link, &note, NULL, &descriptor);
     _exit(status);
 }
 

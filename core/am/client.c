@@ -1,4 +1,5 @@
 /* Starting and ending the library, and what a client may ask about the job. */
+#include <fenv.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -36,6 +37,9 @@ int gex_Client_Init(gex_Client_t *client_p, gex_EP_t *ep_p, gex_TM_t *tm_p, cons
                         "%s: client %s has started the library. A process has one client.",
                         __func__, pl_client.name);
 
+    /* Fortran reports the flags at its end, and may trap on them. PMIx and we both raise some. */
+    fenv_t floating_point;
+    feholdexcept(&floating_point);
     pl_threads_start();
     join_job(argc, argv);
     pl_client.name = memcpy(pl_malloc(strlen(name) + 1), name, strlen(name) + 1);
@@ -52,6 +56,7 @@ int gex_Client_Init(gex_Client_t *client_p, gex_EP_t *ep_p, gex_TM_t *tm_p, cons
     if (pl_link_count > 1)
         pl_caretaker_start();
     pl_job_allgather(NULL, 0, NULL);
+    fesetenv(&floating_point);
     pl_started = true;
     pl_receive_thread_start();
 

@@ -5,6 +5,7 @@
 
 #include "am/am.h"
 #include "amx/state.h"
+#include "job/environment.h"
 #include "job/fatal.h"
 #include "library.h"
 #include "util/clock.h"
@@ -112,7 +113,7 @@ int AMX_SPMDAllGather(const void *mine, void *all, size_t size)
 /* Launchers pass their environment on to every rank. */
 const char *AMX_SPMDgetenvMaster(const char *name)
 {
-    return name ? getenv(name) : NULL;
+    return name ? pl_getenv(name) : NULL;
 }
 
 int AMX_SPMDExit(int status)

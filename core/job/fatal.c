@@ -11,7 +11,7 @@
 #include "util/clock.h"
 #include "util/print.h"
 
-typedef char message[sizeof((struct pl_note *)0)->text];
+typedef char message[PL_NOTE_MOST_TEXT];
 
 static PL_PRINTF(3, 0) void compose(message text, bool name_rank, const char *format,
                                     va_list arguments)
@@ -22,12 +22,23 @@ static PL_PRINTF(3, 0) void compose(message text, bool name_rank, const char *fo
     vsnprintf(text + length, sizeof(message) - (size_t)length, format, arguments);
 }
 
-static _Noreturn void fail(const char *text, bool backtrace)
+static _Thread_local void (*after_early_failure)(void);
+
+void pl_on_early_failure(void (*action)(void))
+{
+    after_early_failure = action;
+}
+
+static _Noreturn void fail(const char *text, bool is_own)
 {
     if (pl_watched())
-        pl_watch_fail(text, backtrace);
+        pl_watch_fail(text, is_own);
     fflush(stdout);
     pl_print(STDERR_FILENO, "plenum: %s\n", text);
+    void (*action)(void) = after_early_failure;
+    after_early_failure = NULL;
+    if (action)
+        action();
     pl_job_exit(1);
 }
 
@@ -53,10 +64,6 @@ void pl_fatal_once(const char *format, ...)
     va_start(arguments, format);
     compose(text, false, format, arguments);
     va_end(arguments);
-
-    /* Each supervisor prints one failure. Give the first one time to silence the rest. */
-    if (pl_job.supervisor)
-        pl_wait_for_cause();
     fail(text, false);
 }
 

@@ -15,6 +15,9 @@ _Noreturn PL_COLD void pl_fatal_once(const char *format, ...) PL_PRINTF(1, 2);
  * time to name the cause, and a job prints only its first failure. */
 PL_COLD void pl_wait_for_cause(void);
 
+/* Until the job has supervisors: what this thread does between a failure's message and its exit. */
+void pl_on_early_failure(void (*action)(void));
+
 PL_COLD void pl_warn(const char *format, ...) PL_PRINTF(1, 2);
 
 /* These end the job if memory runs out. pl_calloc is for arrays, and zeroes them. */

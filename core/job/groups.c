@@ -4,20 +4,13 @@
 #include <string.h>
 
 #include "job/fatal.h"
+#include "util/hash.h"
 
 /* The newest group with some key. */
 struct bucket {
     const unsigned char *key;
     pl_rank group, size;
 };
-
-static uint64_t hash(const unsigned char *key, size_t size)
-{
-    uint64_t value = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
-    for (size_t i = 0; i < size; i++)
-        value = (value ^ key[i]) * UINT64_C(0x100000001b3);
-    return value;
-}
 
 struct pl_group pl_group_by_key(const void *keys, size_t key_size, size_t stride, pl_rank ranks,
                                 pl_rank self, pl_rank most)
@@ -28,7 +21,7 @@ struct pl_group pl_group_by_key(const void *keys, size_t key_size, size_t stride
     struct pl_group group = {.of = of};
     for (pl_rank rank = 0; rank < ranks; rank++) {
         const unsigned char *key = (const unsigned char *)keys + rank * stride;
-        size_t at = hash(key, key_size) % bucket_count;
+        size_t at = pl_hash(key, key_size) % bucket_count;
         while (buckets[at].key && memcmp(buckets[at].key, key, key_size) != 0)
             at = (at + 1) % bucket_count;
         if (!buckets[at].key || buckets[at].size == most)
@@ -50,4 +43,10 @@ struct pl_group pl_group_by_key(const void *keys, size_t key_size, size_t stride
     }
     group.members = members;
     return group;
+}
+
+void pl_group_free(struct pl_group *group)
+{
+    free((void *)group->of);
+    free((void *)group->members);
 }

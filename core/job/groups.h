@@ -9,4 +9,6 @@
 struct pl_group pl_group_by_key(const void *keys, size_t key_size, size_t stride, pl_rank ranks,
                                 pl_rank self, pl_rank most);
 
+void pl_group_free(struct pl_group *group);
+
 #endif

@@ -1,39 +1,39 @@
 #include "job/job.h"
 
-#include <errno.h>
+#include <gasnet_tools.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "job/environment.h"
 #include "job/fatal.h"
 #include "job/groups.h"
 #include "job/launch.h"
-#include "job/parent.h"
-#include "job/pmix_client.h"
+#include "job/layout.h"
 #include "job/resources.h"
-#include "job/system.h"
+#include "job/streams.h"
 #include "job/watch.h"
+#include "net/choice.h"
 
 /* What a rank's own start needs: its link, PMIx's sockets, a memfd and a conduit's few. */
 enum { DESCRIPTORS_PER_RANK = 16 };
 
-typedef char host_name[72];
+/* Ranks that differed in these would wait for each other for ever. */
+static const enum pl_setting_id common_settings[] = {PL_PLENUM_REFERENCE};
 
-/* Ranks can reach each other's abstract sockets, and so share memory, if all of this is equal. */
-struct place {
-    host_name host;
-    char boot[40];
-    uint64_t network_namespace, user;
-};
+typedef char host_name[PL_HOST_NAME_SIZE];
 
 /* What each rank tells all others. */
 struct card {
-    struct place place;
-    struct pl_socket_name supervisor; /* where this rank listens, in case it is its place's first */
+    struct {
+        struct pl_host_identity host;
+        pl_rank supervisor;
+    } place; /* ranks can share memory if this is equal */
+    uint32_t environment_size;
     uint64_t key;
     int64_t most_sharers;
+    int64_t common[PL_COUNT(common_settings)]; /* or -1 where it has none of its own */
     char conduit[16];
     struct pl_resources resources;
 };
@@ -44,7 +44,10 @@ static host_name *host_names;
 
 void pl_job_allgather(const void *mine, size_t size, void *all)
 {
-    origin.allgather(mine, size, all);
+    if (pl_job.size > 1)
+        pl_watch_gather(mine, pl_job.rank * size, size, all, pl_job.size * size);
+    else if (size)
+        memmove(all, mine, size);
 }
 
 const char *pl_job_host_name(pl_rank rank)
@@ -52,25 +55,61 @@ const char *pl_job_host_name(pl_rank rank)
     return host_names[pl_job.host.of[rank]];
 }
 
+const struct in6_addr *pl_job_address(void)
+{
+    return &origin.address;
+}
+
 void pl_job_start_thread(void *(*run)(void *), void *argument)
 {
     pthread_detach(pl_start_thread(run, argument));
 }
 
+const char *pl_text_setting_fault(const struct pl_setting *setting)
+{
+    const char *text = pl_setting_text(setting);
+    return setting == &pl_settings[PL_GASNET_WORKERIP]      ? pl_wish_fault(text)
+           : setting == &pl_settings[PL_PLENUM_UDP_PORTS]   ? pl_ports_fault(text)
+           : setting == &pl_settings[PL_GASNET_MAX_SEGSIZE] ? pl_segment_limit_fault(text)
+                                                            : NULL;
+}
+
+/* Null unless this is rank 0, and the others may have been given something else. */
+static char *pack_environment(uint32_t *size)
+{
+    *size = 0;
+    if (pl_job.rank || pl_job.size == 1 || origin.is_forked)
+        return NULL;
+    for (char **variable = environ; variable && *variable; variable++)
+        *size += (uint32_t)strlen(*variable) + 1;
+    char *block = pl_malloc(*size), *next = block;
+    for (char **variable = environ; variable && *variable; variable++)
+        next = stpcpy(next, *variable) + 1;
+    return block;
+}
+
+static void spread_environment(char *of_rank_0, size_t size)
+{
+    char *block = of_rank_0 ? of_rank_0 : pl_malloc(size);
+    if (size)
+        pl_watch_gather(block, 0, of_rank_0 ? size : 0, block, size);
+    if (of_rank_0)
+        free(block);
+    else
+        pl_environment_adopt(block, size);
+}
+
 static void fill_card(struct card *card, const struct pl_job_hooks *hooks)
 {
-    memset(card, 0, sizeof *card);
-    snprintf(card->place.host, sizeof card->place.host, "%s", pl_host_name());
-    pl_read_file("/proc/sys/kernel/random/boot_id", card->place.boot, sizeof card->place.boot);
-    struct stat network;
-    if (!origin.has_parent) { /* the parent's links have shown the way already */
-        card->place.network_namespace = stat("/proc/self/ns/net", &network) ? 0 : network.st_ino;
-        card->place.user = geteuid();
-    }
-    card->supervisor = pl_socket_new_name();
+    card->place.host = pl_host_identity();
+    card->place.supervisor = pl_job.supervisor;
     card->key = pl_random();
     if (hooks->has_network)
         card->most_sharers = pl_setting_or_fallback(&pl_settings[PL_GASNET_SUPERNODE_MAXSIZE]);
+    for (size_t i = 0; i < PL_COUNT(common_settings); i++) {
+        const struct pl_setting *setting = &pl_settings[common_settings[i]];
+        card->common[i] = !pl_job.rank || getenv(setting->name) ? pl_setting_value(setting) : -1;
+    }
     snprintf(card->conduit, sizeof card->conduit, "%s", hooks->conduit_name);
     pl_resources_measure(&card->resources, "");
 }
@@ -80,80 +119,43 @@ static struct pl_group group_cards(const struct card *cards, size_t key_size, pl
     return pl_group_by_key(&cards->place, key_size, sizeof *cards, pl_job.size, pl_job.rank, most);
 }
 
-/* Each group's lowest rank. */
-static pl_rank *first_ranks(const struct pl_group *group)
-{
-    pl_rank *firsts = pl_calloc(group->count, sizeof *firsts);
-    for (pl_rank rank = pl_job.size; rank-- > 0;)
-        firsts[group->of[rank]] = rank;
-    return firsts;
-}
-
-static void *supervise(void *supervision)
-{
-    pl_supervise(supervision);
-    return NULL;
-}
-
-/* Without a parent of ours, each place's first rank houses the supervisor. */
-static void start_supervision(const struct card *cards, const struct pl_group *place, int listener,
-                              const struct pl_job_hooks *hooks)
-{
-    if (place->index == 0) {
-        static struct pl_supervision supervision;
-        pl_check_host_size(place->size);
-        pl_need_descriptors(place->size + DESCRIPTORS_PER_RANK, place->size);
-        supervision = (struct pl_supervision){.listener = listener,
-                                              .size = place->size,
-                                              .ranks = place->members,
-                                              .messages = STDERR_FILENO};
-        if (place->count > 1) {
-            pl_rank *firsts = first_ranks(place);
-            supervision.other_hosts = pl_pmix_other_hosts(firsts, place->count);
-            free(firsts);
-        }
-        pl_job_start_thread(supervise, &supervision);
-    } else {
-        close(listener);
-    }
-    pl_watch_start(&(struct pl_watch){.supervisor = cards[place->members[0]].supervisor,
-                                      .rank = pl_job.rank,
-                                      .hooks = hooks,
-                                      .has_other_hosts = place->count > 1,
-                                      .is_deputy = place->index == 1,
-                                      .supervisor_rank = place->members[0]});
-    if (origin.has_pmix && place->index == 0)
-        pl_pmix_listen();
-}
-
-static void check_cards(const struct card *cards, const struct pl_group *place,
-                        const struct pl_job_hooks *hooks)
-{
-    for (pl_rank rank = 0; rank < pl_job.size; rank++)
-        if (strcmp(cards[rank].conduit, cards[0].conduit) != 0)
-            pl_fatal_once("rank 0 uses the %s conduit and rank %u the %s conduit. Link every "
-                          "program of a job with the same library.",
-                          cards[0].conduit, rank, cards[rank].conduit);
-
-    static const char apart[] = "some ranks of one host are in different network namespaces or "
-                                "belong to different users";
-    if (!hooks->has_network && place->count > 1)
-        pl_fatal_once("the %s conduit needs all ranks to share memory, but %s. Link with the udp "
-                      "or the ibv conduit.",
-                      hooks->conduit_name,
-                      pl_job.host.count > 1 ? "the job has several hosts" : apart);
-    if (place->count > pl_job.host.count && cards[0].most_sharers != 1 && pl_job.rank == 0)
-        pl_warn("%s, so they use the network and not shared memory", apart);
-}
-
 static void describe_hosts(const struct card *cards)
 {
-    pl_job.host = group_cards(cards, sizeof(host_name), 0);
+    pl_job.host = group_cards(cards, sizeof cards->place.host, 0);
     host_names = pl_calloc(pl_job.host.count, sizeof *host_names);
     for (pl_rank rank = 0; rank < pl_job.size; rank++)
-        memcpy(host_names[pl_job.host.of[rank]], cards[rank].place.host, sizeof(host_name));
-    pl_job.nbrhd = group_cards(cards, sizeof(struct place), (pl_rank)cards[0].most_sharers);
+        memcpy(host_names[pl_job.host.of[rank]], cards[rank].place.host.name, sizeof(host_name));
+    pl_job.nbrhd = group_cards(cards, sizeof cards->place, (pl_rank)cards[0].most_sharers);
     pl_job.key = cards[0].key;
+}
+
+static void check_settings(const struct card *cards, const struct pl_job_hooks *hooks)
+{
+    pl_settings_check(hooks->conduit_settings, pl_job.rank == 0);
+    for (const struct pl_setting *setting = pl_settings; setting->name; setting++)
+        if (pl_text_setting_fault(setting))
+            pl_setting_refuse(setting, pl_text_setting_fault(setting));
+    for (pl_rank rank = 0; rank < pl_job.size; rank++)
+        for (size_t i = 0; i < PL_COUNT(common_settings); i++)
+            if (cards[rank].common[i] >= 0 && cards[rank].common[i] != cards[0].common[i])
+                pl_fatal_once("%s is %lld on rank 0 and %lld on rank %u on %s. Give all ranks the "
+                              "same value, or set it for rank 0 alone.",
+                              pl_settings[common_settings[i]].name, (long long)cards[0].common[i],
+                              (long long)cards[rank].common[i], rank, pl_job_host_name(rank));
+}
+
+static void check_places(const struct card *cards, const struct pl_job_hooks *hooks)
+{
+    for (pl_rank rank = 0; rank < pl_job.size; rank++)
+        pl_check_same_conduit(cards[0].conduit, rank, cards[rank].conduit);
+    if (!hooks->has_network && pl_job.nbrhd.count > 1)
+        pl_refuse_without_network(hooks->conduit_name, pl_job.host.count > 1);
+    if (pl_job.rank != 0 || cards[0].most_sharers == 1)
+        return;
+    struct pl_group place = group_cards(cards, sizeof cards->place, 0);
+    if (place.count > pl_job.host.count)
+        pl_warn(PL_APART ", so they use the network and not shared memory");
+    pl_group_free(&place);
 }
 
 static void apply_resources(const struct card *cards)
@@ -167,41 +169,27 @@ static void apply_resources(const struct card *cards)
 
 void pl_job_start(int *argc, char ***argv, const struct pl_job_hooks *hooks)
 {
-    static struct pl_group place;
     pl_open_standard_descriptors();
     pl_need_descriptors(DESCRIPTORS_PER_RANK, 1);
     origin = pl_launch(argc, argv, hooks);
-    if (origin.size > PL_MAX_RANKS)
-        pl_fatal_once("%u ranks are too many: Plenum's limit is %d.", origin.size, PL_MAX_RANKS);
-    pl_job.rank = origin.rank;
-    pl_job.size = origin.size;
-
-    /* Behind a launcher's pipe, output would otherwise be held back, and lost in a crash. */
-    if (origin.has_parent || origin.has_pmix) {
-        fflush(stdout);
-        setvbuf(stdout, NULL, _IOLBF, 0);
-    }
-
-    struct card mine, *cards = pl_calloc(pl_job.size, sizeof *cards);
-    fill_card(&mine, hooks);
-    int listener = origin.has_parent ? -1 : pl_socket_listen(&mine.supervisor);
-    if (!origin.has_parent && listener < 0)
-        pl_fatal("cannot make a Unix socket for the job's supervisor: %s", strerror(errno));
-    pl_job_allgather(&mine, sizeof mine, cards);
-    describe_hosts(cards);
-    place = group_cards(cards, sizeof(struct place), 0);
-    pl_job.supervisor = place.of[pl_job.rank];
-    if (!origin.has_parent)
-        start_supervision(cards, &place, listener, hooks);
 
     /* From here on a failure is reported once, and ends the whole job. */
-    pl_settings_check(hooks->conduit_settings, pl_job.rank == 0);
-    check_cards(cards, &place, hooks);
+    if (!origin.is_alone)
+        pl_streams_start();
+    struct card *cards = pl_calloc(pl_job.size, sizeof *cards), *mine = &cards[pl_job.rank];
+    char *environment = pack_environment(&mine->environment_size);
+    fill_card(mine, hooks);
+    pl_job_allgather(mine, sizeof *mine, cards); /* so every rank has its link, too */
+    spread_environment(environment, cards[0].environment_size);
+
+    describe_hosts(cards);
+    check_settings(cards, hooks);
+    check_places(cards, hooks);
     apply_resources(cards);
     free(cards);
     pl_watch_process();
 
-    /* No rank may pass memory on, or exit, before all have their links. */
-    if (!origin.has_parent)
-        pl_job_allgather(NULL, 0, NULL);
+    static volatile int gasnet_frozen;
+    if (pl_setting_value(&pl_settings[PL_GASNET_FREEZE]))
+        gasnett_freezeForDebuggerNow(&gasnet_frozen, "gasnet_frozen");
 }

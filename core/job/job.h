@@ -5,6 +5,8 @@
 #include "job/settings.h"
 #include "util/base.h"
 
+struct in6_addr;
+
 enum { PL_MAX_RANKS = 1 << 20 };
 
 /* A set of ranks that includes this one. */
@@ -20,7 +22,7 @@ struct pl_group {
 extern struct pl_job {
     pl_rank rank, size;
     uint64_t key;          /* random, secret, and the same on every rank */
-    struct pl_group host;  /* the ranks under one host name */
+    struct pl_group host;  /* the ranks of one machine and host name */
     struct pl_group nbrhd; /* those of them that share memory */
     bool crowded;          /* the host's ranks outnumber the cores that they may use */
     pl_rank supervisor;    /* which of the job's supervisors watches this rank; rank 0's is 0 */
@@ -44,11 +46,21 @@ struct pl_job_hooks {
 /* Joins the job, or makes one. argc and argv may be null. The hooks must outlive the call. */
 void pl_job_start(int *argc, char ***argv, const struct pl_job_hooks *hooks);
 
-/* Gathers size bytes from every rank, in rank order, through the launcher; with size 0 it is a
+/* Before that: the rank that this process will have. The wish counts only under a custom spawner.
+ */
+pl_rank pl_job_announced_rank(pl_rank wish);
+
+/* Gathers size bytes from every rank, in rank order, through the control tree; with size 0 it is a
  * barrier. It serves no messages, so it is for start-up only. */
 void pl_job_allgather(const void *mine, size_t size, void *all);
 
 const char *pl_job_host_name(pl_rank rank);
+
+/* The IP address that the job has chosen for this rank; 127.0.0.1 if all ranks share that. */
+const struct in6_addr *pl_job_address(void);
+
+/* Null, or the accepted forms if one of the library's PL_TEXT settings cannot be read. */
+const char *pl_text_setting_fault(const struct pl_setting *setting);
 
 /* Starts a detached thread with every signal blocked, so that signals reach the client's. */
 void pl_job_start_thread(void *(*run)(void *), void *argument);

@@ -1,20 +1,19 @@
-/* Finds out how this process was started, and makes the job's other ranks if nobody else has. */
+/* Finds out how this process was started, makes the job's other ranks if nobody else has, and links
+ * this rank into the control tree. */
 #ifndef PL_LAUNCH_H
 #define PL_LAUNCH_H
 
-#include "job/job.h"
-#include "job/note.h"
+#include <netinet/in.h>
 
-/* Tells a program that a rank has started which variables were meant for that rank. */
-#define PL_PARENT_JOB "PLENUM_PARENT_JOB"
+#include "job/job.h"
 
 struct pl_origin {
-    pl_rank rank, size;
-    void (*allgather)(const void *mine, size_t size, void *all);
-    bool has_pmix;
-    bool has_parent; /* which supervises; this rank is linked to it already */
+    struct in6_addr address; /* by which the other ranks reach this one */
+    bool is_forked;          /* so all ranks have one environment */
+    bool is_alone;           /* with neither a launcher nor a parent */
 };
 
+/* Sets the rank, the size and the supervisor of pl_job. */
 struct pl_origin pl_launch(int *argc, char ***argv, const struct pl_job_hooks *hooks);
 
 #endif

@@ -1,62 +1,55 @@
-/* The link between a rank and the supervisor of its host: a Unix socket that carries notes. The
- * kernel closes it however the rank dies, and its abstract name leaves no file behind. */
+/* What travels in the control tree, between a rank and its host's supervisor and between
+ * supervisors. "Up" is towards rank 0's supervisor. */
 #ifndef PL_NOTE_H
 #define PL_NOTE_H
-
-#include <sys/types.h>
 
 #include "util/base.h"
 
 enum pl_note_kind {
-    /* To the supervisor. */
+    /* Both ways. */
+    PL_NOTE_END,    /* the job must end with this status; a body says why */
+    PL_NOTE_LEAVE,  /* the job is over. Between hosts, the last note each way. */
+    PL_NOTE_PIECE,  /* of a gather */
+    PL_NOTE_REPORT, /* from a rank, it is for that rank alone */
+
+    /* Up. */
     PL_NOTE_HELLO,
-    PL_NOTE_END,           /* the job must end with this status; the text, if any, says why */
-    PL_NOTE_END_ELSEWHERE, /* the same from another host, which has said why */
-    PL_NOTE_FINISHED,      /* the sender is done, and the others may go on */
-    PL_NOTE_EXITING,
-    PL_NOTE_CRASHING,
-    PL_NOTE_BUSY,      /* the sender's output is still draining */
-    PL_NOTE_HOSTS_MET, /* every host's ranks are done */
+    PL_NOTE_EXITING,   /* the rank is on its way out, and need not be killed */
+    PL_NOTE_CRASHING,  /* the same, but it may take long */
+    PL_NOTE_DONE,      /* all below the sender have finished or exited, and flushed their output */
+    PL_NOTE_BUSY,      /* the rank's output is still draining */
+    PL_NOTE_INTERRUPT, /* the launcher has got the signal in "status" */
+    PL_NOTE_TAKEN,     /* a rank's answers to an offer */
+    PL_NOTE_DECLINED,
 
-    /* From the supervisor. */
-    PL_NOTE_WELCOME, /* answers the hello; only from here on can notes be passed to this rank */
+    /* Down. */
+    PL_NOTE_WELCOME, /* answers the hello, with the job's size in "rank" */
     PL_NOTE_QUIT,    /* the job is ending and the receiver is late */
-    PL_NOTE_LEAVE,   /* the job is over */
+    PL_NOTE_OFFER,   /* of the signal in "status", to the ranks that have a handler for it */
 
-    /* Passed on to note.rank. A signal handler wakes its own rank's watcher this way. */
+    /* Passed on to note.rank of the same host. A signal handler wakes its own watcher this way. */
     PL_NOTE_SHARE, /* comes with a descriptor */
-    PL_NOTE_REPORT,
     PL_NOTE_SIGNALLED,
 };
 
+/* How long an end lets ranks go on by themselves. A later end can only raise it. */
+enum pl_urgency { PL_NOT_ENDING, PL_ORDERLY, PL_CHECKPOINT, PL_URGENT };
+
+enum { PL_NOTE_MOST_TEXT = 1024, PL_NOTE_MOST_BODY = 32 << 10 };
+
 struct pl_note {
-    enum pl_note_kind kind;
+    uint8_t kind, urgency;
+    uint16_t is_last; /* of the sender's pieces */
     pl_rank rank;
-    int status;
-    bool urgent; /* of an end: nobody is given time to exit by itself */
-    char text[1024];
+    int32_t status;
+    uint32_t size;          /* of the body; text includes its terminator */
+    uint64_t offset, total; /* where a piece belongs, in a result of how many bytes */
+    const void *body;       /* on the wire, it follows the fields above */
 };
 
-struct pl_socket_name {
-    char text[32];
-};
+enum { PL_NOTE_HEADER = offsetof(struct pl_note, body) };
 
-/* A name that nobody can guess, and the prefix by which it is known as one. */
-#define PL_SOCKET_PREFIX "plenum-"
-struct pl_socket_name pl_socket_new_name(void);
-
-/* These return a descriptor, or -1 and errno. The other end is always the same user's. */
-int pl_socket_listen(const struct pl_socket_name *name);
-int pl_socket_accept(int listener);
-int pl_socket_connect(const struct pl_socket_name *name, pl_rank rank); /* waits for the welcome */
-
-/* The process at the other end, or 0 if it is in a namespace that hides it. */
-pid_t pl_socket_peer(int link);
-
-/* Safe in a signal handler. The descriptor may be -1. */
-bool pl_note_send(int link, const struct pl_note *note, int descriptor);
-
-/* Returns 1 for a note, 0 if the link is closed, and -1 if a link that does not block is empty. */
-int pl_note_receive(int link, struct pl_note *note, int *descriptor);
+/* A received body. The byte after it is zeroed, so that it is always safe as text. */
+typedef char pl_note_room[PL_NOTE_MOST_BODY + 1];
 
 #endif

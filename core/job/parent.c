@@ -14,9 +14,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "job/control.h"
 #include "job/fatal.h"
 #include "job/relay.h"
-#include "job/supervisor.h"
+#include "job/streams.h"
 #include "job/system.h"
 
 /* Two pipes, a link and a PMIx socket for each rank, and a few to spare. */
@@ -97,12 +98,17 @@ static void make_pipe(int ends[2])
         pl_fatal_once("cannot make a pipe for the ranks' output: %s", strerror(errno));
 }
 
-static void become_rank(pl_rank rank, const int write_ends[2])
+void pl_become_child_of(pid_t expected_parent)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent.self)
+    if (getppid() != expected_parent)
         _exit(1);
+    sigaction(SIGCHLD, &parent.on_child, NULL);
+    pthread_sigmask(SIG_SETMASK, &parent.mask, NULL);
+}
 
+static void become_rank(pl_rank rank, const int write_ends[2])
+{
     dup2(write_ends[0], STDOUT_FILENO);
     dup2(write_ends[parent.outputs - 1], STDERR_FILENO);
     for (int output = 0; output < parent.outputs; output++) {
@@ -117,8 +123,7 @@ static void become_rank(pl_rank rank, const int write_ends[2])
     }
 
     setrlimit(RLIMIT_NOFILE, &parent.descriptors);
-    sigaction(SIGCHLD, &parent.on_child, NULL);
-    pthread_sigmask(SIG_SETMASK, &parent.mask, NULL);
+    pl_become_child_of(parent.self);
 }
 
 /* Returns true in the rank. */
@@ -161,14 +166,16 @@ static _Noreturn void supervise(const sigset_t *signals, bool label_output)
                                         parent.size + (output == parent.outputs - 1),
                                         label_output ? parent.size : 0);
 
-    struct pl_outcome outcome = pl_supervise(&(struct pl_supervision){
+    pl_control_prepare(&(struct pl_control){
         .listener = parent.listener,
+        .job_size = parent.size,
         .size = parent.size,
         .ranks = ranks,
         .messages = messages[1],
         .children = parent.children,
         .signals = signalfd(-1, signals, SFD_CLOEXEC | SFD_NONBLOCK),
     });
+    struct pl_outcome outcome = pl_control_run();
     if (outcome.status)
         kill_orphans();
 
@@ -176,6 +183,7 @@ static _Noreturn void supervise(const sigset_t *signals, bool label_output)
     sigset_t interrupts = *signals;
     sigdelset(&interrupts, SIGPIPE);
     sigdelset(&interrupts, SIGUSR1);
+    sigdelset(&interrupts, SIGUSR2);
     for (int number = 1; number < NSIG && !outcome.signal; number++)
         if (sigismember(&interrupts, number) > 0)
             signal(number, SIG_DFL);
@@ -195,15 +203,17 @@ static _Noreturn void supervise(const sigset_t *signals, bool label_output)
     _exit(outcome.status);
 }
 
-static void take_signals(sigset_t *signals)
+void pl_take_signals(sigset_t *signals)
 {
     static const int taken[] = {SIGCHLD, SIGINT, SIGTERM, SIGQUIT, SIGPIPE, SIGUSR1};
     sigemptyset(signals);
     for (size_t i = 0; i < PL_COUNT(taken); i++)
         sigaddset(signals, taken[i]);
-    struct sigaction on_hangup;
-    if (!sigaction(SIGHUP, NULL, &on_hangup) && on_hangup.sa_handler != SIG_IGN)
-        sigaddset(signals, SIGHUP);
+    static const int unless_ignored[] = {SIGHUP, SIGUSR2};
+    struct sigaction found;
+    for (size_t i = 0; i < PL_COUNT(unless_ignored); i++)
+        if (!sigaction(unless_ignored[i], NULL, &found) && found.sa_handler != SIG_IGN)
+            sigaddset(signals, unless_ignored[i]);
     pthread_sigmask(SIG_BLOCK, signals, &parent.mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &parent.on_child);
 }
@@ -229,10 +239,10 @@ pl_rank pl_fork_ranks(pl_rank size, const struct pl_socket_name *name, bool labe
     parent.children = pl_calloc(size, sizeof *parent.children);
 
     sigset_t signals;
-    take_signals(&signals);
+    pl_take_signals(&signals);
     list_children(&parent.earlier_children);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    fflush(NULL); /* or every rank would print it again */
+    pl_streams_flush(); /* or every rank would print it again */
     for (pl_rank rank = 0; rank < size; rank++)
         if (fork_rank(rank))
             return rank;

@@ -26,4 +26,7 @@ uint64_t pl_resources_cores(const struct pl_resources *resources);
 /* Fixes the limits of job/share.h from the host's resources and GASNET_MAX_SEGSIZE. */
 void pl_share_start(const struct pl_resources *host);
 
+/* Null, or the accepted forms if that value of GASNET_MAX_SEGSIZE cannot be read. */
+const char *pl_segment_limit_fault(const char *text);
+
 #endif

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "job/environment.h"
 #include "job/fatal.h"
 #include "launch/unobeyed.h"
 #include "util/parse.h"
@@ -25,7 +26,7 @@ const struct pl_setting pl_settings[] = {
 
 const char *pl_setting_text(const struct pl_setting *setting)
 {
-    const char *text = getenv(setting->name);
+    const char *text = pl_getenv(setting->name);
     return text && text[strspn(text, " \t\r\n")] ? text : setting->fallback;
 }
 

@@ -38,35 +38,55 @@ static void limit_each_rank(uint64_t bytes, const char *source)
         lower(&host_limit, total, source);
 }
 
-static void apply_setting(const struct limit *memory)
+struct wish {
+    int64_t bytes;
+    bool is_fraction, is_for_host;
+};
+
+static const char *parse_wish(const char *text, uint64_t memory, struct wish *wish)
 {
-    const struct pl_setting *setting = &pl_settings[PL_GASNET_MAX_SEGSIZE];
-    const char *text = pl_setting_text(setting);
     char amount[64], scope = 'P', extra;
     size_t length = strcspn(text, "/");
     snprintf(amount, sizeof amount, "%.*s", (int)length, text);
 
     double fraction;
-    int64_t bytes = 0;
-    bool is_fraction = pl_parse_decimal(amount, &fraction) && fraction <= 1;
-    if (is_fraction)
-        bytes = (int64_t)(fraction * (double)memory->bytes);
+    *wish = (struct wish){.is_fraction = pl_parse_decimal(amount, &fraction) && fraction <= 1};
+    if (wish->is_fraction)
+        wish->bytes = (int64_t)(fraction * (double)memory);
     else if (length < sizeof amount)
-        pl_parse_bytes(amount, 1, &bytes);
-    if (bytes <= 0 || (text[length] && sscanf(text + length, "/ %c %c", &scope, &extra) != 1) ||
+        pl_parse_bytes(amount, 1, &wish->bytes);
+    if (wish->bytes <= 0 ||
+        (text[length] && sscanf(text + length, "/ %c %c", &scope, &extra) != 1) ||
         !strchr("PpHh", scope))
-        pl_setting_refuse(setting, "a size like 128MB or 1.5G, or a fraction of memory like 0.5, "
-                                   "with /P for each rank (the default) or /H for each host");
+        return "a size like 128MB or 1.5G, or a fraction of memory like 0.5, with /P for each rank "
+               "(the default) or /H for each host";
+    wish->is_for_host = scope == 'H' || scope == 'h';
+    return NULL;
+}
+
+const char *pl_segment_limit_fault(const char *text)
+{
+    return parse_wish(text, UINT64_C(1) << 40, &(struct wish){0});
+}
+
+static void apply_setting(const struct limit *memory)
+{
+    const struct pl_setting *setting = &pl_settings[PL_GASNET_MAX_SEGSIZE];
+    const char *text = pl_setting_text(setting);
+    struct wish wish;
+    const char *forms = parse_wish(text, memory->bytes, &wish);
+    if (forms)
+        pl_setting_refuse(setting, forms);
 
     static char source[256];
     int used = snprintf(source, sizeof source, "GASNET_MAX_SEGSIZE=%.80s", text);
-    if (is_fraction)
+    if (wish.is_fraction)
         snprintf(source + used, sizeof source - (size_t)used, " of %s, %s", memory->source,
                  pl_format_bytes(memory->bytes).text);
-    if (scope == 'H' || scope == 'h')
-        lower(&host_limit, (uint64_t)bytes, source);
+    if (wish.is_for_host)
+        lower(&host_limit, (uint64_t)wish.bytes, source);
     else
-        limit_each_rank((uint64_t)bytes, source);
+        limit_each_rank((uint64_t)wish.bytes, source);
 }
 
 void pl_share_start(const struct pl_resources *host)
@@ -138,8 +158,9 @@ static int create(size_t size, const char *purpose)
     for (pl_rank i = 1; i < pl_job.nbrhd.size; i++)
         if (!pl_watch_tell(
                 &(struct pl_note){.kind = PL_NOTE_SHARE, .rank = pl_job.nbrhd.members[i]}, fd) &&
-            errno == ETOOMANYREFS)
-            refuse(size, purpose, RLIMIT_NOFILE, "-n", "too many descriptors are under way");
+            errno != EPIPE && errno != ECONNRESET) /* the watcher deals with those */
+            refuse(size, purpose, RLIMIT_NOFILE, "-n",
+                   errno == ETOOMANYREFS ? "too many descriptors are under way" : strerror(errno));
     return fd;
 }
 

@@ -1,487 +1,553 @@
 #include "job/supervisor.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
-#include "job/fatal.h"
-#include "job/note.h"
-#include "job/settings.h"
 #include "job/system.h"
-#include "util/print.h"
 
-/* How long a released rank may stay without a sign of life. */
-#define LEAVE_TIME (5 * PL_SECOND)
-/* How long a rank's link may close ahead of the news of how it died. */
-#define DEATH_TIME (200 * PL_MS)
-
-/* Marks an event of a descriptor that is no member's link. Other events hold a member's index. */
-#define NOT_A_MEMBER (UINT64_C(1) << 32)
-
-enum phase { RUNNING, GRACE, QUITTING, RELEASED };
-
-struct member {
-    pl_rank rank;
-    int link;  /* or -1 */
-    pid_t pid; /* of the link's other end; the child may be a wrapper around it */
-    pid_t child;
-    int wait_status;
-    bool joined, done, crashing, killed, reaped;
-};
-
-static struct {
-    struct pl_supervision given;
-    struct member *members;
-    pl_rank joined, done, links, children;
-    const struct member *left_early; /* the first to exit without having joined */
-    int events;
-
-    enum phase phase;
-    uint64_t deadline, time_limit;
-    struct pl_outcome outcome;
-    bool ending; /* by a rank's wish or by a failure, and not because all have finished */
-    bool explained;
-    bool meeting, met; /* the other hosts */
-} job;
+/* How long a rank's link may be closed while its process lives on, as after exec. */
+#define DEATH_TIME (500 * PL_MS)
+/* How long a rank, which may be stopped, has to say that it handles SIGTERM. */
+#define ANSWER_TIME PL_SECOND
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the name is being declared */
-#define FOR_EACH_MEMBER(member) \
-    for (struct member *member = job.members; member < job.members + job.given.size; member++)
+#define FOR_NEIGHBOURS(name, self, first, count)                                                  \
+    for (struct pl_neighbour *name = (self)->config.neighbours + (first), *last = name + (count); \
+         name < last; name++)
 /* NOLINTEND(bugprone-macro-parentheses) */
+#define FOR_MEMBERS(name, self) FOR_NEIGHBOURS (name, self, 0, (self)->config.members)
+#define FOR_HOSTS_BELOW(name, self) \
+    FOR_NEIGHBOURS (name, self, (self)->config.members, (self)->config.below)
+#define FOR_HOSTS(name, self)                           \
+    FOR_NEIGHBOURS (name, self, (self)->config.members, \
+                    (self)->config.below + (self)->config.has_above)
 
-static void tell(const struct member *member, enum pl_note_kind kind)
+static size_t index_of(const struct pl_supervisor *self, const struct pl_neighbour *neighbour)
 {
-    if (member->link >= 0)
-        pl_note_send(member->link, &(struct pl_note){.kind = kind, .status = job.outcome.status},
-                     -1);
+    return (size_t)(neighbour - self->config.neighbours);
 }
 
-static void ask_for_reports(void)
+static bool is_member(const struct pl_supervisor *self, const struct pl_neighbour *neighbour)
 {
-    FOR_EACH_MEMBER(member)
-    tell(member, PL_NOTE_REPORT);
+    return index_of(self, neighbour) < self->config.members;
 }
 
-static void mark_done(struct member *member)
+static bool is_released(const struct pl_supervisor *self)
 {
-    job.done += !member->done;
-    member->done = true;
+    return self->phase == PL_PHASE_RELEASED;
 }
 
-static bool has_live_child(const struct member *member)
+static void send(const struct pl_supervisor *self, const struct pl_neighbour *to,
+                 const struct pl_note *note)
 {
-    return member->child && !member->reaped;
+    if (to && to->linked && (is_member(self, to) || !is_released(self)))
+        self->config.actions->send(self->config.context, index_of(self, to), note);
 }
 
-static void kill_member(struct member *member)
+static void tell(const struct pl_supervisor *self, const struct pl_neighbour *to,
+                 enum pl_note_kind kind)
+{
+    send(self, to, &(struct pl_note){.kind = kind, .status = self->outcome.status});
+}
+
+static void tell_all_below(const struct pl_supervisor *self, enum pl_note_kind kind)
+{
+    FOR_NEIGHBOURS (neighbour, self, 0, self->config.members + self->config.below)
+        tell(self, neighbour, kind);
+}
+
+static void mark_done(struct pl_supervisor *self, struct pl_neighbour *neighbour)
+{
+    self->done += neighbour->progress != PL_DONE;
+    neighbour->progress = PL_DONE;
+}
+
+static void drop_link(struct pl_supervisor *self, struct pl_neighbour *neighbour)
+{
+    self->links -= neighbour->linked;
+    neighbour->linked = false;
+}
+
+static void print_unsaid(struct pl_supervisor *self)
+{
+    if (self->holds_unsaid)
+        self->config.actions->print(self->config.context, self->unsaid);
+    self->holds_unsaid = false;
+}
+
+/* The phases. */
+
+static void enter(struct pl_supervisor *self, enum pl_phase phase, uint64_t duration)
+{
+    self->phase = phase;
+    self->timers[PL_PHASE_TIMER] = self->now + duration + (self->above ? PL_ROOT_TIME : 0);
+}
+
+static void start_quitting(struct pl_supervisor *self)
+{
+    if (self->phase >= PL_PHASE_QUITTING)
+        return;
+    enter(self, PL_PHASE_QUITTING, PL_QUIT_TIME);
+    tell_all_below(self, PL_NOTE_QUIT);
+    FOR_MEMBERS (member, self)
+        if (self->config.is_parent && !member->joined && !member->reaped)
+            self->config.actions->kill(self->config.context, index_of(self, member), SIGTERM);
+}
+
+static void kill_member(struct pl_supervisor *self, struct pl_neighbour *member)
 {
     member->killed = true;
-    if (member->link >= 0 && member->pid > 0)
-        kill(member->pid, SIGKILL);
-    if (has_live_child(member))
-        kill(member->child, SIGKILL);
-}
-
-static void enter(enum phase phase, uint64_t duration)
-{
-    job.phase = phase;
-    job.deadline = pl_now_ns() + duration;
-}
-
-static void start_quitting(void)
-{
-    enter(QUITTING, PL_QUIT_TIME);
-    FOR_EACH_MEMBER(member)
-    {
-        if (member->joined)
-            tell(member, PL_NOTE_QUIT);
-        else if (has_live_child(member))
-            kill(member->child, SIGTERM);
-    }
-}
-
-static void end_here(int status, bool urgent, const char *text)
-{
-    if (*text && !job.explained)
-        pl_print(job.given.messages, "plenum: %s\n", text);
-    job.explained |= urgent;
-    job.ending = true;
-    if (!job.outcome.status)
-        job.outcome.status = status;
-
-    if (urgent && job.phase < QUITTING)
-        start_quitting();
-    else if (job.phase == RUNNING)
-        enter(GRACE, (uint64_t)pl_setting_or_fallback(&pl_settings[PL_GASNET_EXITTIMEOUT]));
-    else if (job.phase == RELEASED && job.deadline == PL_NEVER)
-        enter(RELEASED, LEAVE_TIME);
-}
-
-static void end(int status, bool urgent, const char *text)
-{
-    bool is_news = !job.ending || (status && !job.outcome.status) || (urgent && !job.explained);
-    end_here(status, urgent, text);
-    if (is_news && job.given.other_hosts && job.phase < RELEASED)
-        job.given.other_hosts->announce(job.outcome.status, urgent);
-}
-
-static PL_PRINTF(3, 4) void fail(const struct member *member, int status, const char *format, ...)
-{
-    char text[512];
-    int length =
-        member ? snprintf(text, sizeof text, "rank %u on %s ", member->rank, pl_host_name()) : 0;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text + length, sizeof text - (size_t)length, format, arguments);
-    va_end(arguments);
-    end(status, true, text);
-}
-
-static void meet_other_hosts(void)
-{
-    if (!job.meeting && job.given.other_hosts)
-        job.given.other_hosts->meet();
-    job.meeting = true;
+    self->config.actions->kill(self->config.context, index_of(self, member), SIGKILL);
 }
 
 /* The rank that houses the supervisor has to outlast the others. */
-static bool leaves_last(const struct member *member)
+static bool leaves_last(const struct pl_supervisor *self, const struct pl_neighbour *member)
 {
-    return !job.given.children && member == job.members;
+    return !self->config.is_parent && member == self->config.neighbours;
 }
 
-static void release(void)
+static void release(struct pl_supervisor *self)
 {
-    meet_other_hosts();
-    enter(RELEASED, job.outcome.cut_short ? PL_QUIT_TIME : LEAVE_TIME);
-    if (!job.ending)
-        job.deadline = PL_NEVER; /* exit handlers take as long as they take */
+    print_unsaid(self);
+    FOR_HOSTS (host, self)
+        tell(self, host, PL_NOTE_LEAVE);
+    enter(self, PL_PHASE_RELEASED, self->outcome.cut_short ? PL_QUIT_TIME : PL_LEAVE_TIME);
+    if (self->urgency == PL_NOT_ENDING)
+        self->timers[PL_PHASE_TIMER] = PL_NEVER; /* exit handlers take as long as they take */
 
-    /* Another launcher would take a kill for the job's status, so there the watcher ends its rank.
-     */
-    FOR_EACH_MEMBER(member)
-    {
-        if (!member->done && job.given.children)
-            kill_member(member);
-        else if (!leaves_last(member))
-            tell(member, PL_NOTE_LEAVE);
-    }
+    /* Another launcher would take a kill for the job's status, so there a rank ends itself. */
+    FOR_MEMBERS (member, self)
+        if (self->config.is_parent && member->progress < PL_EXITING)
+            kill_member(self, member);
+        else if (!leaves_last(self, member))
+            tell(self, member, PL_NOTE_LEAVE);
 }
 
 /* A crashing rank may be writing a core file, and a wrapper script may have work after a success.
  */
-static void kill_stragglers(void)
+static void kill_stragglers(struct pl_supervisor *self)
 {
-    job.deadline = PL_NEVER;
-    FOR_EACH_MEMBER(member)
-    if (!leaves_last(member) && (member->link >= 0 || job.outcome.status) &&
-        (!member->crashing || job.outcome.cut_short))
-        kill_member(member);
-    if (!job.met)
-        job.given.other_hosts->abort(job.outcome.status);
-    job.met = true;
+    FOR_MEMBERS (member, self)
+        if (!leaves_last(self, member) && (member->linked || self->outcome.status) &&
+            (!member->crashing || self->outcome.cut_short))
+            kill_member(self, member);
+
+    bool is_any_silent = false;
+    FOR_HOSTS (host, self) {
+        is_any_silent |= host->linked;
+        drop_link(self, host);
+    }
+    if (is_any_silent)
+        self->config.actions->abort(self->config.context, self->outcome.status);
 }
 
-static int status_of(const struct member *member)
+/* News floods the tree. The host above overrules this one's status, so all settle on the root's.
+ * Text only goes up, and the news coming back down says that it has been taken over. */
+static void end(struct pl_supervisor *self, bool from_above, int status, enum pl_urgency urgency,
+                const char *text)
+{
+    /* Whoever signalled the launcher may have signalled the ranks too. */
+    if (self->urgency == PL_CHECKPOINT && status == 128 + SIGTERM && *text)
+        return;
+    bool is_more_urgent = urgency > self->urgency;
+    bool changes_status =
+        status && status != self->outcome.status && (from_above || !self->outcome.status);
+    if (from_above && urgency == PL_URGENT)
+        self->holds_unsaid = false;
+    if (!is_more_urgent && !changes_status)
+        return;
+    self->outcome.status = changes_status ? status : self->outcome.status;
+    self->urgency = PL_MAX(self->urgency, urgency);
+
+    struct pl_note note = {PL_NOTE_END, self->urgency, .status = self->outcome.status};
+    FOR_HOSTS_BELOW (host, self)
+        send(self, host, &note);
+    if (*text && is_more_urgent) {
+        snprintf(self->unsaid, sizeof self->unsaid, "%s", text);
+        self->holds_unsaid = true;
+        note.body = self->unsaid;
+        note.size = (uint32_t)strlen(self->unsaid) + 1;
+    }
+    if (!from_above)
+        send(self, self->above, &note);
+    if (!self->above || is_released(self))
+        print_unsaid(self);
+
+    if (is_released(self)) {
+        if (self->timers[PL_PHASE_TIMER] == PL_NEVER)
+            enter(self, PL_PHASE_RELEASED, PL_LEAVE_TIME);
+    } else if (urgency == PL_URGENT) {
+        start_quitting(self);
+    } else if (is_more_urgent && self->phase <= PL_PHASE_GRACE) {
+        enter(self, PL_PHASE_GRACE,
+              urgency == PL_ORDERLY ? self->config.exit_time
+                                    : self->config.checkpoint_time + ANSWER_TIME);
+    }
+}
+
+static PL_PRINTF(4, 0) void fail_with(struct pl_supervisor *self,
+                                      const struct pl_neighbour *culprit, int status,
+                                      const char *format, va_list arguments)
+{
+    char text[PL_NOTE_MOST_TEXT];
+    int length =
+        culprit ? snprintf(text, sizeof text, "rank %u on %s ", culprit->rank, culprit->host) : 0;
+    vsnprintf(text + length, sizeof text - (size_t)length, format, arguments);
+    end(self, false, status, PL_URGENT, text);
+}
+
+static PL_PRINTF(4, 5) void fail(struct pl_supervisor *self, const struct pl_neighbour *culprit,
+                                 int status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fail_with(self, culprit, status, format, arguments);
+    va_end(arguments);
+}
+
+void pl_supervisor_fail(struct pl_supervisor *self, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fail_with(self, NULL, 1, format, arguments);
+    va_end(arguments);
+}
+
+/* Signals to the launcher. */
+
+static void cut_short(struct pl_supervisor *self, int signal, const char *text)
+{
+    if (!self->outcome.signal)
+        self->outcome.signal = signal;
+    self->outcome.cut_short = true;
+    end(self, false, signal ? 128 + signal : PL_TIME_LIMIT_STATUS, PL_URGENT, text);
+    if (is_released(self))
+        self->timers[PL_PHASE_TIMER] =
+            PL_MIN(self->timers[PL_PHASE_TIMER], self->now + PL_QUIT_TIME);
+}
+
+static struct pl_offer_count *count_of(struct pl_supervisor *self, int signal)
+{
+    return signal == SIGTERM ? &self->term : signal == SIGUSR2 ? &self->usr2 : NULL;
+}
+
+static void count_answer(struct pl_supervisor *self, const struct pl_note *answer)
+{
+    struct pl_offer_count *count = count_of(self, answer->status);
+    send(self, self->above, answer);
+    if (!count || !count->unanswered)
+        return;
+    bool is_term = answer->status == SIGTERM;
+    if (answer->kind == PL_NOTE_TAKEN && !count->taken) {
+        count->taken = true;
+        if (is_term && self->phase == PL_PHASE_GRACE)
+            enter(self, PL_PHASE_GRACE, self->config.checkpoint_time);
+    }
+    if (!--count->unanswered && !count->taken)
+        cut_short(self, answer->status, is_term ? "" : "ending the job on SIGUSR2");
+}
+
+static void offer(struct pl_supervisor *self, int signal)
+{
+    struct pl_note note = {PL_NOTE_OFFER, .status = signal};
+    FOR_HOSTS_BELOW (host, self)
+        send(self, host, &note);
+    FOR_MEMBERS (member, self)
+        if (member->linked)
+            send(self, member, &note);
+        else
+            count_answer(self, &(struct pl_note){PL_NOTE_DECLINED, .status = signal});
+}
+
+void pl_supervisor_interrupt(struct pl_supervisor *self, int signal)
+{
+    char text[64] = "ending the job, since its output cannot be written";
+    if (signal != SIGPIPE)
+        snprintf(text, sizeof text, "ending the job on %s", pl_signal_name(signal));
+
+    if (signal == SIGTERM && self->phase <= PL_PHASE_GRACE) {
+        /* timeout(1) sends it twice, which must not cut the checkpoint short. */
+        if (self->urgency == PL_CHECKPOINT)
+            return;
+        self->outcome.signal = signal;
+        end(self, false, 128 + signal, PL_CHECKPOINT, text);
+        enter(self, PL_PHASE_GRACE, ANSWER_TIME);
+    } else if (signal != SIGUSR1 && signal != SIGUSR2) {
+        cut_short(self, signal, text);
+        return;
+    }
+    struct pl_offer_count *count = count_of(self, signal);
+    if (count) {
+        count->taken &= count->unanswered > 0;
+        count->unanswered += self->config.job_size;
+    }
+    offer(self, signal);
+}
+
+/* Deaths. */
+
+static int status_of(const struct pl_neighbour *member)
 {
     return WIFSIGNALED(member->wait_status) ? 128 + WTERMSIG(member->wait_status)
                                             : WEXITSTATUS(member->wait_status);
 }
 
-static void judge_exit(struct member *member)
+static void judge_exit(struct pl_supervisor *self, struct pl_neighbour *member)
 {
     int status = status_of(member);
+    if (!member->linked)
+        mark_done(self, member);
     if (member->killed)
         return;
     if (WIFSIGNALED(member->wait_status)) {
-        fail(member, status, "was killed by %s", pl_signal_name(WTERMSIG(member->wait_status)));
+        fail(self, member, status, "was killed by %s",
+             pl_signal_name(WTERMSIG(member->wait_status)));
     } else if (!member->joined) {
-        if (!job.left_early || (status && !status_of(job.left_early)))
-            job.left_early = member;
+        if (!self->left_early || (status && !status_of(self->left_early)))
+            self->left_early = member;
         if (status)
-            end(status, false, "");
-    } else if (member->link >= 0) {
+            end(self, false, status, PL_ORDERLY, "");
+    } else if (member->linked) {
         if (status)
-            fail(member, status, "lost its wrapper, which exited with status %d", status);
-    } else if (job.phase < RELEASED) {
-        fail(member, status ? status : 1,
+            fail(self, member, status, "lost its wrapper, which exited with status %d", status);
+    } else if (!is_released(self)) {
+        fail(self, member, status ? status : 1,
              "ended with status %d without the library's knowledge, as by _exit or exec", status);
     } else if (status) {
-        end(status, false, "");
+        end(self, false, status, PL_ORDERLY, "");
     }
 }
 
-static void note_reaped(struct member *member, int wait_status)
+void pl_supervisor_reap(struct pl_supervisor *self, size_t index, int wait_status)
 {
+    struct pl_neighbour *member = &self->config.neighbours[index];
     member->reaped = true;
     member->wait_status = wait_status;
-    job.children--;
+    self->reaped++;
+    judge_exit(self, member);
 }
 
-static void lose_link(struct member *member)
+/* What is left below becomes a tree of its own. The host above the lost one explains the loss. */
+static void lose_above(struct pl_supervisor *self, int error)
 {
-    epoll_ctl(job.events, EPOLL_CTL_DEL, member->link, NULL);
-    close(member->link);
-    member->link = -1;
-    job.links--;
-    mark_done(member);
-    if (job.phase == RELEASED || job.explained)
+    const struct pl_neighbour *lost = self->above;
+    self->above = NULL;
+    if (is_released(self))
         return;
-
-    /* Only the parent learns how it died. Where that is another launcher, let it speak first. */
-    int wait_status;
-    for (uint64_t until = pl_now_ns() + DEATH_TIME; !member->reaped && pl_now_ns() < until;) {
-        if (member->child && waitpid(member->child, &wait_status, WNOHANG) > 0)
-            note_reaped(member, wait_status);
-        else
-            pl_nap(PL_MS);
-    }
-    if (member->reaped)
-        judge_exit(member);
+    print_unsaid(self);
+    if (error)
+        fail(self, lost, 1, "cannot be reached: %s. Check that host and its link.",
+             strerror(error));
+    else if (self->config.is_heir)
+        fail(self, lost, 1, PL_VANISHED);
     else
-        fail(member, 1,
-             "was killed, or ended without the library's knowledge, as by _exit or exec");
+        end(self, false, 1, PL_URGENT, "");
+    enter(self, PL_PHASE_QUITTING, PL_QUIT_TIME);
 }
 
-static int compare_ranks(const void *rank, const void *member)
+/* One that vanishes under another launcher is never done. So the rest stay for the whole time to
+ * quit, and the launcher, which alone knows the cause, meets that death first. */
+void pl_supervisor_lose(struct pl_supervisor *self, size_t index, int error)
 {
-    pl_rank a = *(const pl_rank *)rank, b = ((const struct member *)member)->rank;
-    return (a > b) - (a < b);
+    struct pl_neighbour *lost = &self->config.neighbours[index];
+    if (!lost->linked)
+        return;
+    drop_link(self, lost);
+    if (lost == self->above)
+        lose_above(self, error);
+    else if (is_released(self) || self->urgency == PL_URGENT)
+        mark_done(self, lost);
+    else if (lost->reaped)
+        judge_exit(self, lost);
+    else if (self->config.is_parent)
+        self->timers[PL_DEATH_TIMER] = PL_MIN(self->timers[PL_DEATH_TIMER], self->now + DEATH_TIME);
+    else if (error)
+        fail(self, lost, 1, "cannot be reached: %s. Check that host and its link.",
+             strerror(error));
+    else
+        fail(self, lost, 1, PL_VANISHED);
 }
 
-static struct member *find_member(pl_rank rank)
+/* Notes. */
+
+void pl_supervisor_join(struct pl_supervisor *self, size_t index)
 {
-    return bsearch(&rank, job.members, job.given.size, sizeof *job.members, compare_ranks);
+    struct pl_neighbour *neighbour = &self->config.neighbours[index];
+    neighbour->joined = neighbour->linked = true;
+    if (neighbour->progress == PL_ABSENT)
+        neighbour->progress = PL_RUNNING;
+    self->links++;
+    if (!is_member(self, neighbour)) {
+        if (index == self->config.members + self->config.below)
+            self->above = neighbour;
+        return;
+    }
+
+    if (!self->joined++ && self->config.join_time)
+        self->timers[PL_JOIN_TIMER] = self->now + self->config.join_time;
+    if (self->joined == self->config.members)
+        self->timers[PL_JOIN_TIMER] = PL_NEVER;
+    send(self, neighbour, &(struct pl_note){PL_NOTE_WELCOME, .rank = self->config.job_size});
+    if (self->phase >= PL_PHASE_QUITTING)
+        tell(self, neighbour, PL_NOTE_QUIT);
+    if (is_released(self) && !leaves_last(self, neighbour))
+        tell(self, neighbour, PL_NOTE_LEAVE);
 }
 
-static void pass_on(const struct pl_note *note, int descriptor)
+static void hear_leave(struct pl_supervisor *self, struct pl_neighbour *host, int status)
 {
-    const struct member *target = find_member(note->rank);
-    if (target && target->link >= 0 && !pl_note_send(target->link, note, descriptor) &&
-        note->kind == PL_NOTE_SHARE && errno != EPIPE && errno != ECONNRESET)
-        fail(target, 1, "cannot be given shared memory: %s. Raise ulimit -n.", strerror(errno));
+    drop_link(self, host);
+    if (host != self->above) {
+        mark_done(self, host);
+    } else if (!is_released(self)) {
+        self->outcome.status = status ? status : self->outcome.status;
+        self->above = NULL;
+        self->config.actions->send(self->config.context, index_of(self, host),
+                                   &(struct pl_note){.kind = PL_NOTE_LEAVE});
+        release(self);
+    }
 }
 
-static void obey(struct member *member, const struct pl_note *note, int descriptor)
+void pl_supervisor_hear(struct pl_supervisor *self, size_t index, const struct pl_note *note)
 {
+    struct pl_neighbour *sender = &self->config.neighbours[index];
+    bool from_above = sender == self->above;
+    /* A host whose failure crosses the last word prints it by itself. */
+    if (!sender->linked ||
+        (is_released(self) && !is_member(self, sender) && note->kind != PL_NOTE_LEAVE))
+        return;
     switch (note->kind) {
     case PL_NOTE_END:
-        end(note->status, note->urgent, note->text);
+        end(self, from_above, note->status, note->urgency, note->size ? note->body : "");
         break;
-    case PL_NOTE_END_ELSEWHERE:
-        if (note->urgent && note->status == PL_TIME_LIMIT_STATUS && !job.explained)
-            ask_for_reports();
-        end_here(note->status, note->urgent, "");
+    case PL_NOTE_LEAVE:
+        hear_leave(self, sender, note->status);
+        break;
+    case PL_NOTE_QUIT:
+        start_quitting(self);
         break;
     case PL_NOTE_CRASHING:
-        member->crashing = true;
-        mark_done(member);
-        break;
-    case PL_NOTE_FINISHED:
     case PL_NOTE_EXITING:
-        if (!job.outcome.status)
-            job.outcome.status = note->status;
-        mark_done(member);
+        sender->crashing |= note->kind == PL_NOTE_CRASHING;
+        sender->progress = PL_MAX(sender->progress, PL_EXITING);
+        break;
+    case PL_NOTE_DONE:
+        if (!self->outcome.status)
+            self->outcome.status = note->status;
+        mark_done(self, sender);
         break;
     case PL_NOTE_BUSY:
-        if (job.ending && !job.outcome.cut_short)
-            enter(RELEASED, LEAVE_TIME);
+        if (is_released(self) && self->urgency != PL_NOT_ENDING && !self->outcome.cut_short)
+            enter(self, PL_PHASE_RELEASED, PL_LEAVE_TIME);
         break;
-    case PL_NOTE_HOSTS_MET:
-        job.met = true;
+    case PL_NOTE_INTERRUPT:
+        pl_supervisor_interrupt(self, note->status);
+        break;
+    case PL_NOTE_OFFER:
+        offer(self, note->status);
+        break;
+    case PL_NOTE_TAKEN:
+    case PL_NOTE_DECLINED:
+        count_answer(self, note);
+        break;
+    case PL_NOTE_REPORT:
+    case PL_NOTE_SIGNALLED:
+        if (from_above)
+            tell_all_below(self, note->kind);
+        else
+            tell(self, sender, note->kind);
         break;
     default:
-        pass_on(note, descriptor);
+        break;
     }
 }
 
-static void read_link(struct member *member)
+/* Time. */
+
+static bool expires(struct pl_supervisor *self, enum pl_timer timer)
 {
-    struct pl_note note;
-    int descriptor, result;
-    while (member->link >= 0 && (result = pl_note_receive(member->link, &note, &descriptor)) >= 0) {
-        if (result)
-            obey(member, &note, descriptor);
+    if (self->now < self->timers[timer])
+        return false;
+    self->timers[timer] = PL_NEVER;
+    return true;
+}
+
+static void run_timers(struct pl_supervisor *self)
+{
+    if (expires(self, PL_LIMIT_TIMER)) {
+        char text[256];
+        snprintf(text, sizeof text, "the job has reached its time limit (%.200s)",
+                 self->config.time_limit_text);
+        tell_all_below(self, PL_NOTE_REPORT);
+        cut_short(self, 0, text);
+    }
+    if (expires(self, PL_JOIN_TIMER))
+        FOR_MEMBERS (member, self)
+            if (!member->joined)
+                fail(self, NULL, 1,
+                     "not all of the job's %u ranks have started in time: rank %u on %s has not. "
+                     "Check that each runs a Plenum program, or raise %s.",
+                     self->config.job_size, member->rank, member->host, self->config.join_setting);
+    if (expires(self, PL_DEATH_TIMER))
+        FOR_MEMBERS (member, self)
+            if (member->joined && !member->linked && !member->reaped && !is_released(self))
+                fail(self, member, 1, PL_VANISHED);
+
+    /* A program that is no Plenum program at all may end as it likes. */
+    if (self->left_early && self->urgency < PL_CHECKPOINT &&
+        (self->joined || self->now >= self->timers[PL_PHASE_TIMER])) {
+        int status = status_of(self->left_early);
+        fail(self, self->left_early, status ? status : 1,
+             "exited with status %d without joining the job", status);
+    }
+
+    if (!expires(self, PL_PHASE_TIMER))
+        return;
+    if (self->phase == PL_PHASE_GRACE && self->urgency == PL_CHECKPOINT)
+        cut_short(self, SIGTERM, "");
+    else if (self->phase == PL_PHASE_GRACE)
+        start_quitting(self);
+    else if (self->phase == PL_PHASE_QUITTING)
+        release(self);
+    else
+        kill_stragglers(self);
+}
+
+uint64_t pl_supervisor_advance(struct pl_supervisor *self)
+{
+    const struct pl_supervisor_config *config = &self->config;
+    run_timers(self);
+    if (!is_released(self) && !self->said_done && self->done == config->members + config->below) {
+        self->said_done = true;
+        if (config->has_above)
+            tell(self, self->above, PL_NOTE_DONE);
         else
-            lose_link(member);
-        if (descriptor >= 0)
-            close(descriptor);
-    }
-}
-
-static void watch(int operation, int fd, uint64_t tag)
-{
-    if (epoll_ctl(job.events, operation, fd, &(struct epoll_event){EPOLLIN, {.u64 = tag}}))
-        fail(NULL, 1, "cannot watch a rank: %s", strerror(errno));
-}
-
-static void accept_link(void)
-{
-    int link = pl_socket_accept(job.given.listener);
-    if (link >= 0) {
-        watch(EPOLL_CTL_ADD, link, NOT_A_MEMBER | (uint64_t)link);
-    } else if (errno == EMFILE || errno == ENFILE) {
-        fail(NULL, 1, "cannot watch a rank: %s. Raise ulimit -n.", strerror(errno));
-        pl_nap(PL_MS);
-    }
-}
-
-static void greet(int link)
-{
-    struct pl_note note;
-    int descriptor, result = pl_note_receive(link, &note, &descriptor);
-    if (result < 0)
-        return;
-    struct member *member = result && note.kind == PL_NOTE_HELLO ? find_member(note.rank) : NULL;
-    if (!member || member->joined) {
-        if (member)
-            fail(member, 1, "joined the job twice. Each program needs a launch of its own.");
-        epoll_ctl(job.events, EPOLL_CTL_DEL, link, NULL);
-        close(link);
-        return;
+            release(self);
     }
 
-    member->joined = true;
-    member->link = link;
-    member->pid = pl_socket_peer(link);
-    job.joined++;
-    job.links++;
-    watch(EPOLL_CTL_MOD, link, (uint64_t)(member - job.members));
-    tell(member, PL_NOTE_WELCOME);
-    if (job.phase >= QUITTING)
-        tell(member, PL_NOTE_QUIT);
-    if (job.phase == RELEASED)
-        tell(member, PL_NOTE_LEAVE);
-}
-
-static void reap_children(void)
-{
-    int wait_status;
-    for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;)
-        FOR_EACH_MEMBER(member)
-    if (has_live_child(member) && member->child == pid) {
-        note_reaped(member, wait_status);
-        read_link(member);
-        judge_exit(member);
-        if (!member->joined)
-            mark_done(member);
-    }
-}
-
-static void cut_short(void)
-{
-    job.outcome.cut_short = true;
-    if (job.phase == RELEASED)
-        job.deadline = PL_MIN(job.deadline, pl_now_ns() + PL_QUIT_TIME);
-}
-
-static void read_signals(void)
-{
-    struct signalfd_siginfo info;
-    while (read(job.given.signals, &info, sizeof info) == sizeof info) {
-        int signal = (int)info.ssi_signo;
-        if (signal == SIGCHLD) {
-            reap_children();
-        } else if (signal == SIGUSR1) {
-            ask_for_reports();
-        } else if (!job.outcome.signal) {
-            job.outcome.signal = signal;
-            if (signal == SIGPIPE)
-                fail(NULL, 128 + signal, "ending the job, since its output cannot be written");
-            else
-                fail(NULL, 128 + signal, "ending the job on %s", pl_signal_name(signal));
-            cut_short();
-        }
-    }
-}
-
-static void advance(void)
-{
-    uint64_t now = pl_now_ns();
-    bool expired = now >= job.deadline;
-    if (now >= job.time_limit) {
-        job.time_limit = PL_NEVER;
-        ask_for_reports();
-        fail(NULL, PL_TIME_LIMIT_STATUS, "the job has reached its time limit (%s)",
-             pl_setting_text(&pl_settings[PL_PLENUM_TIME_LIMIT]));
-        cut_short();
-    } else if (job.left_early && !job.explained && (job.joined || expired)) {
-        int status = status_of(job.left_early);
-        fail(job.left_early, status ? status : 1, "exited with status %d without joining the job",
-             status);
-    } else if (expired && job.phase == GRACE) {
-        start_quitting();
-    } else if (expired && job.phase == QUITTING) {
-        release();
-    } else if (expired) {
-        kill_stragglers();
+    if (config->is_parent) {
+        self->over = self->reaped == config->members && !self->links;
+    } else if (is_released(self) && !self->over && config->neighbours->joined &&
+               self->links == config->neighbours->linked) {
+        self->over = true;
+        tell(self, config->neighbours, PL_NOTE_LEAVE);
     }
 
-    if (job.phase < RELEASED && job.done == job.given.size) {
-        meet_other_hosts();
-        if (job.met)
-            release();
-    }
+    uint64_t next = PL_NEVER;
+    for (enum pl_timer timer = 0; timer < PL_TIMERS; timer++)
+        next = PL_MIN(next, self->timers[timer]);
+    return next;
 }
 
-static bool is_over(void)
+void pl_supervisor_start(struct pl_supervisor *self, const struct pl_supervisor_config *config,
+                         uint64_t now)
 {
-    if (job.given.children)
-        return !job.children && !job.links;
-    return job.phase == RELEASED && job.met && job.links == (job.members[0].link >= 0);
-}
-
-static void prepare(const struct pl_supervision *given)
-{
-    job.given = *given;
-    job.members = pl_calloc(given->size, sizeof *job.members);
-    for (pl_rank i = 0; i < given->size; i++)
-        job.members[i] = (struct member){
-            .rank = given->ranks[i], .link = -1, .child = given->children ? given->children[i] : 0};
-    job.children = given->children ? given->size : 0;
-    job.met = !given->other_hosts;
-    job.deadline = PL_NEVER;
-
-    int64_t limit = pl_setting_or_fallback(&pl_settings[PL_PLENUM_TIME_LIMIT]);
-    job.time_limit = limit && given->ranks[0] == 0 ? pl_now_ns() + (uint64_t)limit : PL_NEVER;
-
-    job.events = epoll_create1(EPOLL_CLOEXEC);
-    if (job.events < 0) {
-        pl_warn("cannot watch the ranks: %s", strerror(errno));
-        _exit(1);
-    }
-    watch(EPOLL_CTL_ADD, given->listener, NOT_A_MEMBER | (uint64_t)given->listener);
-    if (given->children)
-        watch(EPOLL_CTL_ADD, given->signals, NOT_A_MEMBER | (uint64_t)given->signals);
-}
-
-struct pl_outcome pl_supervise(const struct pl_supervision *supervision)
-{
-    prepare(supervision);
-    while (!is_over()) {
-        /* One event at a time, since handling it may close the descriptor of another. */
-        struct epoll_event event;
-        if (epoll_wait(job.events, &event, 1, pl_ms_until(PL_MIN(job.deadline, job.time_limit))) >
-            0) {
-            int fd = (int)(event.data.u64 & ~NOT_A_MEMBER);
-            if (!(event.data.u64 & NOT_A_MEMBER))
-                read_link(&job.members[event.data.u64]);
-            else if (fd == job.given.listener)
-                accept_link();
-            else if (job.given.children && fd == job.given.signals)
-                read_signals();
-            else
-                greet(fd);
-        }
-        advance();
-    }
-    tell(&job.members[0], PL_NOTE_LEAVE);
-    return job.outcome;
+    *self = (struct pl_supervisor){.config = *config, .now = now};
+    for (enum pl_timer timer = 0; timer < PL_TIMERS; timer++)
+        self->timers[timer] = PL_NEVER;
+    if (config->time_limit && !config->has_above)
+        self->timers[PL_LIMIT_TIMER] = now + config->time_limit;
 }

@@ -5,10 +5,13 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -79,6 +82,49 @@ const char *pl_host_name(void)
     if (!names.nodename[0])
         uname(&names);
     return names.nodename;
+}
+
+struct pl_host_identity pl_host_identity(void)
+{
+    struct pl_host_identity identity = {"", ""};
+    snprintf(identity.name, sizeof identity.name, "%s", pl_host_name());
+    pl_read_file(PL_BOOT_ID_FILE, identity.boot, sizeof identity.boot);
+    return identity;
+}
+
+int pl_discard(int fd, int error)
+{
+    close(fd);
+    errno = error;
+    return -1;
+}
+
+static bool move_all(int fd, short direction, char *data, size_t size, uint64_t deadline)
+{
+    while (size) {
+        ssize_t moved = direction == POLLIN ? recv(fd, data, size, MSG_DONTWAIT)
+                                            : send(fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (moved > 0) {
+            data += moved;
+            size -= (size_t)moved;
+        } else if (moved == 0 || errno != EAGAIN || pl_now_ns() >= deadline) {
+            errno = moved == 0 ? ECONNRESET : errno == EAGAIN ? ETIMEDOUT : errno;
+            return false;
+        } else {
+            poll(&(struct pollfd){.fd = fd, .events = direction}, 1, pl_ms_until(deadline));
+        }
+    }
+    return true;
+}
+
+bool pl_send_all(int fd, const void *data, size_t size, uint64_t deadline)
+{
+    return move_all(fd, POLLOUT, (char *)data, size, deadline);
+}
+
+bool pl_receive_all(int fd, void *data, size_t size, uint64_t deadline)
+{
+    return move_all(fd, POLLIN, data, size, deadline);
 }
 
 bool pl_read_file(const char *path, char *text, size_t size)

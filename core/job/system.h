@@ -28,6 +28,22 @@ int pl_ms_until(uint64_t deadline);
 /* This host's name. */
 const char *pl_host_name(void);
 
+#define PL_BOOT_ID_FILE "/proc/sys/kernel/random/boot_id"
+enum { PL_HOST_NAME_SIZE = 72 };
+
+/* Machines made from one image may bear one name. Equal ones are equal byte for byte. */
+struct pl_host_identity {
+    char name[PL_HOST_NAME_SIZE], boot[40];
+};
+struct pl_host_identity pl_host_identity(void);
+
+/* Closes the descriptor, sets errno, and returns -1. */
+int pl_discard(int fd, int error);
+
+/* On a stream socket. These fail with ETIMEDOUT at the deadline, and ECONNRESET at its end. */
+bool pl_send_all(int fd, const void *data, size_t size, uint64_t deadline);
+bool pl_receive_all(int fd, void *data, size_t size, uint64_t deadline);
+
 /* Reads the start of a small file as a string. */
 bool pl_read_file(const char *path, char *text, size_t size);
 

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "job/environment.h"
 #include "job/fatal.h"
 #include "util/clock.h"
 #include "util/parse.h"
@@ -117,7 +118,7 @@ void gasnett_backtrace_init(const char *program)
 int gasnett_print_backtrace(int fd)
 {
     static const char separators[] = ", ";
-    const char *list = getenv("GASNET_BACKTRACE_TYPE");
+    const char *list = pl_getenv("GASNET_BACKTRACE_TYPE");
     if (!list || !*list)
         list = &gasnett_backtrace_user && gasnett_backtrace_user.name ? gasnett_backtrace_user.name
                                                                       : "";
@@ -133,7 +134,7 @@ int gasnett_print_backtrace(int fd)
 /* These settings are read while failing, when a second fatal error would hide the first. */
 static bool is_on(const char *name)
 {
-    const char *text = getenv(name);
+    const char *text = pl_getenv(name);
     bool on = false;
     return text && pl_parse_switch(text, &on) && on;
 }
@@ -159,12 +160,19 @@ void gasnett_freezeForDebuggerNow(volatile int *flag, const char *flag_name)
     *flag = 1;
     continued = false;
     struct sigaction action = {.sa_handler = note_continue}, previous;
+    sigset_t mask, only;
+    sigemptyset(&only);
+    sigaddset(&only, SIGCONT);
     sigaction(SIGCONT, &action, &previous);
+    pthread_sigmask(SIG_UNBLOCK, &only, &mask);
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); /* or Yama would admit no debugger of the user's */
     say(STDERR_FILENO,
         "Process %d on %s waits for a debugger. To go on, set %s to 0 there, or: kill -CONT %d\n",
         pid, gasnett_gethostname(), flag_name, pid);
     while (*flag && !continued)
         gasnett_nsleep(20 * PL_MS);
+    prctl(PR_SET_PTRACER, 0);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
     sigaction(SIGCONT, &previous, NULL);
 }
 

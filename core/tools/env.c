@@ -6,13 +6,14 @@
 #include <locale.h>
 #include <math.h>
 
+#include "job/environment.h"
 #include "job/fatal.h"
 #include "job/job.h"
 #include "util/parse.h"
 
 char *gasnett_getenv(const char *name)
 {
-    return name ? getenv(name) : NULL;
+    return name ? pl_getenv(name) : NULL;
 }
 
 void gasnett_setenv(const char *name, const char *value)
@@ -25,6 +26,7 @@ void gasnett_unsetenv(const char *name)
 {
     if (unsetenv(name) != 0)
         pl_fatal("gasnett_unsetenv: cannot unset \"%s\": %m", name);
+    pl_environment_forget(name);
 }
 
 static const char *skip_spaces(const char *text)

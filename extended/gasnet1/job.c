@@ -11,8 +11,7 @@ struct pli_team *const pli_world = &pl_world.inlined;
 
 void AMUDP_SPMDSetProc(int rank)
 {
-    const char *text = getenv("PMIX_RANK");
-    long given = text ? strtol(text, NULL, 10) : 0;
+    long given = pl_job_announced_rank((pl_rank)rank);
     if (rank != given)
         pl_fatal(
             "AMUDP_SPMDSetProc: this process asks to be rank %d, but the launcher made it %ld. "

@@ -1,4 +1,4 @@
-#include "job/note.h"
+#include "job/link.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -30,13 +30,6 @@ static socklen_t make_address(const struct pl_socket_name *name, struct sockaddr
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
 }
 
-static int discard(int link, int error)
-{
-    close(link);
-    errno = error;
-    return -1;
-}
-
 static struct ucred peer_of(int link)
 {
     struct ucred peer = {.uid = (uid_t)-1};
@@ -58,17 +51,17 @@ int pl_socket_listen(const struct pl_socket_name *name)
     if (listener < 0)
         return -1;
     if (bind(listener, (struct sockaddr *)&address, size) || listen(listener, SOMAXCONN))
-        return discard(listener, errno);
+        return pl_discard(listener, errno);
     return listener;
 }
 
 int pl_socket_accept(int listener)
 {
     int link = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    return link < 0 || peer_of(link).uid == geteuid() ? link : discard(link, EACCES);
+    return link < 0 || peer_of(link).uid == geteuid() ? link : pl_discard(link, EACCES);
 }
 
-int pl_socket_connect(const struct pl_socket_name *name, pl_rank rank)
+int pl_socket_connect(const struct pl_socket_name *name, pl_rank rank, pl_rank *job_size)
 {
     struct sockaddr_un address;
     socklen_t size = make_address(name, &address);
@@ -76,20 +69,23 @@ int pl_socket_connect(const struct pl_socket_name *name, pl_rank rank)
     if (link < 0)
         return -1;
     if (TEMP_FAILURE_RETRY(connect(link, (struct sockaddr *)&address, size)))
-        return discard(link, errno);
+        return pl_discard(link, errno);
     if (peer_of(link).uid != geteuid())
-        return discard(link, EACCES);
+        return pl_discard(link, EACCES);
     struct pl_note note = {.kind = PL_NOTE_HELLO, .rank = rank};
     int descriptor;
     if (!pl_note_send(link, &note, -1))
-        return discard(link, errno);
-    return pl_note_receive(link, &note, &descriptor) > 0 ? link : discard(link, ECONNRESET);
+        return pl_discard(link, errno);
+    if (pl_note_receive(link, &note, NULL, &descriptor) <= 0)
+        return pl_discard(link, ECONNRESET);
+    *job_size = note.rank;
+    return link;
 }
 
 bool pl_note_send(int link, const struct pl_note *note, int descriptor)
 {
-    struct iovec part = {(void *)note, offsetof(struct pl_note, text) + strlen(note->text)};
-    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
+    struct iovec parts[] = {{(void *)note, PL_NOTE_HEADER}, {(void *)note->body, note->size}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = PL_COUNT(parts)};
     union control control = {.room = {0}};
     if (descriptor >= 0) {
         control.header.cmsg_len = CMSG_LEN(sizeof descriptor);
@@ -102,12 +98,12 @@ bool pl_note_send(int link, const struct pl_note *note, int descriptor)
     return TEMP_FAILURE_RETRY(sendmsg(link, &message, MSG_NOSIGNAL)) >= 0;
 }
 
-int pl_note_receive(int link, struct pl_note *note, int *descriptor)
+int pl_note_receive(int link, struct pl_note *note, char *room, int *descriptor)
 {
     union control control;
-    struct iovec part = {note, offsetof(struct pl_note, text) + sizeof note->text - 1};
-    struct msghdr message = {.msg_iov = &part,
-                             .msg_iovlen = 1,
+    struct iovec parts[] = {{note, PL_NOTE_HEADER}, {room, room ? PL_NOTE_MOST_BODY : 0}};
+    struct msghdr message = {.msg_iov = parts,
+                             .msg_iovlen = PL_COUNT(parts),
                              .msg_control = &control,
                              .msg_controllen = sizeof control};
     memset(note, 0, sizeof *note);
@@ -121,6 +117,10 @@ int pl_note_receive(int link, struct pl_note *note, int *descriptor)
     if (size <= 0)
         return size < 0 && errno == EAGAIN ? -1 : 0;
 
+    note->size = (uint32_t)(size - PL_MIN(size, PL_NOTE_HEADER));
+    note->body = room;
+    if (room)
+        room[note->size] = '\0';
     if (message.msg_controllen >= CMSG_LEN(sizeof *descriptor))
         memcpy(descriptor, CMSG_DATA(&control.header), sizeof *descriptor);
     return 1;

@@ -1,0 +1,194 @@
+/* PMI-1, for MPICH's Hydra and for Flux. They have no client library in common, but one protocol of
+ * text lines: a request, then a reply, each made of NAME=VALUE words. */
+#include "bootstrap/backend.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <netdb.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "bootstrap/store.h"
+#include "job/fatal.h"
+#include "job/system.h"
+#include "util/clock.h"
+
+static struct {
+    atomic_int fd;
+    ino_t inode; /* MPI may close an inherited socket, and its number go to a file */
+    char store[257];
+    char reply[2048];
+} pmi = {.fd = -1};
+
+/* Takes no byte beyond the line, which could be MPI's. */
+static bool read_reply(int fd, uint64_t deadline)
+{
+    size_t length = 0;
+    do
+        if (length == sizeof pmi.reply - 1 ||
+            !pl_receive_all(fd, pmi.reply + ++length, 1, deadline))
+            return false;
+    while (pmi.reply[length] != '\n');
+    pmi.reply[0] = ' ';
+    pmi.reply[length] = '\0';
+    return true;
+}
+
+/* The value of a word of the reply, up to a space, or null. */
+static const char *field(const char *name)
+{
+    char prefix[32];
+    int length = snprintf(prefix, sizeof prefix, " %s=", name);
+    const char *word = strstr(pmi.reply, prefix);
+    return word ? word + length : NULL;
+}
+
+static void copy_field(const char *name, char *text, size_t size)
+{
+    const char *value = field(name);
+    if (!value)
+        pl_fatal("the launcher's PMI gives no %s in '%.200s'.", name, pmi.reply + 1);
+    snprintf(text, size, "%.*s", (int)strcspn(value, " "), value);
+}
+
+static long number_field(const char *name)
+{
+    char text[32];
+    copy_field(name, text, sizeof text);
+    return strtol(text, NULL, 10);
+}
+
+static void await_reply(const char *request)
+{
+    if (!read_reply(pmi.fd, PL_NEVER))
+        pl_fatal("the launcher's PMI does not answer '%.100s': %s. See the launcher's output.",
+                 request, strerror(errno));
+    if (field("rc") && number_field("rc"))
+        pl_fatal("the launcher's PMI answers '%.100s' with '%.200s'.", request, pmi.reply + 1);
+}
+
+static PL_PRINTF(1, 2) void ask(const char *format, ...)
+{
+    char request[sizeof pmi.reply];
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(request, sizeof request - 1, format, arguments);
+    va_end(arguments);
+    request[length] = '\n';
+    pl_send_all(pmi.fd, request, (size_t)length + 1, PL_NEVER);
+    request[length] = '\0';
+    await_reply(request);
+}
+
+static int connect_to(const char *host_and_port)
+{
+    char host[NI_MAXHOST], *port;
+    snprintf(host, sizeof host, "%s", host_and_port);
+    if ((port = strrchr(host, ':')))
+        *port++ = '\0';
+    struct addrinfo *list = NULL, hints = {.ai_socktype = SOCK_STREAM};
+    int fd = -1, error = port ? getaddrinfo(host, port, &hints, &list) : EAI_SERVICE;
+    for (const struct addrinfo *entry = list; entry && fd < 0; entry = entry->ai_next)
+        if ((fd = socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0)) >= 0 &&
+            connect(fd, entry->ai_addr, entry->ai_addrlen))
+            fd = pl_discard(fd, errno);
+    if (fd < 0)
+        pl_fatal("PMI_PORT=%s is set, but no launcher answers there (%s). Start the program with "
+                 "mpiexec or plenum-run; to run it alone, unset PMI_PORT.",
+                 host_and_port, error ? gai_strerror(error) : strerror(errno));
+    freeaddrinfo(list);
+    return fd;
+}
+
+static void put(const char *key, const char *value)
+{
+    ask("cmd=put kvsname=%s key=%s value=%s", pmi.store, key, value);
+}
+
+static void get(const char *key, pl_rank owner, char value[PL_STORE_MOST_VALUE])
+{
+    (void)owner;
+    ask("cmd=get kvsname=%s key=%s", pmi.store, key);
+    copy_field("value", value, PL_STORE_MOST_VALUE);
+}
+
+static struct pl_store store = {.put = put, .get = get};
+
+static void start(pl_rank *rank, pl_rank *size)
+{
+    const char *port = getenv("PMI_PORT");
+    if (port) {
+        pmi.fd = connect_to(port);
+        ask("cmd=initack pmiid=%d", (int)pl_number_in("PMI_ID"));
+        await_reply("size");
+        *size = (pl_rank)number_field("size");
+        await_reply("rank");
+        *rank = (pl_rank)number_field("rank");
+        await_reply("debug");
+    } else {
+        pmi.fd = (int)pl_number_in("PMI_FD");
+        fcntl(pmi.fd, F_SETFD, FD_CLOEXEC);
+        *size = (pl_rank)pl_number_in("PMI_SIZE");
+        *rank = (pl_rank)pl_number_in("PMI_RANK");
+    }
+    struct stat file;
+    pmi.inode = fstat(pmi.fd, &file) ? 0 : file.st_ino;
+    ask("cmd=init pmi_version=1 pmi_subversion=1");
+    ask("cmd=get_maxes");
+    store.value_room = (size_t)PL_MAX(number_field("vallen_max"), 16);
+    ask("cmd=get_my_kvsname");
+    copy_field("kvsname", pmi.store, sizeof pmi.store);
+}
+
+static void exchange(enum pl_round round, struct pl_blob mine)
+{
+    pl_store_put(&store, round, mine);
+    ask("cmd=barrier_in");
+}
+
+static struct pl_blob fetch(enum pl_round round, pl_rank rank)
+{
+    return pl_store_get(&store, round, rank);
+}
+
+static bool is_mpi_started(void)
+{
+    int started = 0, (*ask_mpi)(int *) = (int (*)(int *))dlsym(RTLD_DEFAULT, "MPI_Initialized");
+    return ask_mpi && !ask_mpi(&started) && started;
+}
+
+static void finish(bool for_everyone)
+{
+    static const char request[] = "cmd=finalize\n";
+    struct stat file;
+    int fd = atomic_exchange(&pmi.fd, -1);
+    if (fd < 0 || fstat(fd, &file) || file.st_ino != pmi.inode ||
+        (!for_everyone && is_mpi_started()))
+        return;
+    if (pl_send_all(fd, request, strlen(request), PL_NEVER))
+        read_reply(fd, pl_now_ns() + 2 * PL_SECOND);
+    close(fd);
+}
+
+/* Hydra kills every rank when one dies that has not finalized, before any can flush or explain. */
+static void settle(bool houses_supervisor)
+{
+    (void)houses_supervisor;
+    if (!pl_has_mpi())
+        finish(true);
+}
+
+const struct pl_backend pl_pmi1 = {.name = "PMI-1",
+                                   .garbles_signals = true,
+                                   .start = start,
+                                   .exchange = exchange,
+                                   .fetch = fetch,
+                                   .settle = settle,
+                                   .finish = finish};

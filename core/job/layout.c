@@ -1,0 +1,254 @@
+#include "job/layout.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "bootstrap/bootstrap.h"
+#include "job/fatal.h"
+#include "job/groups.h"
+#include "net/choice.h"
+
+/* Changes with anything that travels through the launcher or the control tree. */
+enum { PROTOCOL = 0x504c0001 };
+
+/* Ranks can reach each other's abstract sockets, and so share memory, if all of this is equal. */
+struct whereabouts {
+    struct pl_host_identity host;
+    uint64_t stack, user;
+};
+
+struct card {
+    uint32_t protocol;
+    char conduit[16];
+    char wish[256];                   /* its own GASNET_WORKERIP */
+    struct pl_socket_name supervisor; /* where it listens, in case it is its place's first */
+    struct whereabouts where;
+    struct pl_interface interfaces[];
+};
+
+static size_t interface_count(struct pl_blob card)
+{
+    return (card.size - sizeof(struct card)) / sizeof(struct pl_interface);
+}
+
+static struct pl_blob make_card(const struct pl_job_hooks *hooks)
+{
+    size_t count = 0;
+    struct pl_interface *list =
+        hooks->has_network && pl_job.size > 1 ? pl_list_interfaces(&count) : NULL;
+    size_t size = sizeof(struct card) + count * sizeof *list;
+    struct card *card = pl_calloc(1, size);
+    card->protocol = PROTOCOL;
+    snprintf(card->conduit, sizeof card->conduit, "%s", hooks->conduit_name);
+    snprintf(card->wish, sizeof card->wish, "%s",
+             pl_setting_text(&pl_settings[PL_GASNET_WORKERIP]));
+    card->supervisor = pl_socket_new_name();
+    card->where =
+        (struct whereabouts){pl_host_identity(), pl_stack_identity(list, count), geteuid()};
+    if (count)
+        memcpy(card->interfaces, list, count * sizeof *list);
+    free(list);
+    return (struct pl_blob){card, size};
+}
+
+/* Rank 0's part. */
+
+void pl_check_same_conduit(const char *of_rank_0, pl_rank rank, const char *of_rank)
+{
+    if (strcmp(of_rank_0, of_rank) != 0)
+        pl_fatal_once("rank 0 uses the %s conduit and rank %u the %s conduit. Link every program "
+                      "of a job with the same library.",
+                      of_rank_0, rank, of_rank);
+}
+
+void pl_refuse_without_network(const char *conduit, bool has_several_hosts)
+{
+    pl_fatal_once("the %s conduit needs all ranks to share memory, but %s. Link with the udp or "
+                  "the ibv conduit.",
+                  conduit, has_several_hosts ? "the job has several hosts" : PL_APART);
+}
+
+static const char *wish_of(const struct card *card, const struct pl_blob *cards)
+{
+    const char *wish = *card->wish ? card->wish : ((const struct card *)cards->data)->wish;
+    if (pl_wish_fault(wish))
+        pl_fatal_once("GASNET_WORKERIP='%s' is not understood. Give %s.", wish,
+                      pl_wish_fault(wish));
+    return wish;
+}
+
+static _Noreturn void refuse_host(struct pl_blob blob, const char *wish)
+{
+    const struct card *card = blob.data;
+    char list[512];
+    pl_describe_interfaces(card->interfaces, interface_count(blob), list, sizeof list);
+    if (*wish)
+        pl_fatal_once("GASNET_WORKERIP=%s matches no address by which other hosts can reach %s. "
+                      "Name one of its working interfaces, or their subnet:%s.",
+                      wish, card->where.host.name, list);
+    pl_fatal_once("%s has no address of its own by which other hosts can reach it. Bring up an "
+                  "interface that joins them. Its interfaces:%s.",
+                  card->where.host.name, list);
+}
+
+static void choose_addresses(struct pl_place *places, pl_rank count, const struct pl_blob *cards)
+{
+    struct pl_offer *offers = pl_calloc(count, sizeof *offers);
+    const struct pl_interface **chosen = pl_calloc(count, sizeof(struct pl_interface *));
+    bool one_stack = true;
+    for (pl_rank i = 0; i < count; i++) {
+        const struct card *card = cards[places[i].first].data;
+        size_t all = interface_count(cards[places[i].first]);
+        struct pl_interface *allowed = pl_calloc(all, sizeof *allowed);
+        offers[i] = (struct pl_offer){
+            card->where.stack,
+            pl_allowed_interfaces(wish_of(card, cards), card->interfaces, all, allowed), allowed};
+        one_stack &= offers[i].stack == offers[0].stack;
+    }
+
+    if (!one_stack)
+        pl_choose_interfaces(offers, count, chosen);
+    for (pl_rank i = 0; i < count; i++) {
+        struct pl_blob card = cards[places[i].first];
+        if (!one_stack && !chosen[i])
+            refuse_host(card, wish_of(card.data, cards));
+        places[i].address = one_stack ? pl_loopback() : chosen[i]->subnet.address;
+        free((void *)offers[i].interfaces);
+    }
+    free(chosen);
+    free(offers);
+}
+
+static struct pl_group group_by_place(const struct pl_blob *cards, const struct pl_job_hooks *hooks)
+{
+    struct whereabouts *keys = pl_calloc(pl_job.size, sizeof *keys);
+    bool has_several_hosts = false;
+    for (pl_rank rank = 0; rank < pl_job.size; rank++) {
+        const struct card *card = cards[rank].data;
+        if (cards[rank].size < sizeof *card || card->protocol != PROTOCOL)
+            pl_fatal_once("rank %u uses another version of Plenum than rank 0. Link every program "
+                          "of a job with the same library.",
+                          rank);
+        pl_check_same_conduit(hooks->conduit_name, rank, card->conduit);
+        keys[rank] = card->where;
+        has_several_hosts |= memcmp(&keys[rank].host, &keys->host, sizeof keys->host) != 0;
+    }
+    struct pl_group place = pl_group_by_key(keys, sizeof *keys, sizeof *keys, pl_job.size, 0, 0);
+    free(keys);
+    if (!hooks->has_network && place.count > 1)
+        pl_refuse_without_network(hooks->conduit_name, has_several_hosts);
+    return place;
+}
+
+static struct pl_blob make_plan(const struct pl_blob *cards, const struct pl_job_hooks *hooks,
+                                int *listener)
+{
+    pl_settings_check(hooks->conduit_settings, false);
+    struct pl_group group = group_by_place(cards, hooks);
+    size_t size = sizeof(struct pl_plan) + group.count * sizeof(struct pl_place) +
+                  pl_job.size * sizeof *group.of;
+    struct pl_plan *plan = pl_calloc(1, size);
+    struct pl_place *places = (struct pl_place *)(plan + 1);
+    plan->place_count = group.count;
+    memcpy(places + group.count, group.of, pl_job.size * sizeof *group.of);
+    for (pl_rank rank = 0, found = 0; found < group.count; rank++) {
+        const struct card *card = cards[rank].data;
+        if (group.of[rank] != found)
+            continue;
+        places[found] = (struct pl_place){rank, card->supervisor, .address = pl_loopback()};
+        memcpy(places[found++].host, card->where.host.name, sizeof places->host);
+    }
+    pl_group_free(&group);
+
+    plan->timeout = (uint64_t)pl_setting_value(&pl_settings[PL_PLENUM_UDP_TIMEOUT]);
+    if (plan->place_count > 1) {
+        plan->secret = (struct pl_secret){{pl_random(), pl_random()}};
+        plan->ports = pl_allowed_ports();
+        choose_addresses(places, plan->place_count, cards);
+        *listener = pl_open_port(&places->address, SOCK_STREAM, plan->ports, 0, &plan->port);
+        if (*listener < 0)
+            pl_refuse_ports("", &places->address, SOCK_STREAM, plan->ports);
+    }
+    return (struct pl_blob){plan, size};
+}
+
+/* A plan that is too short sends the others home. */
+static void publish_refusal(void)
+{
+    pl_bootstrap_exchange(PL_ROUND_OF_PLAN, (struct pl_blob){"", 1});
+    pl_bootstrap_finish(true);
+}
+
+static struct pl_blob lead(struct pl_blob own, const struct pl_job_hooks *hooks, int *listener)
+{
+    struct pl_blob *cards = pl_calloc(pl_job.size, sizeof *cards);
+    for (pl_rank rank = 0; rank < pl_job.size; rank++)
+        cards[rank] = rank ? pl_bootstrap_fetch(PL_ROUND_OF_CARDS, rank) : own;
+    pl_on_early_failure(pl_job.size > 1 ? publish_refusal : NULL);
+    struct pl_blob plan = make_plan(cards, hooks, listener);
+    pl_on_early_failure(NULL);
+    for (pl_rank rank = 1; rank < pl_job.size; rank++)
+        free(cards[rank].data);
+    free(cards);
+    if (pl_job.size > 1)
+        pl_bootstrap_exchange(PL_ROUND_OF_PLAN, plan);
+    return plan;
+}
+
+/* Every rank's part. */
+
+static struct pl_blob follow(void)
+{
+    pl_bootstrap_exchange(PL_ROUND_OF_PLAN, (struct pl_blob){NULL, 0});
+    struct pl_blob plan = pl_bootstrap_fetch(PL_ROUND_OF_PLAN, 0);
+    if (plan.size < sizeof(struct pl_plan)) {
+        pl_bootstrap_finish(true);
+        pl_job_exit(1);
+    }
+    return plan;
+}
+
+static bool is_set(enum pl_setting_id id)
+{
+    return pl_setting_text(&pl_settings[id]) != pl_settings[id].fallback;
+}
+
+void pl_layout_learn(struct pl_layout *layout, const struct pl_job_hooks *hooks)
+{
+    struct pl_blob card = make_card(hooks);
+    *layout = (struct pl_layout){
+        .listener = pl_socket_listen(&((struct card *)card.data)->supervisor), .root_listener = -1};
+    if (layout->listener < 0)
+        pl_fatal("cannot make a Unix socket for the job's supervisor: %s", strerror(errno));
+    if (pl_job.size > 1)
+        pl_bootstrap_exchange(PL_ROUND_OF_CARDS, card);
+    const struct pl_plan *plan =
+        (pl_job.rank ? follow() : lead(card, hooks, &layout->root_listener)).data;
+    free(card.data);
+
+    layout->plan = plan;
+    layout->places = (const struct pl_place *)(plan + 1);
+    const pl_rank *place_of = (const pl_rank *)(layout->places + plan->place_count);
+    layout->own = place_of[pl_job.rank];
+    for (pl_rank rank = 0; rank < pl_job.size; rank++)
+        layout->size += place_of[rank] == layout->own;
+    layout->members = pl_calloc(layout->size, sizeof *layout->members);
+    for (pl_rank rank = 0, count = 0; rank < pl_job.size; rank++)
+        if (place_of[rank] == layout->own)
+            layout->members[count++] = rank;
+    if (layout->members[0] != pl_job.rank)
+        layout->listener = pl_discard(layout->listener, 0);
+
+    /* A value that cannot be read is refused once there is a tree to say so only once. */
+    const struct pl_setting *ports = &pl_settings[PL_PLENUM_UDP_PORTS];
+    layout->ports = is_set(PL_PLENUM_UDP_PORTS) && !pl_ports_fault(pl_setting_text(ports))
+                        ? pl_allowed_ports()
+                        : plan->ports;
+    layout->timeout = is_set(PL_PLENUM_UDP_TIMEOUT)
+                          ? (uint64_t)pl_setting_or_fallback(&pl_settings[PL_PLENUM_UDP_TIMEOUT])
+                          : plan->timeout;
+}
