@@ -80,7 +80,7 @@ static bool needs_sequence(const struct pl_hosts *hosts)
             return true;
     size_t size = hosts->count * sizeof *hosts->list;
     struct pl_hosts merged = {memcpy(pl_lasting(size), hosts->list, size), hosts->count};
-    pl_merge_repeats(&merged);
+    pl_merge_repeats(&merged, merged.count);
     return merged.count < hosts->count;
 }
 

@@ -5,7 +5,7 @@
 #include "job/job.h"
 #include "launch/words.h"
 
-void pl_merge_repeats(struct pl_hosts *hosts)
+void pl_merge_repeats(struct pl_hosts *hosts, pl_rank most)
 {
     pl_rank kept = 0;
     for (pl_rank i = 0; i < hosts->count; i++) {
@@ -15,7 +15,8 @@ void pl_merge_repeats(struct pl_hosts *hosts)
         while (after && strcasecmp(hosts->list[after - 1].name, host.name) != 0)
             after--;
         if (!after) {
-            hosts->list[kept++] = host;
+            if (kept < most)
+                hosts->list[kept++] = host;
             continue;
         }
         struct pl_host *first = &hosts->list[after - 1];

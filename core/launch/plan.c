@@ -30,7 +30,7 @@ static void place(const struct pl_handover *job, struct pl_plan *plan, bool is_a
     struct pl_hosts *hosts = &plan->hosts;
     pl_rank entries = hosts->count;
     if (!keeps_repeats())
-        pl_merge_repeats(hosts);
+        pl_merge_repeats(hosts, job->size ? job->size : hosts->count);
     if (!job->size)
         return;
     if (job->host_count > hosts->count && !pl_hosts_are_here(hosts, is_allocation)) {

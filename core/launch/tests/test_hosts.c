@@ -114,12 +114,12 @@ static void placing(void **state)
         {"a:4 b:4", "a*3 b*3", 6, 0, true},      {"a:1 b:4", "a*1 b*3", 4, 0, true},
         {"a:1 b", "a*1 b*3", 4, 0, false},       {"a b:1", "a*3 b*1", 4, 0, false},
         {"a:2 b:1", "a*4 b*2", 6, 3, false},     {"a:1 b:1 a:2", "a*3 b*1", 4, 0, false},
-        {"a a a:1 b:1", "a*3 b*1", 4, 0, false},
+        {"a a a:1 b:1", "a*3 b*1", 4, 0, false}, {"n[1-200000]", "n1*1 n2*1", 2, 0, false},
     };
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
         struct pl_hosts hosts = {0};
         assert_null(pl_parse_hosts(&hosts, cases[i].list, PL_HOST_LIST, "SOURCE"));
-        pl_merge_repeats(&hosts);
+        pl_merge_repeats(&hosts, cases[i].size);
         assert_int_equal(pl_place_ranks(&hosts, cases[i].size, cases[i].spread), cases[i].excess);
         assert_string_equal(show(&hosts, true), cases[i].placed);
     }
