@@ -283,17 +283,22 @@ case_slurm_stand_ins() {
 
 case_custom_command() {
     local form text='a  "b'\'' $(echo c) `d` \ %N;*' spawn=("$build/plenum-run" -spawn C -n 1)
+    local script='printf "%s\n" "$1" "$PLENUM_TEXT" "${PWD##*/}"; exec "$0" hello'
+    export GASNET_MASTERIP=127.0.0.1
     stand_in ssh 'shift; exec env -i /bin/sh -c "$*"'
     mkdir "$work/it's here"
     cd "$work/it's here" || fail 'cannot enter a folder'
     for form in '%C' 'env -i %C' "sh -c 'cd %D && %C'" 'sh -c "cd %D && %C"' 'cd "%D" && %C' \
         'for h in %M; do ssh $h cd %D \&\& %C; done' 'ssh a "%C"'; do
         PATH=$work/bin:$PATH CSPAWN_CMD=$form CSPAWN_SERVERS='a b' PLENUM_TEXT=$text \
-            run "${spawn[@]}" sh -c 'printf "%s\n" "$1" "$PLENUM_TEXT" "${PWD##*/}"' sh "$text"
-        [[ $(<"$out") == "$text"$'\n'"$text"$'\n'"it's here" ]] || fail "$form changes the text"
+            run "${spawn[@]}" sh -c "$script" "$program" "$text"
+        expect 0
+        [[ $(head -n 3 "$out") == "$text"$'\n'"$text"$'\n'"it's here" ]] ||
+            fail "$form changes the text"
     done
-    AMUDP_CSPAWN_CMD='echo %N %M %P %%N %x; : %C' GASNET_CSPAWN_SERVERS='a b a c' \
+    AMUDP_CSPAWN_CMD='echo %N %M %P %%N %x; : %C; exit 3' GASNET_CSPAWN_SERVERS='a b a c' \
         run "${spawn[@]}" -n 3 ./name
+    expect 3
     printed 1 '^3 a b a \./name %N %x$'
     run "${spawn[@]}" true
     expect 1 'needs a command in GASNET_CSPAWN_CMD'

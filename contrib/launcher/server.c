@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "bootstrap/pmix_compat.h"
 #include "job/fatal.h"
 #include "job/system.h"
 #include "launch/variables.h"
@@ -76,7 +77,7 @@ static void init_server(const char *host)
     setenv("HOME", PL_NO_HOME, 0);
 
     static pmix_info_t name;
-    PMIx_Info_load(&name, PMIX_HOSTNAME, host, PMIX_STRING);
+    pl_pmix_load(&name, PMIX_HOSTNAME, host, PMIX_STRING);
     sigset_t mask = pl_block_signals();
     check(PMIx_server_init(&module, &name, 1), "start the PMIx server");
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
@@ -92,11 +93,11 @@ static void register_job(const pmix_nspace_t name, const char *host, pl_rank siz
     check(PMIx_generate_ppn(ranks, &rank_map), "describe the ranks");
 
     static pmix_info_t info[5];
-    PMIx_Info_load(&info[0], PMIX_JOB_SIZE, &size, PMIX_UINT32);
-    PMIx_Info_load(&info[1], PMIX_UNIV_SIZE, &size, PMIX_UINT32);
-    PMIx_Info_load(&info[2], PMIX_MAX_PROCS, &size, PMIX_UINT32);
-    PMIx_Info_load(&info[3], PMIX_NODE_MAP, node_map, PMIX_REGEX);
-    PMIx_Info_load(&info[4], PMIX_PROC_MAP, rank_map, PMIX_REGEX);
+    pl_pmix_load(&info[0], PMIX_JOB_SIZE, &size, PMIX_UINT32);
+    pl_pmix_load(&info[1], PMIX_UNIV_SIZE, &size, PMIX_UINT32);
+    pl_pmix_load(&info[2], PMIX_MAX_PROCS, &size, PMIX_UINT32);
+    pl_pmix_load(&info[3], PMIX_NODE_MAP, node_map, PMIX_REGEX);
+    pl_pmix_load(&info[4], PMIX_PROC_MAP, rank_map, PMIX_REGEX);
     check(PMIx_server_register_nspace(name, (int)size, info, PL_COUNT(info), NULL, NULL),
           "register the job");
     free(node_map);

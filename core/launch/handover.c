@@ -74,7 +74,7 @@ void pl_follow_plan(const struct pl_handover *job, const struct pl_plan *plan)
 {
     if (job->custom)
         setenv("GASNET_SPAWNFN", "C", 1);
-    if (!job->dry_run)
+    if (!job->dry_run && plan->way != PL_HERE)
         pl_front_open(job->size, job->custom);
 
     struct pl_words line = {0};

@@ -103,7 +103,7 @@ const char *pl_write_ssh_script(const struct pl_hosts *hosts, const char *fallba
 
     /* A file in memory leaves nothing behind, however the job ends. */
     char process[32] = "";
-    int script = memfd_create("plenum-ssh", 0);
+    int script = memfd_create("plenum-ssh", MFD_CLOEXEC);
     if (script < 0 || dprintf(script, "%s\n", pl_join(&lines, "\n")) < 0 ||
         readlink("/proc/self", process, sizeof process - 1) < 0)
         pl_fatal("cannot offer the launcher a script for ssh through /proc: %s. Put users, "
