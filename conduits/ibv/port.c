@@ -268,6 +268,10 @@ void pl_ibv_choose_port(struct pl_ibv_port *port)
 
 void pl_ibv_describe(int fd)
 {
+    /* These refuse a bad setting even on a login node, which has no adapter. */
+    is_allowed("", 0);
+    largest_mtu();
+
     struct pl_ibv_port port;
     char *ports = survey_host(&port);
     if (port.context) {

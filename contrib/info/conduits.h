@@ -4,6 +4,8 @@
 
 #include "conduit.h"
 
+#include <unistd.h>
+
 #define DECLARE(name) extern const struct pl_conduit pl_conduit_##name;
 EACH_CONDUIT(DECLARE)
 
@@ -12,5 +14,11 @@ static const struct named_conduit {
     const char *name;
     const struct pl_conduit *operations;
 } conduits[] = {EACH_CONDUIT(ENTRY)};
+
+/* For capture, with a conduit's operations. */
+static inline void describe_conduit(const void *operations)
+{
+    ((const struct pl_conduit *)operations)->describe(STDOUT_FILENO);
+}
 
 #endif

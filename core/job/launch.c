@@ -88,15 +88,23 @@ static char **read_command_line(void)
     }
 }
 
+const char *pl_spawnfn_fault(const char *text)
+{
+    char how, extra;
+    return !*text || (sscanf(text, " %c %c", &how, &extra) == 1 && strchr("LlSsCc", how))
+               ? NULL
+               : "L to start the ranks here, S for GASNET_SSH_SERVERS, or C for GASNET_CSPAWN_CMD";
+}
+
 /* "./program N arguments". Returns N if the ranks are to be forked. */
 static int64_t consume_rank_count(int *argc, char ***argv)
 {
     const struct pl_setting *setting = &pl_settings[PL_GASNET_SPAWNFN];
-    char how = 0, extra;
-    if (sscanf(pl_setting_text(setting), " %c %c", &how, &extra) != 1 || !strchr("LlSsCc", how))
-        pl_setting_refuse(
-            setting,
-            "L to start the ranks here, S for GASNET_SSH_SERVERS, or C for GASNET_CSPAWN_CMD");
+    const char *text = pl_setting_text(setting), *forms = pl_spawnfn_fault(text);
+    if (forms)
+        pl_setting_refuse(setting, forms);
+    char how = 0;
+    sscanf(text, " %c", &how);
     bool local = how == 'L' || how == 'l', has_arguments = argc && argv && *argc > 0 && *argv;
 
     char **words = has_arguments ? *argv : read_command_line();

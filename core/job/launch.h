@@ -16,4 +16,7 @@ struct pl_origin {
 /* Sets the rank, the size and the supervisor of pl_job. */
 struct pl_origin pl_launch(int *argc, char ***argv, const struct pl_job_hooks *hooks);
 
+/* Null, or the accepted forms if the text is no value of GASNET_SPAWNFN. */
+const char *pl_spawnfn_fault(const char *text);
+
 #endif

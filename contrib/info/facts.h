@@ -1,0 +1,28 @@
+/* What plenum-info reports of this build, this host, and a job that would start here. */
+#ifndef INFO_FACTS_H
+#define INFO_FACTS_H
+
+#include "util/base.h"
+
+#include <sys/utsname.h>
+
+#define UNLIMITED UINT64_MAX
+
+struct facts {
+    const char *compiler, *pmix;
+    bool assertions;
+
+    struct utsname host;
+    uint64_t processors, allowed_processors, memory, page_size;
+    uint64_t address_space, file_size, locked_memory, open_files;
+    uint64_t cgroup_memory, cgroup_processors;
+
+    char launcher[1024], bootstrap[1024], network[1024];
+    uint64_t max_segment; /* of a host's only rank */
+    const char *max_segment_source;
+};
+
+/* Call review_settings first. */
+void gather_facts(struct facts *facts);
+
+#endif
