@@ -53,7 +53,7 @@ frozen() {
     pid=$(grep -o 'kill -CONT [0-9]*' "$err") pid=${pid##* }
     sleep 2 # twice as long as ending a job takes
     [[ $(rank_processes | wc -l) -ge $1 ]] || fail 'some ranks have not waited'
-    rank_processes | grep -qx "$pid" || fail "$pid is not a rank"
+    grep -qx "$pid" <<<"$(rank_processes)" || fail "$pid is not a rank"
     kill -CONT "$pid"
     conclude
 }

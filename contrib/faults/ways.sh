@@ -58,7 +58,8 @@ describe_way() {
 
 # command_for RANKS ARGUMENT... sets $command. The array $wrapper goes before each rank's program.
 command_for() {
-    local nodes=$(($1 < 3 ? $1 : 3)) mpi=${way#srun-} hydra=(mpiexec.hydra)
+    local nodes=3 mpi=${way#srun-} hydra=(mpiexec.hydra)
+    [[ $1 != [12] ]] || nodes=$1
     [[ $way != hydra-port* ]] || hydra+=(-pmi-port)
     case $way in
     plenum-run) command=("$build/plenum-run" -n "$1") ;;
