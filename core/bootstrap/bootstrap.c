@@ -33,23 +33,30 @@ int64_t pl_number_in(const char *variable)
     return text && pl_parse_number(text, &number) ? number : 0;
 }
 
+/* Only the linker finds a static library, and only dlsym one that was loaded later. */
+extern int MPI_Init(int *argc, char ***argv) __attribute__((weak));
+
 bool pl_has_mpi(void)
 {
-    bool found = dlsym(RTLD_DEFAULT, "MPI_Init");
+    bool found = MPI_Init || dlsym(RTLD_DEFAULT, "MPI_Init");
     dlerror();
     return found;
 }
 
 /* Choosing. */
 
-/* "NAME=value;", as PL_PARENT_JOB holds it. Returns false if the variable is not set. */
+/* "NAME=value;", as PL_PARENT_JOB holds it. Returns false if the variable is not set. A socket's
+ * number may come again under a new launcher, so its inode stands for it. */
 static bool describe_variable(const char *name, char *text, size_t size)
 {
     const char *value = getenv(name);
+    struct stat file;
     if (!value || !value[strspn(value, " \t\r\n")])
         return false;
-    snprintf(text, size, "%s=%.255s;", name, value);
-    return true;
+    if (strcmp(name, "PMI_FD") != 0)
+        return snprintf(text, size, "%s=%.255s;", name, value) > 0;
+    return !fstat((int)pl_number_in(name), &file) && S_ISSOCK(file.st_mode) &&
+           snprintf(text, size, "%s=%ju;", name, (uintmax_t)file.st_ino) > 0;
 }
 
 /* The value, if it is set and is meant for this process. */
@@ -76,19 +83,12 @@ static bool starts_with(const char *text, const char *prefix)
     return text && !strncmp(text, prefix, strlen(prefix));
 }
 
-/* A rank's children do not inherit the socket, and a new launcher may give it the same number. */
-static bool has_pmi_socket(void)
-{
-    struct stat file;
-    return getenv("PMI_FD") && !fstat((int)pl_number_in("PMI_FD"), &file) && S_ISSOCK(file.st_mode);
-}
-
 /* Launchers nest: mpirun and Hydra start their daemons with srun, whose variables reach the ranks.
  * So Slurm's own come last. A step of one task is a mere shell, in which jobs come and go. */
 static const struct pl_backend *find_backend(void)
 {
     const char *pmix = fresh("PMIX_NAMESPACE");
-    bool has_pmi = has_pmi_socket() || fresh("PMI_PORT");
+    bool has_pmi = fresh("PMI_FD") || fresh("PMI_PORT");
     bool is_slurms_pmi = getenv("SLURM_STEP_NUM_TASKS") && getenv("PMI_JOBID") &&
                          !getenv("MPI_LOCALNRANKS") && !getenv("FLUX_JOB_ID");
     if (fresh(PL_FRONT_VARIABLE) && pl_front_starts_ranks())

@@ -16,6 +16,8 @@
 #include "util/parse.h"
 
 #define PATIENCE (30 * PL_SECOND)
+/* How long a job that can do without the front waits for it. The call then goes on by itself. */
+#define BRIEF_PATIENCE PL_SECOND
 
 static struct pl_front_card card;
 static struct in6_addr from, to;
@@ -73,20 +75,22 @@ static bool choose_addresses(void)
     return true;
 }
 
-static int call(pl_rank wish, pl_rank *rank)
+static int call(pl_rank wish, pl_rank *rank, uint64_t patience)
 {
     return pl_knock(&from, &to, card.port, &(struct pl_hello){card.secret, wish, 0}, rank,
-                    pl_now_ns() + PATIENCE);
+                    pl_now_ns() + patience);
 }
 
 /* A job can do without it, so a front that cannot be reached is no error. */
 static void *attend(void *unused)
 {
-    if (front < 0)
-        front = call(0, &(pl_rank){0});
+    bool calls = front < 0;
+    if (calls)
+        front = call(0, &(pl_rank){0}, PATIENCE);
     if (front < 0)
         return unused;
-    is_attended = true;
+    if (calls)
+        is_attended = true;
     for (int32_t signal; pl_receive_all(front, &signal, sizeof signal, PL_NEVER);)
         pl_watch_tell(&(struct pl_note){PL_NOTE_INTERRUPT, .status = signal}, -1);
     if (is_attended)
@@ -106,6 +110,8 @@ void pl_front_attend(void)
 {
     if (front < 0 && !(read_card() && card.size == pl_job.size && choose_addresses()))
         return;
+    if (front < 0)
+        front = call(0, &(pl_rank){0}, BRIEF_PATIENCE);
     is_attended = front >= 0;
     pthread_atfork(NULL, NULL, forget_front);
     pl_job_start_thread(attend, NULL);
@@ -136,7 +142,7 @@ static void start(pl_rank *rank, pl_rank *size)
     char text[INET6_ADDRSTRLEN] = "any of its addresses";
     errno = EHOSTUNREACH;
     bool has_address = choose_addresses();
-    if (!has_address || (front = call(wanted_rank(), rank)) < 0)
+    if (!has_address || (front = call(wanted_rank(), rank, PATIENCE)) < 0)
         pl_fatal("%s cannot reach the process that spawned the job, at %s TCP port %u: %s. Check "
                  "that it still runs and that the command starts %u processes, set "
                  "GASNET_MASTERIP, or open PLENUM_UDP_PORTS in the firewall.",

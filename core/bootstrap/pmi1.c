@@ -158,10 +158,10 @@ static struct pl_blob fetch(enum pl_round round, pl_rank rank)
     return pl_store_get(&store, round, rank);
 }
 
-static bool is_mpi_started(void)
+static bool may_mpi_have_started(void)
 {
     int started = 0, (*ask_mpi)(int *) = (int (*)(int *))dlsym(RTLD_DEFAULT, "MPI_Initialized");
-    return ask_mpi && !ask_mpi(&started) && started;
+    return ask_mpi ? !ask_mpi(&started) && started : pl_has_mpi();
 }
 
 static void finish(bool for_everyone)
@@ -170,7 +170,7 @@ static void finish(bool for_everyone)
     struct stat file;
     int fd = atomic_exchange(&pmi.fd, -1);
     if (fd < 0 || fstat(fd, &file) || file.st_ino != pmi.inode ||
-        (!for_everyone && is_mpi_started()))
+        (!for_everyone && may_mpi_have_started()))
         return;
     if (pl_send_all(fd, request, strlen(request), PL_NEVER))
         read_reply(fd, pl_now_ns() + 2 * PL_SECOND);

@@ -144,8 +144,8 @@ static void kill_stragglers(struct pl_supervisor *self)
         self->config.actions->abort(self->config.context, self->outcome.status);
 }
 
-/* News floods the tree. The host above overrules this one's status, so all settle on the root's.
- * Text only goes up, and the news coming back down says that it has been taken over. */
+/* News floods the tree; the root's status comes last, with its release. Text only goes up, and the
+ * news coming back down says that it has been taken over. */
 static void end(struct pl_supervisor *self, bool from_above, int status, enum pl_urgency urgency,
                 const char *text)
 {
@@ -153,8 +153,7 @@ static void end(struct pl_supervisor *self, bool from_above, int status, enum pl
     if (self->urgency == PL_CHECKPOINT && status == 128 + SIGTERM && *text)
         return;
     bool is_more_urgent = urgency > self->urgency;
-    bool changes_status =
-        status && status != self->outcome.status && (from_above || !self->outcome.status);
+    bool changes_status = status && !self->outcome.status;
     if (from_above && urgency == PL_URGENT)
         self->holds_unsaid = false;
     if (!is_more_urgent && !changes_status)

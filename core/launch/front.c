@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,6 +36,7 @@ static int listener = -1;
 /* The ends of a pipe, on which the thread that serves the ranks passes rank 0's connection, or -1.
  */
 static int served[2];
+static atomic_bool is_root_coming; /* it is in the pipe, or about to be: a signal waits for it */
 
 /* Finding an address. */
 
@@ -118,8 +120,9 @@ static bool admit_ranks(int *ranks, pl_rank count, uint64_t deadline)
             break;
         }
         ranks[rank] = fd;
-        pl_send_all(fd, &rank, sizeof rank, PL_NEVER);
+        is_root_coming = count == 1;
         admitted++;
+        pl_send_all(fd, &rank, sizeof rank, PL_NEVER);
     }
     pl_door_close(&door);
     if (admitted < count && pl_now_ns() >= deadline)
@@ -133,6 +136,7 @@ static bool admit_ranks(int *ranks, pl_rank count, uint64_t deadline)
 static bool relay(const int *ranks, pl_rank from, pl_rank first, pl_rank end, uint64_t deadline)
 {
     struct pl_blob blob = pl_receive_blob(ranks[from], deadline);
+    is_root_coming = first > 0;
     for (pl_rank to = first; blob.data && to < end; to++)
         pl_send_blob(ranks[to], blob);
     free(blob.data);
@@ -184,9 +188,19 @@ static void set_deadline(uint64_t duration)
     job.deadline = PL_MIN(job.deadline, pl_now_ns() + duration);
 }
 
-static void pass_signal_on(const struct signalfd_siginfo *info)
+static void take_root(void)
 {
-    int32_t signal = (int32_t)info->ssi_signo;
+    if (read(served[0], &job.root, sizeof job.root) > 0 && job.root < 0) {
+        job.status = job.is_over = true;
+        set_deadline(PL_ROOT_TIME);
+    }
+    is_root_coming = false;
+}
+
+static void pass_signal_on(int32_t signal)
+{
+    if (is_root_coming)
+        take_root();
     bool ends_job = signal != SIGUSR1 && signal != SIGUSR2;
     if (ends_job && !job.signal)
         job.signal = signal;
@@ -212,7 +226,7 @@ static void read_signals(int signals)
     int status;
     while (read(signals, &info, sizeof info) == sizeof info)
         if (info.ssi_signo != SIGCHLD)
-            pass_signal_on(&info);
+            pass_signal_on((int32_t)info.ssi_signo);
     if (job.launcher && waitpid(job.launcher, &status, WNOHANG) > 0) {
         job.launcher = 0;
         job.launcher_status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
@@ -239,10 +253,8 @@ static void follow(int signals)
         struct pollfd events[] = {
             {served[0], POLLIN, 0}, {job.root, POLLIN, 0}, {signals, POLLIN, 0}};
         int ready = poll(events, PL_COUNT(events), pl_ms_until(job.deadline));
-        if (events[0].revents && read(served[0], &job.root, sizeof job.root) > 0 && job.root < 0) {
-            job.status = job.is_over = true;
-            set_deadline(PL_ROOT_TIME);
-        }
+        if (events[0].revents)
+            take_root();
         if (events[1].revents)
             read_root();
         if (events[2].revents)
