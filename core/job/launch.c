@@ -158,6 +158,8 @@ struct pl_origin pl_launch(int *argc, char ***argv, const struct pl_job_hooks *h
     int64_t forks = start == PL_BY_PSHM_NODES ? pl_setting_value(&pl_settings[PL_GASNET_PSHM_NODES])
                     : start == PL_BY_SPAWNFN  ? consume_rank_count(argc, argv)
                                               : 1;
+    if (start == PL_ALONE && hooks->has_network && !getenv(PL_PARENT_JOB))
+        pl_warn_of_unused_hosts();
     pl_bootstrap_mark_environment();
 
     struct pl_socket_name name = {""};
