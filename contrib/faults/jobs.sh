@@ -71,9 +71,9 @@ conclude() {
     launcher='' # the number may become another's
 } 2>/dev/null
 
-# has_status STATUS|failure
+# has_status STATUS|failure: the status may be several, as in "1,137".
 has_status() {
-    [[ $status == "$1" || ($1 == failure && $status == [1-9]*) ]]
+    [[ ,$1, == *",$status,"* || ($1 == failure && $status == [1-9]*) ]]
 }
 
 # Prints the numbers of the program's processes.
