@@ -5,6 +5,10 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo
+#endif
+
 enum { ASK = TEST_FIRST_HANDLER, ANSWER, MOST_THREADS = 2000, STACK_SIZE = 256 << 10 };
 
 static pthread_barrier_t all_alive;

@@ -8,6 +8,10 @@
 #include <sched.h>
 #include <sys/syscall.h>
 
+#ifndef CLONE_NEWTIME /* older systems, where the kernel then refuses it */
+#define CLONE_NEWTIME 0x80
+#endif
+
 /* At the start of each segment. */
 static struct skew {
     char boot[40];

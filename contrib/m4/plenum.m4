@@ -13,7 +13,6 @@ AC_DEFUN([PLENUM_FIND], [
 plenum_missing=
 PKG_CHECK_MODULES([$1], [$2], [], [plenum_missing="pkg-config finds no '$2'. \
 Install $3 (Debian, Ubuntu) or $4 (Fedora, RHEL), or set PKG_CONFIG_PATH."])
-PLENUM_ADD_RUN_PATH([$1_LIBS])
 ])
 
 # PLENUM_ADD_RUN_PATH(VARIABLE) lets libraries and programs find at run time what its -L options
@@ -31,6 +30,7 @@ done
 AC_DEFUN([PLENUM_CONDUIT_NEEDS], [
 PLENUM_FIND($@)
 conduit_missing=$plenum_missing
+PLENUM_ADD_RUN_PATH([$1_LIBS])
 ])
 
 # Sets the conditional HAVE_CMOCKA, and CHECK_REFUSAL to what "make check" says without it.
@@ -41,6 +41,9 @@ AS_IF([test "$enable_tests" = no], [plenum_missing="--disable-tests was given. L
       [PLENUM_FIND([CMOCKA], [cmocka], [libcmocka-dev], [libcmocka-devel])])
 AS_IF([test -n "$plenum_missing" && test "$enable_tests" = yes],
       [AC_MSG_ERROR([cannot build the tests: $plenum_missing])])
+for plenum_word in $CMOCKA_LIBS; do
+  AS_CASE([$plenum_word], [-L/*], [CMOCKA_LIBS="$CMOCKA_LIBS -R${plenum_word@%:@-L}"])
+done
 AC_SUBST([CHECK_REFUSAL], [$plenum_missing])
 AM_CONDITIONAL([HAVE_CMOCKA], [test -z "$CHECK_REFUSAL"])
 ])

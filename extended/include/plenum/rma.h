@@ -23,6 +23,12 @@ gex_Event_t pli_get(gex_TM_t tm, void *dest, gex_Rank_t rank, const void *source
 
 void pli_refuse_value_size(size_t size) __attribute__((__noreturn__, __cold__));
 
+/* Changes no word's size, but keeps gcc 8 from warning about copies that are never reached. */
+PLI_INLINE size_t pli_at_most_a_word(size_t size)
+{
+    return size < sizeof(uint64_t) ? size : sizeof(uint64_t);
+}
+
 /* A word goes to the library as a copy. Its address then never escapes, so the compiler may keep
  * the caller's variable in a register. */
 PLI_INLINE gex_Event_t pli_put_inline(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source,
@@ -35,8 +41,8 @@ PLI_INLINE gex_Event_t pli_put_inline(gex_TM_t tm, gex_Rank_t rank, void *dest, 
         if (!PLI_IS_WORD(size) || !size)
             return pli_put(tm, rank, dest, source, size, lc_opt, flags, sync);
         pli_locally_complete(lc_opt);
-        return pli_put(tm, rank, dest, memcpy(&word, source, size), size, GEX_EVENT_NOW, flags,
-                       sync);
+        return pli_put(tm, rank, dest, memcpy(&word, source, pli_at_most_a_word(size)), size,
+                       GEX_EVENT_NOW, flags, sync);
     }
     memcpy(local, source, size);
     PLI_FENCE(__ATOMIC_RELEASE); /* complete: visible before whatever this thread stores next */
@@ -55,7 +61,7 @@ PLI_INLINE gex_Event_t pli_get_inline(gex_TM_t tm, void *dest, gex_Rank_t rank, 
         /* The test of the flag shows the compiler that other gets always fill dest. */
         if (pli_get(tm, &word, rank, source, size, flags, sync) && (flags & GEX_FLAG_IMMEDIATE))
             return GEX_EVENT_NO_OP;
-        memcpy(dest, &word, size);
+        memcpy(dest, &word, pli_at_most_a_word(size));
         return GEX_EVENT_INVALID;
     }
     memcpy(dest, local, size);
