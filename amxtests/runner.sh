@@ -140,12 +140,13 @@ show_log() {
 
 # limited SECONDS COMMAND...: sets "status" and "elapsed", and leaves the output in the log.
 limited() {
-    local start=${EPOCHREALTIME//[^0-9]/} centiseconds
+    local start centiseconds
+    start=$(date +%s%6N)
     timeout --kill-after=10 "$@" </dev/null >"$log" 2>&1 &
     job=$!
     wait "$job" 2>/dev/null
     status=$? job=''
-    centiseconds=$(((${EPOCHREALTIME//[^0-9]/} - start) / 10000))
+    centiseconds=$((($(date +%s%6N) - start) / 10000))
     printf -v elapsed '%d.%02d s' $((centiseconds / 100)) $((centiseconds % 100))
     ((status != KILLED || centiseconds < $1 * 100)) || status=$TIMED_OUT
 }
