@@ -24,7 +24,7 @@ int main(int argc, char **argv)
     gex_Event_Wait(gex_Coll_BarrierNB(tm, 0));
     if ((gex_Rank_t)rank != gex_TM_QueryRank(tm) || (gex_Rank_t)size != gex_TM_QuerySize(tm))
         return 1;
-    printf("both agree\n");
+    printf("both agree%c", '\n'); /* in one write, though MPICH turns the buffer off */
     if (!strcmp(argv[2], "gasnet_exit"))
         gasnet_exit(0);
     return MPI_Finalize();

@@ -145,6 +145,16 @@ case_interrupted_rank() {
     printed 2 SIGQUIT
 }
 
+# expect_interrupted SIGNAL: once Hydra has passed one on, it often exits with 0, even for sleep(1).
+expect_interrupted() {
+    if is_under hydra; then
+        expect "0,$((128 + $(kill -l "$1")))" any
+        said "rank . on $host was ended by SIG$1"
+    else
+        expect failure any
+    fi
+}
+
 case_interrupted_launcher() {
     local signal
     export SLURM_DISABLE_STATUS=1 # or srun answers the first SIGINT with a list of tasks
@@ -158,7 +168,7 @@ case_interrupted_launcher() {
         elif is_ours; then
             expect $((128 + $(kill -l $signal))) "ending the job on SIG$signal"
         else
-            expect failure any
+            expect_interrupted $signal
         fi
     done
 }
@@ -230,7 +240,7 @@ case_report() {
     has_ended && fail 'SIGUSR1 has ended the job'
     kill "$launcher"
     conclude
-    expect failure any
+    expect_interrupted TERM
     PLENUM_REPORT_AT_EXIT=yes job 2 hello
     expect 0 any
     said '^plenum: rank 0 on .* sent, .* received'

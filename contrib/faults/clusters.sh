@@ -30,6 +30,10 @@ case_remote_settings() {
     expect 0
     printed 2 '^rank [01] has blue '
     printed 1 '^rank 2 has red '
+    only_for 0 GASNET_EXITTIMEOUT=10min
+    job 3 end how=gasnet_exit victim=0 others=late late=0 ms=3500
+    expect 0
+    printed 2 'left alone'
 }
 
 case_disagreement() {

@@ -5,7 +5,7 @@
  *   from=     main, handler, thread, or alarm: a signal handler that interrupts the traffic
  *   us=       the delay of the alarm
  *   early=1   count the delay from the start of the process; with us=0, end before joining
- *   others=   barrier, spin, poll, block, traffic, return, or late: exit with status late= soon
+ *   others=   barrier, spin, poll, block, traffic, return, or late: exit with late= after ms=
  *   sigquit=  exit or return: what a handler for SIGQUIT does, after printing a line
  *   pester=1  a timer keeps interrupting the victim, and exits if it finds it handling SIGSEGV
  *   speak=1   each rank first prints a line through print_line, without flushing it
@@ -153,7 +153,7 @@ static int carry_on(const char *what)
     if (!strcmp(what, "return"))
         return 0;
     if (!strcmp(what, "late")) {
-        sleep_ms(300);
+        sleep_ms(number_option("ms", 300));
         printf("left alone\n");
         gasnet_exit((int)number_option("late", 0));
     }

@@ -66,6 +66,7 @@ int scene_flood(void);
 int scene_echo(void);
 int scene_print(void);
 int scene_prompt(void);
+int scene_reader(void);
 int scene_setting(void);
 int scene_checkpoint(void);
 

@@ -10,7 +10,8 @@ source "$here/ways.sh"
 while read -r name; do
     case $name in
     SLURM_*) [[ ${RIG_NODES-} ]] || unset "$name" ;;
-    GASNET_* | PLENUM_* | PMIX_* | PMI_* | PBS_* | LSB_* | PE_HOSTFILE | SSH_SERVERS) unset "$name" ;;
+    GASNET_* | PLENUM_* | PMIX_* | PMI_* | PBS_* | LSB_* | PE_HOSTFILE) unset "$name" ;;
+    AMUDP_* | CSPAWN_* | SSH_SERVERS | SSH_CMD | SSH_OPTIONS | SSH_REMOTE_PATH) unset "$name" ;;
     esac
 done < <(compgen -e)
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 LC_ALL=C

@@ -356,8 +356,10 @@ case_plugin() {
 }
 
 case_beside_mpi() {
-    [[ -e $build/faults/beside-mpi ]] || skip "Open MPI's headers are not installed"
-    ln -sf "$build/faults/beside-mpi" "$program"
+    local name=beside-mpi
+    [[ $way != hydra* && $way != srun-pmi2 ]] || name=beside-mpich
+    [[ -e $build/faults/$name ]] || skip "the headers of this launcher's MPI are not installed"
+    ln -sf "$build/faults/$name" "$program"
     export ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 # Open MPI's
     local order end
     for order in mpi-first plenum-first; do

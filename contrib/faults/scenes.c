@@ -1,6 +1,7 @@
 /* Scenes in which no rank means to end the job. */
 #include <fcntl.h>
 #include <gasnet_ratomic.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -278,6 +279,26 @@ int scene_print(void)
     free(letters);
     if (option_is("then", "gasnet_exit"))
         gasnet_exit(0);
+    return 0;
+}
+
+static void *read_input(void *unused)
+{
+    getchar();
+    return unused;
+}
+
+/* A thread waits for input, and so holds the stream's lock, from before init until the end. */
+int scene_reader(void)
+{
+    pthread_t thread;
+    REQUIRE(!pthread_create(&thread, NULL, read_input, NULL) && !pthread_detach(thread));
+    while (!ftrylockfile(stdin)) {
+        funlockfile(stdin);
+        sleep_ms(1);
+    }
+    join();
+    printf("joined\n");
     return 0;
 }
 

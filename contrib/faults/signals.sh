@@ -16,6 +16,33 @@ warned() {
     printed "$1" '^rank . saved after 1 warning'
 }
 
+case_checkpoint_endings() {
+    warned 3 TERM then=raise ms=1500
+    expect 143 'ending the job on SIGTERM'
+    warned 3 TERM at_exit=6000
+    expect 143 'ending the job on SIGTERM'
+    printed 3 'has left'
+
+    warn USR2 at_exit=1500
+    await grep -q leaving "$out"
+    kill -USR2 "$launcher"
+    conclude
+    expect 0
+    printed 3 'has left'
+}
+
+# As timeout(1) and some batch systems do.
+case_checkpoint_by_group() {
+    command_for 3 checkpoint ms=3500
+    described=${command[*]}
+    begin setsid "${command[@]}"
+    await grep -q ready "$out" || fail 'the job does not start'
+    kill -TERM -- "-$launcher"
+    conclude
+    printed 3 '^rank . saved after 1 warning'
+    expect 143 'ending the job on SIGTERM'
+}
+
 case_checkpoint() {
     # Saving takes longer than a rank that is told to quit, or any launcher's own SIGTERM, allows.
     warned 3 TERM handlers=all ms=2500

@@ -45,3 +45,13 @@ case_languages() {
         printed 3 "^line of rank . in ${language//+/.}$"
     done
 }
+
+case_reader() {
+    local keyboard
+    mkfifo "$work/keyboard"
+    # shellcheck disable=SC2034 # it only keeps the input open
+    exec {keyboard}<>"$work/keyboard"
+    input=$work/keyboard job 1 reader
+    expect 0
+    printed 1 joined
+}

@@ -19,6 +19,39 @@ case_deep_tree() {
     expect 5
 }
 
+# rank_process RANK
+rank_process() {
+    local pid
+    for pid in $(rank_processes); do
+        grep -qszxE "PMIX?_RANK=$1" "/proc/$pid/environ" && echo "$pid"
+    done
+}
+
+# The supervisor must outlast a rank that cannot quit, even in a process that has crashed.
+case_stopped_rank() {
+    local stopped
+    for stopped in 1 2; do # beside rank 0, and with a supervisor of its own
+        start 6 end others=block
+        await grep -q ready "$out" || fail 'the job does not start'
+        kill -STOP "$(rank_process $stopped)"
+        kill -SEGV "$(rank_process 0)"
+        conclude
+        expect 137,139 "rank 0 on $host was killed by SIGSEGV"
+    done
+}
+
+# The ranks send nothing, so only the tree can notice. The report leaves data unacknowledged in it.
+case_silent_host() {
+    PLENUM_UDP_TIMEOUT=1s start 2 checkpoint handlers=none
+    await grep -q ready "$out" || fail 'the job does not start'
+    sleep 1 # for udp's last acknowledgements
+    ip link set h2 down
+    kill -USR1 "$launcher"
+    patience=90 conclude
+    expect 1 any
+    said 'rank 1 on h2 cannot be reached'
+}
+
 # watch_fences [RANK]: preloads fences.c into every rank. Only that one heeds FAULT_HOLD_AFTER.
 watch_fences() {
     export ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 FAULT_GATE=$work/gate

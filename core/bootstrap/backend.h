@@ -9,7 +9,6 @@
 
 struct pl_backend {
     const char *name;
-    bool garbles_signals;
     void (*start)(pl_rank *rank, pl_rank *size);
     void (*exchange)(enum pl_round round, struct pl_blob mine);
     struct pl_blob (*fetch)(enum pl_round round, pl_rank rank);
@@ -27,6 +26,10 @@ bool pl_pmi2_load(void);
 
 /* Whether the program holds an MPI library, which may share the launcher's connection. */
 bool pl_has_mpi(void);
+bool pl_may_mpi_have_started(void);
+
+/* Whether PMI_FD, if it is set, leads to Slurm and not to a launcher inside one of its steps. */
+bool pl_is_slurms_pmi(void);
 
 /* 0 if the variable holds no number. */
 int64_t pl_number_in(const char *variable);

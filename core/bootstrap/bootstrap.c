@@ -1,6 +1,5 @@
 #include "bootstrap/backend.h"
 
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,6 +24,7 @@ static const struct pl_backend *backend;
 static bool has_front;
 static atomic_uint exchanging; /* finishing would pull the launcher from under that thread */
 static uint64_t start_timeout;
+static _Atomic pl_rank job_size;
 
 int64_t pl_number_in(const char *variable)
 {
@@ -33,14 +33,10 @@ int64_t pl_number_in(const char *variable)
     return text && pl_parse_number(text, &number) ? number : 0;
 }
 
-/* Only the linker finds a static library, and only dlsym one that was loaded later. */
-extern int MPI_Init(int *argc, char ***argv) __attribute__((weak));
-
-bool pl_has_mpi(void)
+bool pl_is_slurms_pmi(void)
 {
-    bool found = MPI_Init || dlsym(RTLD_DEFAULT, "MPI_Init");
-    dlerror();
-    return found;
+    return getenv("SLURM_STEP_NUM_TASKS") && getenv("PMI_JOBID") && !getenv("MPI_LOCALNRANKS") &&
+           !getenv("FLUX_JOB_ID");
 }
 
 /* Choosing. */
@@ -89,13 +85,11 @@ static const struct pl_backend *find_backend(void)
 {
     const char *pmix = fresh("PMIX_NAMESPACE");
     bool has_pmi = fresh("PMI_FD") || fresh("PMI_PORT");
-    bool is_slurms_pmi = getenv("SLURM_STEP_NUM_TASKS") && getenv("PMI_JOBID") &&
-                         !getenv("MPI_LOCALNRANKS") && !getenv("FLUX_JOB_ID");
     if (fresh(PL_FRONT_VARIABLE) && pl_front_starts_ranks())
         return &pl_custom_spawner;
     if (pmix && !starts_with(pmix, PL_SLURM_NAMESPACE))
         return &pl_pmix;
-    if (has_pmi && !is_slurms_pmi)
+    if (has_pmi && !pl_is_slurms_pmi())
         return &pl_pmi1;
     if (pl_number_in("SLURM_STEP_NUM_TASKS") == 1 && !getenv("SLURM_HET_SIZE"))
         return NULL;
@@ -184,38 +178,53 @@ void pl_describe_bootstrap(char *text, size_t size)
 
 /* Talking to it. */
 
+static _Noreturn void give_up(void)
+{
+    const char *limit = pl_setting_text(&pl_settings[PL_PLENUM_START_TIMEOUT]);
+    if (!job_size)
+        pl_fatal_once(
+            "the launcher's %s has not answered within %s. Give each program a launch of its own.",
+            backend->name, limit);
+    pl_fatal_once("not all of the job's %u ranks have started within %s. Check that each runs a "
+                  "Plenum program, or raise PLENUM_START_TIMEOUT.",
+                  job_size, limit);
+}
+
 /* Not every launcher notices a process that exits, or hangs, before it has joined. */
 static void *limit_start(void *unused)
 {
     for (uint64_t now, deadline = pl_now_ns() + start_timeout; exchanging;) {
         if ((now = pl_now_ns()) >= deadline)
-            pl_fatal_once("not all of the job's %u ranks have started within %s. Check that each "
-                          "runs a Plenum program, or raise PLENUM_START_TIMEOUT.",
-                          pl_job.size, pl_setting_text(&pl_settings[PL_PLENUM_START_TIMEOUT]));
+            give_up();
         struct timespec left = pl_timespec(deadline - now);
         pl_futex_wait(&exchanging, true, &left);
     }
     return unused;
 }
 
+static void end_exchanges(void)
+{
+    exchanging = false;
+    pl_futex_wake(&exchanging, 1);
+}
+
 void pl_bootstrap_start(pl_rank *rank, pl_rank *size)
 {
     start_timeout = (uint64_t)pl_setting_or_fallback(&pl_settings[PL_PLENUM_START_TIMEOUT]);
+    exchanging = true;
+    if (start_timeout)
+        pl_job_start_thread(limit_start, NULL);
     backend->start(rank, size);
+    job_size = *size;
+    if (*size == 1)
+        end_exchanges();
 }
 
 void pl_bootstrap_exchange(enum pl_round round, struct pl_blob mine)
 {
-    if (round == PL_ROUND_OF_CARDS) {
-        exchanging = true;
-        if (start_timeout)
-            pl_job_start_thread(limit_start, NULL);
-    }
     backend->exchange(round, mine);
-    if (round == PL_ROUND_OF_PLAN) {
-        exchanging = false;
-        pl_futex_wake(&exchanging, 1);
-    }
+    if (round == PL_ROUND_OF_PLAN)
+        end_exchanges();
 }
 
 struct pl_blob pl_bootstrap_fetch(enum pl_round round, pl_rank rank)
@@ -244,7 +253,7 @@ void pl_bootstrap_abort(int status)
         backend->abort(status);
 }
 
-bool pl_bootstrap_garbles_signals(void)
+bool pl_has_launcher(void)
 {
-    return backend && backend->garbles_signals;
+    return backend;
 }

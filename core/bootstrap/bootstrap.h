@@ -17,6 +17,8 @@ enum pl_start pl_bootstrap_choose(bool obeys_spawnfn);
 /* Leaves PL_PARENT_JOB for this process's children. */
 void pl_bootstrap_mark_environment(void);
 
+bool pl_has_launcher(void); /* whether that has been PL_BY_LAUNCHER */
+
 /* The rank that the launcher's variables give, or 0. */
 pl_rank pl_bootstrap_announced_rank(void);
 
@@ -45,6 +47,5 @@ void pl_bootstrap_settle(bool houses_supervisor);
  * the launcher would call that a failure. */
 void pl_bootstrap_finish(bool for_everyone);
 void pl_bootstrap_abort(int status);
-bool pl_bootstrap_garbles_signals(void); /* its status for a signal is not 128 + the number */
 
 #endif

@@ -2,10 +2,10 @@
  * text lines: a request, then a reply, each made of NAME=VALUE words. */
 #include "bootstrap/backend.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <netdb.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -17,8 +17,11 @@
 
 #include "bootstrap/store.h"
 #include "job/fatal.h"
+#include "job/job.h"
 #include "job/system.h"
 #include "util/clock.h"
+
+#define INIT "cmd=init pmi_version="
 
 static struct {
     atomic_int fd;
@@ -121,6 +124,18 @@ static void get(const char *key, pl_rank owner, char value[PL_STORE_MOST_VALUE])
 
 static struct pl_store store = {.put = put, .get = get};
 
+static ino_t inode_of(int fd)
+{
+    struct stat file;
+    return fstat(fd, &file) ? 0 : file.st_ino;
+}
+
+/* Slurm answers only the first init on a socket, be it MPI's or ours. */
+static bool is_slurms(void)
+{
+    return getenv("PMI_FD") && !getenv("PMI_PORT") && pl_is_slurms_pmi();
+}
+
 static void start(pl_rank *rank, pl_rank *size)
 {
     const char *port = getenv("PMI_PORT");
@@ -138,9 +153,9 @@ static void start(pl_rank *rank, pl_rank *size)
         *size = (pl_rank)pl_number_in("PMI_SIZE");
         *rank = (pl_rank)pl_number_in("PMI_RANK");
     }
-    struct stat file;
-    pmi.inode = fstat(pmi.fd, &file) ? 0 : file.st_ino;
-    ask("cmd=init pmi_version=1 pmi_subversion=1");
+    pmi.inode = inode_of(pmi.fd);
+    if (!is_slurms() || !pl_may_mpi_have_started())
+        ask(INIT "1 pmi_subversion=1");
     ask("cmd=get_maxes");
     store.value_room = (size_t)PL_MAX(number_field("vallen_max"), 16);
     ask("cmd=get_my_kvsname");
@@ -158,23 +173,48 @@ static struct pl_blob fetch(enum pl_round round, pl_rank rank)
     return pl_store_get(&store, round, rank);
 }
 
-static bool may_mpi_have_started(void)
-{
-    int started = 0, (*ask_mpi)(int *) = (int (*)(int *))dlsym(RTLD_DEFAULT, "MPI_Initialized");
-    return ask_mpi ? !ask_mpi(&started) && started : pl_has_mpi();
-}
-
 static void finish(bool for_everyone)
 {
     static const char request[] = "cmd=finalize\n";
-    struct stat file;
     int fd = atomic_exchange(&pmi.fd, -1);
-    if (fd < 0 || fstat(fd, &file) || file.st_ino != pmi.inode ||
-        (!for_everyone && may_mpi_have_started()))
+    if (fd < 0 || inode_of(fd) != pmi.inode || (!for_everyone && pl_may_mpi_have_started()))
         return;
     if (pl_send_all(fd, request, strlen(request), PL_NEVER))
         read_reply(fd, pl_now_ns() + 2 * PL_SECOND);
     close(fd);
+}
+
+/* Passes everything on between MPI and the launcher, but answers MPI's init. */
+static void *stand_between(void *argument)
+{
+    static const char answer[] = "cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1\n";
+    struct pollfd *ends = argument;
+    char bytes[sizeof pmi.reply];
+    for (ssize_t size = 1; size > 0 && poll(ends, 2, -1) > 0;) {
+        bool from_mpi = ends[0].revents;
+        size = read(ends[!from_mpi].fd, bytes, sizeof bytes);
+        if (from_mpi && size > (ssize_t)strlen(INIT) && !memcmp(bytes, INIT, strlen(INIT)))
+            pl_send_all(ends[0].fd, answer, strlen(answer), PL_NEVER);
+        else if (size > 0)
+            pl_send_all(ends[from_mpi].fd, bytes, (size_t)size, PL_NEVER);
+    }
+    close(ends[0].fd);
+    close(ends[1].fd);
+    return NULL;
+}
+
+static void prepare_for_mpi(void)
+{
+    static struct pollfd ends[2];
+    int pair[2], launcher = fcntl(pmi.fd, F_DUPFD_CLOEXEC, 0);
+    if (launcher < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) ||
+        dup3(pair[1], pmi.fd, O_CLOEXEC) < 0)
+        pl_fatal("cannot share the launcher's PMI with MPI: %s. Raise ulimit -n.", strerror(errno));
+    close(pair[1]);
+    pmi.inode = inode_of(pmi.fd);
+    ends[0] = (struct pollfd){pair[0], POLLIN, 0};
+    ends[1] = (struct pollfd){launcher, POLLIN, 0};
+    pl_job_start_thread(stand_between, ends);
 }
 
 /* Hydra kills every rank when one dies that has not finalized, before any can flush or explain. */
@@ -183,10 +223,11 @@ static void settle(bool houses_supervisor)
     (void)houses_supervisor;
     if (!pl_has_mpi())
         finish(true);
+    else if (is_slurms() && !pl_may_mpi_have_started())
+        prepare_for_mpi();
 }
 
 const struct pl_backend pl_pmi1 = {.name = "PMI-1",
-                                   .garbles_signals = true,
                                    .start = start,
                                    .exchange = exchange,
                                    .fetch = fetch,

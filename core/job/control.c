@@ -256,6 +256,11 @@ static uint64_t duration(enum pl_setting_id setting)
     return (uint64_t)pl_setting_or_fallback(&pl_settings[setting]);
 }
 
+struct pl_grace pl_read_grace(void)
+{
+    return (struct pl_grace){duration(PL_GASNET_EXITTIMEOUT), duration(PL_PLENUM_CHECKPOINT_TIME)};
+}
+
 static void start_supervisor(const struct pl_control *given)
 {
     static const struct pl_supervisor_actions actions = {send_note, kill_member, print, abort_job};
@@ -272,8 +277,7 @@ static void start_supervisor(const struct pl_control *given)
                             .has_above = given->tree.index > 0,
                             .is_heir = given->tree.index == 1,
                             .is_parent = given->children != NULL,
-                            .exit_time = duration(PL_GASNET_EXITTIMEOUT),
-                            .checkpoint_time = duration(PL_PLENUM_CHECKPOINT_TIME),
+                            .grace = given->grace,
                             .join_time = given->children ? duration(join) : given->tree.patience,
                             .join_setting = pl_settings[join].name,
                             .time_limit = duration(PL_PLENUM_TIME_LIMIT),

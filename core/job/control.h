@@ -11,8 +11,9 @@
 struct pl_control {
     int listener;
     pl_rank job_size, size;
-    const pl_rank *ranks; /* ascending */
-    int messages;         /* where to print */
+    const pl_rank *ranks;  /* ascending */
+    struct pl_grace grace; /* rank 0's */
+    int messages;          /* where to print */
 
     /* A parent's. */
     const pid_t *children; /* each rank's process */
@@ -22,6 +23,8 @@ struct pl_control {
     struct pl_tree tree;
     void (*abort)(int status);
 };
+
+struct pl_grace pl_read_grace(void);
 
 /* Takes over the descriptors. The settings are read here, so that no other thread has to. */
 void pl_control_prepare(const struct pl_control *given);

@@ -1,7 +1,6 @@
 /* How a rank leaves its job: by exit, by gasnet_exit, over a failure, or when told to. */
 #include "job/rank.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdio_ext.h>
@@ -42,8 +41,7 @@ static void flush_streams(int status)
 {
     /* A thread that waits for input holds that stream's lock, and there is nothing to flush in it.
      */
-    if (pl_holds(PL_QUITTING))
-        __fsetlocking(stdin, FSETLOCKING_BYCALLER);
+    __fsetlocking(stdin, FSETLOCKING_BYCALLER);
     pl_streams_flush();
     pl_establish(PL_FLUSHED);
     pl_tell(PL_NOTE_DONE, status);
@@ -203,12 +201,6 @@ void pl_quit(int job_status)
         pl_start_exiting();
 }
 
-static bool output_is_backed_up(void)
-{
-    struct pollfd outputs[] = {{STDOUT_FILENO, POLLOUT, 0}, {STDERR_FILENO, POLLOUT, 0}};
-    return poll(outputs, PL_COUNT(outputs), 0) < (int)PL_COUNT(outputs);
-}
-
 static bool is_busy(unsigned facts)
 {
     return facts & PL_CRASHING || (facts & (PL_QUITTING | PL_FINISHING) && !(facts & PL_FLUSHED));
@@ -221,7 +213,7 @@ void pl_leave(int job_status)
     pl_establish(PL_PROMPTED | PL_DISMISSED);
     uint64_t until = pl_now_ns() + FLUSH_TIME;
     for (unsigned seen; is_busy(seen = pl_this_rank.facts);) {
-        if (seen & PL_CRASHING || output_is_backed_up()) {
+        if (seen & PL_CRASHING || pl_output_is_backed_up()) {
             until = pl_now_ns() + FLUSH_TIME;
             pl_tell(PL_NOTE_BUSY, 0);
         } else if (pl_now_ns() >= until) {

@@ -42,6 +42,7 @@ static void house_supervisor(const struct pl_layout *layout)
                                  .job_size = pl_job.size,
                                  .size = layout->size,
                                  .ranks = layout->members,
+                                 .grace = layout->plan->grace,
                                  .messages = STDERR_FILENO,
                                  .abort = pl_bootstrap_abort};
     pl_tree_connect(&control.tree, layout);

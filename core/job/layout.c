@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "bootstrap/bootstrap.h"
+#include "job/control.h"
 #include "job/fatal.h"
 #include "job/groups.h"
 #include "net/choice.h"
@@ -164,6 +165,7 @@ static struct pl_blob make_plan(const struct pl_blob *cards, const struct pl_job
     }
     pl_group_free(&group);
 
+    plan->grace = pl_read_grace();
     plan->timeout = (uint64_t)pl_setting_value(&pl_settings[PL_PLENUM_UDP_TIMEOUT]);
     if (plan->place_count > 1) {
         plan->secret = (struct pl_secret){{pl_random(), pl_random()}};

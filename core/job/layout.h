@@ -5,6 +5,7 @@
 
 #include "job/job.h"
 #include "job/link.h"
+#include "job/supervisor.h"
 #include "job/system.h"
 #include "net/door.h"
 #include "net/ports.h"
@@ -20,6 +21,7 @@ struct pl_place {
 /* The places follow it, and then each rank's place. */
 struct pl_plan {
     struct pl_secret secret;
+    struct pl_grace grace;
     uint64_t timeout; /* this and the ports are rank 0's settings, for the ranks that lack them */
     struct pl_ports ports;
     uint16_t port; /* rank 0's */

@@ -171,6 +171,7 @@ static _Noreturn void supervise(const sigset_t *signals, bool label_output)
         .job_size = parent.size,
         .size = parent.size,
         .ranks = ranks,
+        .grace = pl_read_grace(),
         .messages = messages[1],
         .children = parent.children,
         .signals = signalfd(-1, signals, SFD_CLOEXEC | SFD_NONBLOCK),

@@ -38,13 +38,14 @@ void pl_freeze(const char *const *parts)
     gasnett_freezeForDebuggerErr();
 }
 
-/* Some launchers make the bare number of a signal their status. A core file is worth that. */
+/* Of a death by a signal, Hydra makes the bare number its status, and srun may drop the job's last
+ * output. Only a core file is worth that. */
 void pl_end_by_signal(int signal)
 {
     struct rlimit core;
     bool dumps = signal != SIGINT && signal != SIGTERM && signal != SIGHUP && signal != SIGPIPE &&
                  !getrlimit(RLIMIT_CORE, &core) && core.rlim_cur;
-    if (pl_watched() && pl_bootstrap_garbles_signals() && !dumps)
+    if (pl_watched() && pl_has_launcher() && !dumps)
         _exit(128 + signal);
     pl_die_by_signal(signal);
 }
@@ -65,7 +66,7 @@ static void on_crash(int signal)
         /* Another launcher may kill every rank when this one dies, and a supervisor may live in
          * this very process. So the job's end comes first. */
         if (!pl_this_rank.given.has_parent)
-            pl_await(PL_DISMISSED, PL_QUIT_TIME + 2 * PL_ROOT_TIME);
+            pl_await(PL_DISMISSED, PL_LONGEST_FAILURE);
     }
     pl_end_by_signal(signal);
 }

@@ -16,7 +16,10 @@ void pl_streams_start(void)
     fflush(stdout);
     setvbuf(stdout, NULL, _IOLBF, 0);
     /* glibc flushes stdout before it reads a stream that is not fully buffered. */
-    setvbuf(stdin, NULL, _IOLBF, 0);
+    if (!ftrylockfile(stdin)) { /* a thread may be reading already */
+        setvbuf(stdin, NULL, _IOLBF, 0);
+        funlockfile(stdin);
+    }
 }
 
 /* Its first word is null unless some part of the program has had it constructed. */

@@ -109,12 +109,21 @@ static bool leaves_last(const struct pl_supervisor *self, const struct pl_neighb
     return !self->config.is_parent && member == self->config.neighbours;
 }
 
+/* Exit handlers may use what is left of a checkpoint's time. */
+static void allow_time_to_leave(struct pl_supervisor *self)
+{
+    uint64_t before = self->timers[PL_PHASE_TIMER];
+    enter(self, PL_PHASE_RELEASED, self->outcome.cut_short ? PL_QUIT_TIME : PL_LEAVE_TIME);
+    if (self->urgency == PL_CHECKPOINT && before != PL_NEVER)
+        self->timers[PL_PHASE_TIMER] = PL_MAX(self->timers[PL_PHASE_TIMER], before);
+}
+
 static void release(struct pl_supervisor *self)
 {
     print_unsaid(self);
     FOR_HOSTS (host, self)
         tell(self, host, PL_NOTE_LEAVE);
-    enter(self, PL_PHASE_RELEASED, self->outcome.cut_short ? PL_QUIT_TIME : PL_LEAVE_TIME);
+    allow_time_to_leave(self);
     if (self->urgency == PL_NOT_ENDING)
         self->timers[PL_PHASE_TIMER] = PL_NEVER; /* exit handlers take as long as they take */
 
@@ -149,9 +158,6 @@ static void kill_stragglers(struct pl_supervisor *self)
 static void end(struct pl_supervisor *self, bool from_above, int status, enum pl_urgency urgency,
                 const char *text)
 {
-    /* Whoever signalled the launcher may have signalled the ranks too. */
-    if (self->urgency == PL_CHECKPOINT && status == 128 + SIGTERM && *text)
-        return;
     bool is_more_urgent = urgency > self->urgency;
     bool changes_status = status && !self->outcome.status;
     if (from_above && urgency == PL_URGENT)
@@ -182,8 +188,8 @@ static void end(struct pl_supervisor *self, bool from_above, int status, enum pl
         start_quitting(self);
     } else if (is_more_urgent && self->phase <= PL_PHASE_GRACE) {
         enter(self, PL_PHASE_GRACE,
-              urgency == PL_ORDERLY ? self->config.exit_time
-                                    : self->config.checkpoint_time + ANSWER_TIME);
+              urgency == PL_ORDERLY ? self->config.grace.exit_time
+                                    : self->config.grace.checkpoint_time + ANSWER_TIME);
     }
 }
 
@@ -243,7 +249,7 @@ static void count_answer(struct pl_supervisor *self, const struct pl_note *answe
     if (answer->kind == PL_NOTE_TAKEN && !count->taken) {
         count->taken = true;
         if (is_term && self->phase == PL_PHASE_GRACE)
-            enter(self, PL_PHASE_GRACE, self->config.checkpoint_time);
+            enter(self, PL_PHASE_GRACE, self->config.grace.checkpoint_time);
     }
     if (!--count->unanswered && !count->taken)
         cut_short(self, answer->status, is_term ? "" : "ending the job on SIGUSR2");
@@ -277,6 +283,8 @@ void pl_supervisor_interrupt(struct pl_supervisor *self, int signal)
     } else if (signal != SIGUSR1 && signal != SIGUSR2) {
         cut_short(self, signal, text);
         return;
+    } else if (is_released(self)) {
+        return; /* the ranks, whose links have closed, may well handle it */
     }
     struct pl_offer_count *count = count_of(self, signal);
     if (count) {
@@ -299,7 +307,7 @@ static void judge_exit(struct pl_supervisor *self, struct pl_neighbour *member)
     int status = status_of(member);
     if (!member->linked)
         mark_done(self, member);
-    if (member->killed)
+    if (member->killed || self->urgency == PL_CHECKPOINT) /* a handler may end in any way */
         return;
     if (WIFSIGNALED(member->wait_status)) {
         fail(self, member, status, "was killed by %s",
@@ -340,7 +348,7 @@ static void lose_above(struct pl_supervisor *self, int error)
     if (error)
         fail(self, lost, 1, "cannot be reached: %s. Check that host and its link.",
              strerror(error));
-    else if (self->config.is_heir)
+    else if (self->config.is_heir && self->urgency != PL_CHECKPOINT)
         fail(self, lost, 1, PL_VANISHED);
     else
         end(self, false, 1, PL_URGENT, "");
@@ -357,7 +365,7 @@ void pl_supervisor_lose(struct pl_supervisor *self, size_t index, int error)
     drop_link(self, lost);
     if (lost == self->above)
         lose_above(self, error);
-    else if (is_released(self) || self->urgency == PL_URGENT)
+    else if (is_released(self) || self->urgency >= PL_CHECKPOINT)
         mark_done(self, lost);
     else if (lost->reaped)
         judge_exit(self, lost);
@@ -396,16 +404,26 @@ void pl_supervisor_join(struct pl_supervisor *self, size_t index)
         tell(self, neighbour, PL_NOTE_LEAVE);
 }
 
+/* Whoever signalled the launcher may have signalled the ranks too, which is no news. A host that
+ * has already acted on it cannot go back, and takes the others along. */
+static void hear_end(struct pl_supervisor *self, const struct pl_neighbour *sender,
+                     const struct pl_note *note)
+{
+    bool is_echo = self->urgency == PL_CHECKPOINT && note->status == 128 + SIGTERM;
+    if (!is_echo || !is_member(self, sender))
+        end(self, sender == self->above, note->status, note->urgency,
+            note->size && !is_echo ? note->body : "");
+}
+
 static void hear_leave(struct pl_supervisor *self, struct pl_neighbour *host, int status)
 {
+    tell(self, host, PL_NOTE_LEAVE);
     drop_link(self, host);
     if (host != self->above) {
         mark_done(self, host);
     } else if (!is_released(self)) {
         self->outcome.status = status ? status : self->outcome.status;
         self->above = NULL;
-        self->config.actions->send(self->config.context, index_of(self, host),
-                                   &(struct pl_note){.kind = PL_NOTE_LEAVE});
         release(self);
     }
 }
@@ -420,7 +438,7 @@ void pl_supervisor_hear(struct pl_supervisor *self, size_t index, const struct p
         return;
     switch (note->kind) {
     case PL_NOTE_END:
-        end(self, from_above, note->status, note->urgency, note->size ? note->body : "");
+        hear_end(self, sender, note);
         break;
     case PL_NOTE_LEAVE:
         hear_leave(self, sender, note->status);
@@ -440,7 +458,7 @@ void pl_supervisor_hear(struct pl_supervisor *self, size_t index, const struct p
         break;
     case PL_NOTE_BUSY:
         if (is_released(self) && self->urgency != PL_NOT_ENDING && !self->outcome.cut_short)
-            enter(self, PL_PHASE_RELEASED, PL_LEAVE_TIME);
+            allow_time_to_leave(self);
         break;
     case PL_NOTE_INTERRUPT:
         pl_supervisor_interrupt(self, note->status);

@@ -20,6 +20,7 @@ enum { PL_TIME_LIMIT_STATUS = 124 };
 #define PL_QUIT_TIME (500 * PL_MS)    /* from SIGQUIT to SIGKILL */
 #define PL_ROOT_TIME (2 * PL_SECOND)  /* how late the root's word may be */
 #define PL_LEAVE_TIME (5 * PL_SECOND) /* how long a released rank may show no sign of life */
+#define PL_LONGEST_FAILURE (PL_QUIT_TIME + PL_LEAVE_TIME + 3 * PL_ROOT_TIME)
 #define PL_VANISHED "was killed, or ended without the library's knowledge, as by _exit or exec"
 
 /* A neighbour in the tree: a rank of this host (a member), or another host's supervisor. */
@@ -41,6 +42,11 @@ struct pl_supervisor_actions {
     void (*abort)(void *context, int status); /* the last resort, for a host that never answers */
 };
 
+/* How long ranks may go on after an exit, and after a SIGTERM that they handle. */
+struct pl_grace {
+    uint64_t exit_time, checkpoint_time;
+};
+
 struct pl_supervisor_config {
     const struct pl_supervisor_actions *actions;
     void *context;
@@ -55,7 +61,7 @@ struct pl_supervisor_config {
     /* The members' parent learns how they exit. Any other supervisor is a thread of the first. */
     bool is_parent;
 
-    uint64_t exit_time, checkpoint_time;
+    struct pl_grace grace;
     uint64_t join_time, time_limit; /* 0 for none */
     const char *join_setting, *time_limit_text;
 };

@@ -169,6 +169,12 @@ void pl_need_descriptors(uint64_t count, pl_rank ranks)
                       ranks, count, (uint64_t)limit.rlim_max);
 }
 
+bool pl_output_is_backed_up(void)
+{
+    struct pollfd outputs[] = {{STDOUT_FILENO, POLLOUT, 0}, {STDERR_FILENO, POLLOUT, 0}};
+    return poll(outputs, PL_COUNT(outputs), 0) < (int)PL_COUNT(outputs);
+}
+
 void pl_open_standard_descriptors(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

@@ -53,6 +53,9 @@ pthread_t pl_start_thread(void *(*run)(void *), void *argument);
 /* Makes room for this many more descriptors by raising the soft limit, or ends the job. */
 void pl_need_descriptors(uint64_t count, pl_rank ranks);
 
+/* Whether a write to standard output or error would wait for a slow reader. */
+bool pl_output_is_backed_up(void);
+
 /* Fills 0, 1 and 2 with /dev/null where they are closed, so that printf reaches no socket. */
 void pl_open_standard_descriptors(void);
 

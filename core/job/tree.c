@@ -143,5 +143,5 @@ void pl_tree_connect(struct pl_tree *tree, const struct pl_layout *layout)
 
     /* A conduit that misses the same host knows more about it, and speaks first. */
     for (size_t i = 0; i < branches; i++)
-        pl_keep_alive(tree->branches[i].fd, timeout ? 2 * timeout + LEAST_PATIENCE : 0);
+        pl_limit_silence(tree->branches[i].fd, timeout ? 2 * timeout + LEAST_PATIENCE : 0);
 }

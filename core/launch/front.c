@@ -238,13 +238,16 @@ static void read_signals(int signals)
     }
 }
 
+/* After a failure, a launcher may wait for ever for a host that is gone. */
 static void read_root(void)
 {
     int32_t status;
-    job.status =
-        pl_receive_all(job.root, &status, sizeof status, PL_NEVER) ? status : card.starts_ranks;
+    bool has_status = pl_receive_all(job.root, &status, sizeof status, PL_NEVER);
+    job.status = has_status ? status : 1;
     job.root = pl_discard(job.root, 0);
     job.is_over = true;
+    if (job.status && !job.signal)
+        set_deadline(END_TIME);
 }
 
 static void follow(int signals)
@@ -263,10 +266,21 @@ static void follow(int signals)
             continue;
         if (!job.launcher)
             return;
-        kill(job.launcher, job.has_warned ? SIGKILL : SIGTERM);
-        job.has_warned = true;
+        if (job.signal || !pl_output_is_backed_up()) {
+            kill(job.launcher, job.has_warned ? SIGKILL : SIGTERM);
+            job.has_warned = true;
+        }
         job.deadline = pl_now_ns() + END_TIME;
     }
+}
+
+/* timeout(1) and batch systems signal a whole process group, and the launcher would then cut a
+ * checkpoint short. But only the foreground group may read a terminal. */
+static void leave_process_group(void)
+{
+    int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC);
+    if (terminal < 0 || (tcgetpgrp(terminal) != getpgrp() && !isatty(STDIN_FILENO)))
+        setpgid(0, 0);
 }
 
 void pl_run_launcher(char *const *words, pl_rank size)
@@ -280,6 +294,8 @@ void pl_run_launcher(char *const *words, pl_rank size)
     if (pipe2(served, O_CLOEXEC) || (job.launcher = fork()) < 0)
         pl_fatal("cannot start %s: %s. Check ulimit -u and ulimit -n.", words[0], strerror(errno));
     if (!job.launcher) {
+        if (listener >= 0 && !card.starts_ranks)
+            leave_process_group();
         pl_become_child_of(self);
         execv(words[0], words);
         pl_fatal("cannot run %s: %s", words[0], strerror(errno));

@@ -14,6 +14,10 @@
 #include "util/clock.h"
 
 enum { ROOM_FOR_STRANGERS = 32 };
+
+/* Fits any path, even one that drops large packets in silence. The caller's limit binds both ends.
+ */
+enum { SEGMENT_SIZE = 512 };
 #define CALL_INTERVAL (50 * PL_MS)
 
 static void set_option(int fd, int level, int name, int value)
@@ -29,6 +33,12 @@ void pl_keep_alive(int fd, uint64_t timeout)
     set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, interval);
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
     set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, TRIES);
+}
+
+void pl_limit_silence(int fd, uint64_t timeout)
+{
+    pl_keep_alive(fd, timeout);
+    set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)(timeout / PL_MS));
 }
 
 struct pl_door pl_door_open(int listener, struct pl_secret secret, size_t callers)
@@ -104,6 +114,7 @@ static int call(const struct in6_addr *from, const struct in6_addr *to, uint16_t
     if (fd < 0)
         return -1;
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd, IPPROTO_TCP, TCP_MAXSEG, SEGMENT_SIZE);
     if ((connect(fd, &there.any, size) && errno != EINPROGRESS) ||
         !pl_send_all(fd, hello, sizeof *hello, deadline) ||
         !pl_receive_all(fd, answer, sizeof *answer, deadline))

@@ -33,7 +33,10 @@ int pl_door_admit(struct pl_door *door, struct pl_hello *hello, uint64_t deadlin
 int pl_knock(const struct in6_addr *from, const struct in6_addr *to, uint16_t port,
              const struct pl_hello *hello, uint32_t *answer, uint64_t deadline);
 
-/* Makes the kernel break a connection whose other host is silent for so long; 0 for never. */
+/* Makes the kernel break an idle connection whose other host is silent for so long; 0 for never. */
 void pl_keep_alive(int fd, uint64_t timeout);
+
+/* The same for one that carries data: while that is unacknowledged, no probes are sent. */
+void pl_limit_silence(int fd, uint64_t timeout);
 
 #endif
