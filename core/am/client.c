@@ -55,7 +55,7 @@ int gex_Client_Init(gex_Client_t *client_p, gex_EP_t *ep_p, gex_TM_t *tm_p, cons
     pl_library.start_extended();
     if (pl_link_count > 1)
         pl_caretaker_start();
-    pl_job_allgather(NULL, 0, NULL);
+    pl_segments_agree(); /* also the barrier after which messages may come */
     fesetenv(&floating_point);
     pl_started = true;
     pl_receive_thread_start();

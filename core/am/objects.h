@@ -114,6 +114,7 @@ void pl_segment_learn(gex_EP_Location_t owner, struct pl_remote_segment segment)
 extern size_t pl_max_global_segment;
 
 void pl_segments_start(void);
+void pl_segments_agree(void); /* on the largest segment; collective */
 void pl_endpoints_start(void);
 
 /* gex_Segment_Attach, except that the size may be 0: *segment_p is then null. */

@@ -23,7 +23,10 @@ static size_t page_size(void)
 void pl_segments_start(void)
 {
     pl_windows = pl_calloc(pl_job.size, sizeof *pl_windows);
+}
 
+void pl_segments_agree(void)
+{
     const char *source;
     size_t mine = pl_share_max_segment(&source), *all = pl_calloc(pl_job.size, sizeof *all);
     pl_job_allgather(&mine, sizeof mine, all);
