@@ -22,17 +22,21 @@ static uint64_t read_numbers(const char *folder, const char *name, uint64_t *sec
     return first;
 }
 
-static void read_cgroup(struct pl_resources *resources, const char *folder)
+/* In version 1, a folder has only its own controllers' files. */
+static void read_cgroup(struct pl_resources *resources, const char *folder, const char *controllers)
 {
-    uint64_t memory = read_numbers(folder, "memory.max", NULL);
-    if (memory == UINT64_MAX)
+    uint64_t memory = UINT64_MAX, quota = UINT64_MAX, period = 0;
+    if (!*controllers) {
+        memory = read_numbers(folder, "memory.max", NULL);
+        quota = read_numbers(folder, "cpu.max", &period);
+    }
+    if (strstr(controllers, "memory"))
         memory = read_numbers(folder, "memory.limit_in_bytes", NULL);
-    resources->cgroup_memory = PL_MIN(resources->cgroup_memory, memory);
-
-    uint64_t period = 0, quota = read_numbers(folder, "cpu.max", &period);
-    if (quota == UINT64_MAX &&
+    if (strstr(controllers, "cpu") &&
         (quota = read_numbers(folder, "cpu.cfs_quota_us", NULL)) < UINT64_MAX)
         period = read_numbers(folder, "cpu.cfs_period_us", NULL);
+
+    resources->cgroup_memory = PL_MIN(resources->cgroup_memory, memory);
     if (quota < UINT64_MAX && period && period < UINT64_MAX)
         resources->core_quota = PL_MIN(resources->core_quota, (quota + period - 1) / period);
 }
@@ -54,7 +58,7 @@ static void read_cgroups(struct pl_resources *resources, const char *root)
         for (char *cut = strchr(line, '\0'); cut; cut = strrchr(line, '/')) {
             *cut = '\0';
             snprintf(folder, sizeof folder, "%s/sys/fs/cgroup/%s%s", root, controllers, line);
-            read_cgroup(resources, folder);
+            read_cgroup(resources, folder, controllers);
         }
     }
 }
