@@ -102,6 +102,8 @@ case_forms() {
         expect 0
         return
     fi
+    GASNET_SSH_SERVERS='far further' way=alone job 1 hello
+    expect 0 'GASNET_SSH_SERVERS has no effect without a launcher'
     way=spawnfn job 3 echo arguments=null
     expect 0
     printed 3 "^echo$(hex unset echo arguments=null) \.$"

@@ -140,9 +140,10 @@ static pl_rank wanted_rank(void)
 static void start(pl_rank *rank, pl_rank *size)
 {
     char text[INET6_ADDRSTRLEN] = "any of its addresses";
-    errno = EHOSTUNREACH;
     bool has_address = choose_addresses();
-    if (!has_address || (front = call(wanted_rank(), rank, PATIENCE)) < 0)
+    if (has_address)
+        front = call(wanted_rank(), rank, PATIENCE);
+    if (front < 0)
         pl_fatal("%s cannot reach the process that spawned the job, at %s TCP port %u: %s. Check "
                  "that it still runs and that the command starts %u processes, set "
                  "GASNET_MASTERIP, or open PLENUM_UDP_PORTS in the firewall.",
