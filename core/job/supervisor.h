@@ -101,11 +101,11 @@ struct pl_supervisor {
 void pl_supervisor_start(struct pl_supervisor *self, const struct pl_supervisor_config *config,
                          uint64_t now);
 
-/* Events. Hosts join before any other event, or never. */
-void pl_supervisor_join(struct pl_supervisor *self, size_t neighbour);
-void pl_supervisor_hear(struct pl_supervisor *self, size_t neighbour, const struct pl_note *note);
-void pl_supervisor_lose(struct pl_supervisor *self, size_t neighbour, int error); /* 0: it closed */
-void pl_supervisor_reap(struct pl_supervisor *self, size_t member, int wait_status);
+/* Events, by the index of a neighbour. Hosts join before any other event, or never. */
+void pl_supervisor_join(struct pl_supervisor *self, size_t index);
+void pl_supervisor_hear(struct pl_supervisor *self, size_t index, const struct pl_note *note);
+void pl_supervisor_lose(struct pl_supervisor *self, size_t index, int error); /* 0: it closed */
+void pl_supervisor_reap(struct pl_supervisor *self, size_t index, int wait_status);
 void pl_supervisor_interrupt(struct pl_supervisor *self, int signal);
 void pl_supervisor_fail(struct pl_supervisor *self, const char *format, ...) PL_PRINTF(2, 3);
 
