@@ -90,9 +90,10 @@ static char *pack_environment(uint32_t *size)
 
 static void spread_environment(char *of_rank_0, size_t size)
 {
-    char *block = of_rank_0 ? of_rank_0 : pl_malloc(size);
-    if (size)
-        pl_watch_gather(block, 0, of_rank_0 ? size : 0, block, size);
+    if (!size)
+        return;
+    char *block = pl_malloc(size);
+    pl_watch_gather(of_rank_0, 0, of_rank_0 ? size : 0, block, size);
     if (of_rank_0)
         free(block);
     else
@@ -176,11 +177,13 @@ void pl_job_start(int *argc, char ***argv, const struct pl_job_hooks *hooks)
     /* From here on a failure is reported once, and ends the whole job. */
     if (!origin.is_alone)
         pl_streams_start();
-    struct card *cards = pl_calloc(pl_job.size, sizeof *cards), *mine = &cards[pl_job.rank];
+    struct card *cards = pl_calloc(pl_job.size, sizeof *cards), *mine = pl_calloc(1, sizeof *mine);
     char *environment = pack_environment(&mine->environment_size);
     fill_card(mine, hooks);
     pl_job_allgather(mine, sizeof *mine, cards); /* so every rank has its link, too */
     spread_environment(environment, cards[0].environment_size);
+    free(environment);
+    free(mine);
 
     describe_hosts(cards);
     check_settings(cards, hooks);

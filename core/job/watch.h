@@ -28,7 +28,8 @@ bool pl_watched(void);
 /* Sends a note from any thread or signal handler. */
 bool pl_watch_tell(const struct pl_note *note, int descriptor);
 
-/* Collective. Gives size bytes for that offset of a result, and waits for the whole. */
+/* Collective. Gives size bytes for that offset of a result, and waits for the whole. Another
+ * thread writes the result, which ThreadSanitizer takes for a race if the two overlap. */
 void pl_watch_gather(const void *mine, size_t offset, size_t size, void *result, size_t total);
 
 /* Waits for the next descriptor of a PL_NOTE_SHARE. Returns -1 if there was no room for it. */
