@@ -1,18 +1,25 @@
-/* The one interface that a network implements. docs/porting.md walks through it.
+/* The contract between core and a network, and the only header that a conduit needs.
+ * docs/porting.md walks through an example; amxtests/conformance checks every rule.
  *
- * Core never calls a conduit from two threads at once, and a conduit never calls back into core
- * to deliver. So a conduit needs no locks and no threads, and is the same in SEQ and PAR. Nothing
- * but open may block. A fault that cannot be mended ends the job through pl_fatal.
- *
- * A conduit may use this header, util/, and job/{job,settings,share,fatal}.h. */
+ * A conduit has four mandatory operations: open, reserve, commit and poll. Core never calls into
+ * one channel from two threads at once, and a conduit never calls back to deliver. So a conduit
+ * needs no locks and no threads, and is the same in SEQ and PAR. Nothing but open may block. A
+ * fault that cannot be mended ends the job through pl_fatal. */
 #ifndef PL_CONDUIT_H
 #define PL_CONDUIT_H
 
-#include "job/settings.h"
+/* What core offers a conduit. */
+#include "job/fatal.h"    /* pl_fatal, pl_warn, pl_malloc */
+#include "job/job.h"      /* pl_job, pl_job_allgather */
+#include "job/settings.h" /* struct pl_setting, pl_setting_value */
+#include "job/share.h"    /* pl_share, pl_share_limit_segment */
 #include "util/base.h"
+#include "util/clock.h" /* pl_now_ns */
+#include "util/print.h" /* pl_print */
 
-/* Messages arrive exactly once, and in order for each peer and lane. The lanes have separate
- * resources: however many requests wait, a reply finds room as soon as its receiver polls. */
+/* Messages arrive exactly once, whole, and in order for each peer, channel and lane. Core drains
+ * both lanes at every poll, so they may share a queue, provided that a paused peer's replies still
+ * pass. */
 enum pl_lane { PL_REQUEST_LANE, PL_REPLY_LANE, PL_LANES };
 
 enum {
@@ -22,13 +29,34 @@ enum {
     PL_FRAME_ALIGN = 16,
     /* The least max_message. Core cuts larger messages into pieces. */
     PL_LEAST_MAX_MESSAGE = 256,
+    PL_MAX_CHANNELS = 64,
 };
 
-/* What open finds out. max_message may differ between ranks; the rest is the same on all. */
+/* What a network orders between one peer and another, on one channel. */
+enum pl_ordering {
+    PL_ORDERING_UNSTATED, /* counts as PL_PUTS_ORDERED */
+    PL_PUTS_ORDERED,      /* a put is in place before any later put, and any later request */
+    PL_PUTS_UNORDERED,    /* it is in place only when it ends: core waits for that where it must */
+};
+
+enum pl_atomic_op {
+    PL_FETCH_ADD,
+    PL_COMPARE_SWAP,
+    PL_SWAP,
+    PL_FETCH_AND,
+    PL_FETCH_OR,
+    PL_FETCH_XOR,
+    PL_ATOMIC_OPS
+};
+
+/* What open finds out. It comes zeroed. max_message may differ between ranks; the rest may not. */
 struct pl_conduit_limits {
     size_t max_message;
-    bool one_sided; /* expose, put and get work */
-    bool atomics;   /* atomic works, also on this rank itself and on its neighbours */
+    bool one_sided; /* register_memory, put and get work */
+    bool atomics;   /* short for PL_FETCH_ADD and PL_COMPARE_SWAP in atomics_64 */
+    /* Bit 1 << op: atomic does that on words of this size, also on this rank and its neighbours. */
+    unsigned atomics_32, atomics_64;
+    enum pl_ordering ordering;
 };
 
 /* A message, or the end of a one-sided operation. */
@@ -44,12 +72,14 @@ struct pl_alarm {
     uint64_t deadline; /* or PL_NEVER; 0 if there is work already */
 };
 
-/* Memory that peers may reach without its owner's help. */
+/* Registered memory: peers may reach it, through any channel, without its owner's help. */
 struct pl_region {
     uint64_t key; /* what a peer must quote */
     void *handle; /* the conduit's own */
 };
 
+/* Each side is given twice, as an address and as an offset in a region. Use what the network wants.
+ */
 struct pl_transfer {
     pl_rank peer;
     void *local; /* any memory; read-only memory too, for a put */
@@ -57,21 +87,26 @@ struct pl_transfer {
     size_t size;
     bool copy; /* a put's source must be free for reuse on return */
     void *cookie;
+    uint64_t remote_offset;               /* in the region that the key names */
+    const struct pl_region *local_region; /* null unless one region holds all the local bytes */
+    uint64_t local_offset;
 };
 
-enum pl_atomic_op { PL_FETCH_ADD, PL_COMPARE_SWAP };
-
-/* An operation on an aligned 64-bit word. */
+/* An operation on an aligned word. */
 struct pl_atomic {
     pl_rank peer;
     uint64_t remote, key;
     enum pl_atomic_op op;
-    uint64_t operand;  /* what to add, or what to expect */
+    uint64_t operand;  /* for PL_COMPARE_SWAP, what to expect */
     uint64_t swap;     /* what to store if the word is as expected */
-    uint64_t *fetched; /* where the old value goes, or null */
+    uint64_t *fetched; /* where the old value goes, as a word of the same size; or null */
     void *cookie;
+    uint64_t remote_offset;
+    size_t size; /* 4 or 8 */
 };
 
+/* A conduit with one channel fills in the operations here. One with several fills in "channels"
+ * instead of those that struct pl_channel_ops also has. */
 struct pl_conduit {
     const struct pl_setting *settings; /* ends with a null name; may be null */
 
@@ -89,9 +124,9 @@ struct pl_conduit {
      * another message follows at once, so this one may wait for it until the next poll or tend. */
     void (*commit)(size_t size, bool more);
 
-    /* Makes progress and reports up to "most" arrivals. Messages stay valid until the next poll.
+    /* Makes progress and reports up to max arrivals. Messages stay valid until the next poll.
      * No peer or lane may starve another. */
-    size_t (*poll)(struct pl_arrival *arrivals, size_t most);
+    size_t (*poll)(struct pl_arrival *arrivals, size_t max);
 
     /* Optional. */
 
@@ -100,9 +135,9 @@ struct pl_conduit {
      * operation, tend follows the last send and poll within 2 ms; without it, within 64 ms. */
     void (*flush)(void);
 
-    /* Does what cannot wait for the next poll: flushes, acknowledges, retransmits, accepts
-     * connections. Core calls it when the client has stopped polling, and again whenever the alarm
-     * that it returns goes off. Messages that wait for a poll must not keep that alarm ringing. */
+    /* Background progress: flushes, acknowledges, retransmits, accepts connections. The progress
+     * thread calls it when the client has stopped polling, and again whenever the alarm that it
+     * returns goes off. Messages that wait for a poll must not keep that alarm ringing. */
     struct pl_alarm (*tend)(void);
 
     /* Core is about to sleep: flush, and return an alarm that goes off when poll has work. Without
@@ -112,8 +147,7 @@ struct pl_conduit {
     /* Core is awake again, whether or not the alarm went off. */
     void (*disarm)(void);
 
-    /* Rings the alarm of a peer that sleeps. Unlike the rest, any thread may call it at any time.
-     */
+    /* Rings the alarm of a peer that sleeps. Any thread may call it at any time. */
     void (*wake)(pl_rank peer);
 
     /* While a peer is paused, it gets no new room in its request lane to this rank; what is under
@@ -129,19 +163,66 @@ struct pl_conduit {
 
     /* Optional, together: one-sided transfers. Without them, extended uses messages. */
 
-    /* Returns false, after pl_warn, if the memory cannot be exposed. */
-    bool (*expose)(void *base, size_t size, struct pl_region *region);
-    void (*conceal)(struct pl_region *region);
+    /* These two count as calls into channel 0. Each has a second name, which means the same.
+     * register_memory returns false, after pl_warn, if it cannot. */
+    union {
+        bool (*register_memory)(void *base, size_t size, struct pl_region *region);
+        bool (*expose)(void *base, size_t size, struct pl_region *region);
+    };
+    union {
+        void (*deregister_memory)(struct pl_region *region);
+        void (*conceal)(struct pl_region *region);
+    };
 
     /* Start on the first bytes of a transfer and return how many, or 0 for "poll and try again".
      * Each call that takes some bytes leads to one arrival with the cookie, once they are in place.
-     * A put is in place before any later request-lane message to its peer arrives, and before any
-     * later put. */
+     */
     size_t (*put)(const struct pl_transfer *transfer);
     size_t (*get)(const struct pl_transfer *transfer);
 
     /* Optional on top of those. Returns false for "poll and try again"; ends like a transfer. */
     bool (*atomic)(const struct pl_atomic *atomic);
+
+    const struct pl_channel_ops *channels;
+};
+
+/* A channel is one independent instance of the conduit: different threads are inside different
+ * channels at once, so channels share nothing that is written. Channel i talks to channel i of
+ * every peer. Its state is the conduit's own; core only passes the pointer back. */
+struct pl_channel;
+
+/* Set before open, and the same on every rank: the job uses channels 0 to this less one. */
+extern unsigned pl_channel_limit;
+
+/* For any operation of any channel to call: a peer has begun to use a channel that this rank may
+ * not have opened. Core opens it soon, even if the client does not poll. Messages that were
+ * committed meanwhile must still arrive, and one-sided operations must still end. */
+void pl_channel_wanted(unsigned index);
+
+struct pl_channel_ops {
+    /* Mandatory. Not collective, and it must not wait for a peer. Channel 0 is opened straight
+     * after the conduit, the others in any order while other threads use the open ones, but never
+     * two at once. Returns null, after pl_warn, if a resource has run out. */
+    struct pl_channel *(*open)(unsigned index);
+
+    /* These mean what they do in struct pl_conduit; the first three are mandatory. */
+    void *(*reserve)(struct pl_channel *channel, pl_rank peer, enum pl_lane lane, size_t size);
+    void (*commit)(struct pl_channel *channel, size_t size, bool more);
+    size_t (*poll)(struct pl_channel *channel, struct pl_arrival *arrivals, size_t max);
+    void (*flush)(struct pl_channel *channel);
+    struct pl_alarm (*tend)(struct pl_channel *channel);
+    struct pl_alarm (*arm)(struct pl_channel *channel);
+    void (*disarm)(struct pl_channel *channel);
+    void (*pause)(struct pl_channel *channel, pl_rank peer, bool paused);
+    size_t (*put)(struct pl_channel *channel, const struct pl_transfer *transfer);
+    size_t (*get)(struct pl_channel *channel, const struct pl_transfer *transfer);
+    bool (*atomic)(struct pl_channel *channel, const struct pl_atomic *atomic);
+
+    /* Optional. Whether poll may have anything to do, timers included. Any thread calls it at any
+     * time, even while another is inside the channel, and skips the poll and its lock on false. */
+    bool (*peek)(struct pl_channel *channel);
+    /* peek costs about as much as an empty poll, so a process with one thread does not call it. */
+    bool peek_is_costly;
 };
 
 #endif
