@@ -14,13 +14,25 @@
 #include "job/settings.h" /* struct pl_setting, pl_setting_value */
 #include "job/share.h"    /* pl_share, pl_share_limit_segment */
 #include "util/base.h"
-#include "util/clock.h" /* pl_now_ns */
-#include "util/print.h" /* pl_print */
+#include "util/clock.h"   /* pl_now_ns */
+#include "util/credits.h" /* optional flow control: see below */
+#include "util/print.h"   /* pl_print */
 
 /* Messages arrive exactly once, whole, and in order for each peer, channel and lane. Core drains
  * both lanes at every poll, so they may share a queue, provided that a paused peer's replies still
  * pass. */
 enum pl_lane { PL_REQUEST_LANE, PL_REPLY_LANE, PL_LANES };
+
+/* A conduit whose receiver has a bounded number of buffers can take its flow control, and its
+ * pause, from util/credits.h. It keeps a pool in each channel, and an account for each peer in use:
+ *   reserve          refuses unless pl_credit_available
+ *   commit           calls pl_credit_spend, and sends the lane and pl_credit_grant in its frame
+ *   poll, tend, arm  call pl_credit_settle, and pl_credit_accept for each grant that has arrived,
+ *                    even if its message must wait for a poll: core may have a backlog to send
+ *   poll             calls pl_credit_deliver for each message that it reports
+ *   pause            calls pl_credit_pause */
+_Static_assert((int)PL_LANES == PL_CREDIT_LANES && (int)PL_REQUEST_LANE == PL_CREDIT_PAUSED_LANE,
+               "credits are kept for each lane");
 
 enum {
     /* A message, sent or received, starts PL_FRAME_SIZE bytes past a multiple of PL_FRAME_ALIGN.
