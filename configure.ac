@@ -1,8 +1,8 @@
 AC_PREREQ([2.69])
 AC_INIT([Plenum], [0.1.0], [], [plenum])
 AC_CONFIG_SRCDIR([core/conduit.h])
-AC_CONFIG_AUX_DIR([contrib/aux])
-AC_CONFIG_MACRO_DIRS([contrib/m4])
+AC_CONFIG_AUX_DIR([contrib/build/aux])
+AC_CONFIG_MACRO_DIRS([contrib/build/m4])
 AC_CONFIG_HEADERS([core/config.h])
 PLENUM_SPARE_CORE
 AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])

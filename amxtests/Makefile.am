@@ -1,5 +1,5 @@
 # Each test is compiled once, and linked for every conduit as CONDUIT/TEST.
-include $(top_srcdir)/contrib/common.am
+include $(top_srcdir)/contrib/build/common.am
 
 SEQ_TESTS =
 PAR_TESTS =
@@ -14,24 +14,35 @@ libharness_a_SOURCES = harness.c harness.h apputils.c apputils.h spmd.c spmd.h
 EXTRA_LIBRARIES = libtests.a
 libtests_a_SOURCES = $(SEQ_TESTS) $(PAR_TESTS) $(REFUSAL_TESTS)
 
-include conformance/module.am
-
 EXTRA_DIST = runner.sh default-variants.sh
-check_DATA = run $(LINKED) $(DIRECT)
+check_DATA = $(RUNNER_NEEDS)
+RUNNER_NEEDS = run $(LINKED) $(DIRECT) $(CONDUIT_JOBS) $(filter %-ibv,$(FAULT_BINARIES))
 CLEANFILES = run
+
+# Suites that "make check" runs before ./run.
+CHECK_STEPS =
+
+# $(call find_library,CONDUIT,MODE) sets $library to the words that link it. Libtool would take ten
+# times as long, and put a shell script in front of every rank.
+find_library = . $(call library_for,$1,$2) && folder=$(abs_top_builddir)/conduits/$1/.libs && \
+	if test -n "$$dlname"; then library="$$folder/$$dlname -Wl,-rpath,$$folder"; \
+	else library="$$folder/$$old_library $$dependency_libs"; fi
+LINK_JOB = $(CC) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@
+
+include conformance/module.am
+include conduits/module.am
+include fabric/module.am
+include faults/module.am
+include install/module.am
+include rigs/module.am
 
 LINKED = $(foreach conduit,$(CONDUITS),$(addprefix $(conduit)/,$(libtests_a_SOURCES:.c=)))
 mode_of = $(if $(filter $(notdir $1).c,$(PAR_TESTS)),par,seq)
-library_of = $(abs_top_builddir)/conduits/$(dir $1)libgasnet-$(subst /,,$(dir $1))-$(call mode_of,$1).la
 
-# Libtool would take ten times as long, and put a shell script in front of every rank.
 .SECONDEXPANSION:
-$(LINKED): $$(@F).$(OBJEXT) libharness.a $$(call library_of,$$@)
-	$(AM_V_CCLD)$(MKDIR_P) $(@D) && . $(call library_of,$@) && \
-	folder=$(abs_top_builddir)/conduits/$(@D)/.libs && \
-	if test -n "$$dlname"; then library="$$folder/$$dlname -Wl,-rpath,$$folder"; \
-	else library="$$folder/$$old_library $$dependency_libs"; fi && \
-	$(CC) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $< libharness.a $$library -lm
+$(LINKED): $$(@F).$(OBJEXT) libharness.a $$(call library_for,$$(@D),$$(call mode_of,$$@))
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(call find_library,$(@D),$(call mode_of,$@)) && \
+	$(LINK_JOB) $< libharness.a $$library -lm
 
 run: Makefile
 	$(AM_V_GEN)printf '%s\n' '#!/usr/bin/env bash' \
@@ -44,9 +55,9 @@ run: Makefile
 
 # "make programs" builds everything that ./run needs here. RUNFLAGS holds options for ./run.
 .PHONY: programs
-programs: $(check_DATA)
+programs: $(noinst_PROGRAMS) $(RUNNER_NEEDS)
 
-check-local: programs
+check-local: programs $(CHECK_STEPS)
 	@./run $(RUNFLAGS)
 
 clean-local:

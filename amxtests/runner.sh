@@ -111,7 +111,7 @@ launcher_hydra() {
     command -v mpiexec.hydra >/dev/null || return
     local where=(-launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1)
     [[ -z ${RIG_HOSTS-} ]] ||
-        where=(-launcher ssh -launcher-exec "$source_dir/contrib/netns/on-host" -hosts "$RIG_HOSTS")
+        where=(-launcher ssh -launcher-exec "$source_dir/amxtests/rigs/netns/on-host" -hosts "$RIG_HOSTS")
     launch=(mpiexec.hydra "${where[@]}" "${@:2}" -n "$1")
 }
 

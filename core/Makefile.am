@@ -1,4 +1,4 @@
-include $(top_srcdir)/contrib/common.am
+include $(top_srcdir)/contrib/build/common.am
 AM_CPPFLAGS += $(PMIX_CFLAGS)
 
 noinst_LTLIBRARIES = libcore.la

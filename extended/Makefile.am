@@ -1,4 +1,4 @@
-include $(top_srcdir)/contrib/common.am
+include $(top_srcdir)/contrib/build/common.am
 
 noinst_LTLIBRARIES = libextended.la
 libextended_la_SOURCES = extended.c extended.h kinds.c names.c names.h

@@ -20,16 +20,4 @@ tests_libfake_a_SOURCES = tests/fake.h tests/fake_device.c tests/fake_queues.c t
 check_PROGRAMS = tests/test_faults tests/test_setup tests/test_traffic
 LDADD += $(libconduit_la_OBJECTS) tests/libfake.a $(CMOCKA_LIBS)
 
-# Whole jobs on a real device, which variants.sh runs. They link the parts, to look inside them.
-EXTRA_PROGRAMS = tests/jobs
-check_DATA = tests/jobs
-tests_jobs_SOURCES = tests/jobs.c
-nodist_tests_jobs_SOURCES = harness.c library.c
-tests_jobs_CPPFLAGS = $(libpar_la_CPPFLAGS) -I$(top_srcdir)/amxtests
-tests_jobs_LDADD = $(SHARED_PARTS)
-CLEANFILES += tests/jobs harness.c
-
-harness.c: $(top_srcdir)/amxtests/harness.c
-	$(AM_V_GEN)cp -f $< $@
-
-EXTRA_DIST = probe.m4 variants.sh tests/on-device
+EXTRA_DIST = probe.m4 variants.sh

@@ -10,8 +10,8 @@ has_adapter() {
     return 1
 }
 
-guest=(env SOFTROCE_TIMEOUT=3600 SOFTROCE_MEM=1G "$source_dir/contrib/softroce/with-softroce")
-on_device=$source_dir/conduits/ibv/tests/on-device
+guest=(env SOFTROCE_TIMEOUT=3600 SOFTROCE_MEM=1G "$source_dir/amxtests/rigs/softroce/with-softroce")
+on_device=$source_dir/amxtests/conduits/ibv/on-device
 network=(--env GASNET_SUPERNODE_MAXSIZE=1)
 
 if has_adapter && [[ -z ${SOFTROCE_GUEST-} ]]; then
@@ -36,8 +36,8 @@ for name in counters computing memory threads errors locked-memory; do
     script "$name" --time-limit 600 -- "$on_device" "$name"
 done
 # The rows of "How a job ends", under a parent of ours and under the control tree.
-script endings --time-limit 900 -- "$source_dir/contrib/faults/check" "$build_dir/contrib" ibv/pshm
-script endings-hydra --time-limit 900 -- "$source_dir/contrib/faults/check" "$build_dir/contrib" ibv/hydra
+script endings --time-limit 900 -- "$source_dir/amxtests/faults/check" "$build_dir" ibv/pshm
+script endings-hydra --time-limit 900 -- "$source_dir/amxtests/faults/check" "$build_dir" ibv/hydra
 for name in loss cut-link port-down; do
     script "$name" --time-limit 600 -- "${two_devices[@]}" "$on_device" "$name"
 done

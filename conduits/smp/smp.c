@@ -146,7 +146,8 @@ static PL_NOINLINE void let_flood_gather(void)
     uint64_t now = pl_now_ns(),
              pause = PL_MIN(read_since_send * PAUSE_NS_A_MESSAGE, LONGEST_PAUSE_NS);
     size_t before = last_look.read_since_send < read_since_send ? last_look.read_since_send : 0;
-    if (now - last_look.at < (read_since_send - before) * FLOOD_INTERVAL_NS && !pl_job.crowded)
+    if (now - last_look.at < (read_since_send - before) * FLOOD_INTERVAL_NS &&
+        !pl_job.oversubscribed)
         for (; now - last_look.at < pause; now = pl_now_ns())
             pl_cpu_relax();
     last_look.at = now;

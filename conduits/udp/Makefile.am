@@ -4,17 +4,12 @@ include $(top_srcdir)/conduits/conduit.am
 PROTOCOL = halves.h inbound.c outbound.c pool.c pool.h protocol.c protocol.h wire.c wire.h
 libconduit_la_SOURCES = $(PROTOCOL) liveness.c liveness.h options.c options.h \
 	socket.c socket.h udp.c
-EXTRA_DIST = variants.sh tests/fuzz_packets.c tests/network.sh
+EXTRA_DIST = variants.sh tests/fuzz_packets.c
 
 check_PROGRAMS = tests/test_simulation
 tests_test_simulation_SOURCES = tests/test_simulation.c tests/world.c tests/world.h \
 	tests/memory.c
 tests_test_simulation_LDADD = libconduit.la $(LDADD)
-
-# The job of tests/network.sh, which amxtests' runner starts.
-noinst_PROGRAMS = tests/traffic
-tests_traffic_LDADD = libgasnet-udp-seq.la
-tests_traffic_LDFLAGS = -no-install
 
 lib_LTLIBRARIES = libgasnet-udp-seq.la libgasnet-udp-par.la
 libgasnet_udp_seq_la_SOURCES =

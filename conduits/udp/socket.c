@@ -106,7 +106,7 @@ void pl_udp_socket_open(struct pl_udp_socket *sock)
         .address = sock->interface.subnet.address,
         .mtu = wish ? PL_MIN(wish, mtu) : mtu,
         .version = PL_UDP_VERSION,
-        .crowded = pl_job.crowded,
+        .crowded = pl_job.oversubscribed,
     };
     sock->fd = open_port(&card.address, SOCK_DGRAM, &card.port);
     sock->listener = open_port(&card.address, SOCK_STREAM, &card.tcp_port);

@@ -202,7 +202,8 @@ static size_t udp_poll(struct pl_arrival *arrivals, size_t most)
     uint64_t now = pl_now_ns();
     if (!output.serving) {
         output.polls++;
-        output.streak = output.sent && !pl_job.crowded ? PL_MIN(output.streak + 1, STREAMING) : 0;
+        output.streak =
+            output.sent && !pl_job.oversubscribed ? PL_MIN(output.streak + 1, STREAMING) : 0;
         output.sent = false;
     }
     /* A client that polls after every send gets its messages packed all the same. */

@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2154,SC2034 # the runner shares its variables
 # How amxtests run on udp. docs/testing.md describes this file.
 
-rig=$source_dir/contrib/netns/with-hosts
-network=$source_dir/conduits/udp/tests/network.sh
+rig=$source_dir/amxtests/rigs/netns/with-hosts
+network=$source_dir/amxtests/conduits/udp/network.sh
 apart=(--env GASNET_SUPERNODE_MAXSIZE=1)
 
 variant network --ranks '2 3' "${apart[@]}" --refusals
@@ -41,7 +41,7 @@ variant hosts-hydra-port --ranks 4 --launcher hydra-port "${few[@]}" -- "$rig"
 
 # Three nodes of a real Slurm, whose PMI behaves differently when they are as many as its tree is wide.
 
-slurm=$source_dir/contrib/slurm/with-slurm
+slurm=$source_dir/amxtests/rigs/slurm/with-slurm
 
 # Plain srun, with the site's MpiDefault.
 launcher_srun() {
@@ -62,5 +62,5 @@ for case in addresses ipv6 ports unreachable stopped-and-lost firewall black-hol
     script "$case" -- "$rig" --hosts 2 "$network" "$case"
 done
 script slow-link -- "$rig" --hosts 2 --rate 200mbit "$network" poor-link
-script long-lossy-link -- env "DELAY_LINE=$build_dir/contrib/netns/delay-line" \
+script long-lossy-link -- env "DELAY_LINE=$build_dir/amxtests/rigs/netns/delay-line" \
     "$rig" --hosts 2 --delay h2:500 --loss 2 "$network" poor-link

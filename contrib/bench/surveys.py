@@ -3,6 +3,8 @@
 import rig
 from sampling import HERE, MPI, OURS, PEER, Bench, Command, cell, heading, isolate, ratio
 
+NETNS = "../../amxtests/rigs/netns"
+
 CONDUITS = ("smp", "udp")
 MOST_CLIFF, MOST_BEHIND, MOST_PAR_COST, LEAST_THREAD_RATE = 1.2, 1.1, 1.3, 0.7
 
@@ -66,12 +68,12 @@ def hosts(bench: Bench) -> None:
     """Two namespace hosts on veth links, and then on links that make a round trip take 1 ms."""
     workloads = ["am_round_trip", "am_flood", "am_flood_512", "put_1m", "get_1m", "broadcast_1m"]
     mpi = bench.plain("mpicc", "rival_mpi")
-    delay_line = bench.plain("cc", "../netns/delay-line", "-D_GNU_SOURCE", f"-I{HERE}/../../core")
+    delay_line = bench.plain("cc", f"{NETNS}/delay-line", "-D_GNU_SOURCE", f"-I{HERE}/../../core")
     if not mpi or not delay_line:
         bench.say("\nhosts: left out, since it needs Open MPI's mpicc and mpirun")
         return
     for title, options, seconds in (("hosts", "", 0.2), ("hosts-1ms", "--delay h2:500", 0.5)):
-        start = [str(HERE.parent / "netns/with-hosts"), *f"--hosts 2 {options} mpirun --host h1,h2".split()]
+        start = [str(HERE / NETNS / "with-hosts"), *f"--hosts 2 {options} mpirun --host h1,h2".split()]
         env = {"DELAY_LINE": delay_line}
         commands: dict[str, Command] = {
             OURS: ([*start, bench.client(OURS, "udp", "yardstick"), *workloads], env),

@@ -52,7 +52,7 @@ static void *receive_for_ever(void *unused)
     for (uint64_t last_work = 0;;) {
         if (pl_poll()) {
             last_work = pl_now_ns();
-        } else if (pl_job.crowded || pl_now_ns() - last_work > spin_ns) {
+        } else if (pl_job.oversubscribed || pl_now_ns() - last_work > spin_ns) {
             size_t polls = pl_poll_count;
             pl_sleep(PL_MS);
             if (pl_poll_count != polls)

@@ -119,7 +119,7 @@ int gasnet_AMPoll(void)
     pl_check_may_block(__func__);
     if (pl_poll()) {
         pl_self.empty_polls = 0;
-    } else if (pl_job.crowded && ++pl_self.empty_polls >= EMPTY_POLLS_PER_YIELD) {
+    } else if (pl_job.oversubscribed && ++pl_self.empty_polls >= EMPTY_POLLS_PER_YIELD) {
         /* The caller is probably spinning, and what it waits for needs this core. */
         pl_self.empty_polls = 0;
         sched_yield();

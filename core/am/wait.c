@@ -144,7 +144,7 @@ static PL_NOINLINE void rest(struct pl_wait *wait)
     uint64_t sleep_after = mode == GASNET_WAIT_BLOCK ? YIELD_AFTER : SLEEP_AFTER;
     if (mode != GASNET_WAIT_SPIN && idle >= sleep_after)
         pl_sleep(PL_MIN(SHORTEST_NAP + idle - sleep_after, LONGEST_NAP));
-    else if (idle >= YIELD_AFTER || pl_job.crowded || pl_thread_count > PL_USUAL_THREADS)
+    else if (idle >= YIELD_AFTER || pl_job.oversubscribed || pl_thread_count > PL_USUAL_THREADS)
         sched_yield();
 }
 
@@ -153,7 +153,7 @@ void pl_wait_step(struct pl_wait *wait)
     bool spinning = wait->patience.idle > 0 && wait->patience.idle < QUICK_POLLS;
     if (spinning ? pl_poll_again() : pl_poll())
         wait->patience.idle = 0;
-    else if (wait->patience.idle < QUICK_POLLS && !pl_job.crowded)
+    else if (wait->patience.idle < QUICK_POLLS && !pl_job.oversubscribed)
         wait->patience.idle++;
     else
         rest(wait);
@@ -163,7 +163,7 @@ void pl_doze(uint64_t idle_ns, uint64_t most_ns)
 {
     if (idle_ns >= YIELD_AFTER)
         pl_sleep(PL_MIN(SHORTEST_NAP + idle_ns - YIELD_AFTER, PL_MIN(most_ns, LONGEST_NAP)));
-    else if (pl_job.crowded)
+    else if (pl_job.oversubscribed)
         sched_yield();
 }
 

@@ -164,7 +164,7 @@ static void apply_resources(const struct card *cards)
     struct pl_resources host = cards[pl_job.rank].resources;
     for (pl_rank i = 0; i < pl_job.host.size; i++)
         pl_resources_combine(&host, &cards[pl_job.host.members[i]].resources);
-    pl_job.crowded = pl_job.host.size > pl_resources_cores(&host);
+    pl_job.oversubscribed = pl_job.host.size > pl_resources_cores(&host);
     pl_share_start(&host);
 }
 

@@ -24,8 +24,11 @@ extern struct pl_job {
     uint64_t key;          /* random, secret, and the same on every rank */
     struct pl_group host;  /* the ranks of one machine and host name */
     struct pl_group nbrhd; /* those of them that share memory */
-    bool crowded;          /* the host's ranks outnumber the cores that they may use */
-    pl_rank supervisor;    /* which of the job's supervisors watches this rank; rank 0's is 0 */
+    union {
+        bool oversubscribed; /* the host's ranks outnumber the cores that they may use */
+        bool crowded;        /* its released name, which conduits may use */
+    };
+    pl_rank supervisor; /* which of the job's supervisors watches this rank; rank 0's is 0 */
 } pl_job;
 
 /* What the job needs from the layers above it. */

@@ -83,10 +83,10 @@ void pl_collectives_start(void)
     if (!pl_reference_only && pl_job.nbrhd.size > 1)
         shared = pl_share((size_t)pl_job.nbrhd.size * BOARDS_SIZE, "collectives");
 
-    any_host_crowded = pl_job.crowded;
+    any_host_crowded = pl_job.oversubscribed;
     if (pl_job.host.count > 1) {
         bool *crowded = pl_calloc(pl_job.size, sizeof *crowded);
-        pl_job_allgather(&pl_job.crowded, sizeof *crowded, crowded);
+        pl_job_allgather(&pl_job.oversubscribed, sizeof *crowded, crowded);
         any_host_crowded = memchr(crowded, true, pl_job.size) != NULL;
         free(crowded);
     }
