@@ -3,5 +3,5 @@
 
 int main(int argc, char **argv)
 {
-    check_conduit(linked_conduit(), &argc, &argv);
+    check_conduit(NULL, &argc, &argv);
 }

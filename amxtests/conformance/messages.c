@@ -1,26 +1,10 @@
 /* Scenarios for messages, and for the optional operations that go with them. */
-#include "job/fatal.h"
 #include "rig.h"
-#include "util/clock.h"
 
 #include <stdlib.h>
 
-/* Where a scenario needs two ranks. The rest only keep it company. */
-#define SENDER 0
-#define RECEIVER (pl_job.size - 1)
-
 /* A lane that takes this much from a sender that is never served has no bound. */
 #define BOUNDLESS ((size_t)256 << 20)
-
-static bool is_sender(void)
-{
-    return pl_job.rank == SENDER;
-}
-
-static bool is_receiver(void)
-{
-    return pl_job.rank == RECEIVER;
-}
 
 static void send_to_all(size_t room, size_t size, enum pl_lane lane, bool more)
 {
@@ -34,11 +18,11 @@ static void send_every_size(void)
     begin(RULE_delivery, "sending sizes from 1 to max_message");
     for (size_t size = 1; size < 80; size++)
         send_to_all(size, size, size % PL_LANES, false);
-    for (size_t size = 128; size < limits.max_message; size *= 2)
+    for (size_t size = 128; size < subject.limits.max_message; size *= 2)
         for (size_t near = size - 1; near <= size + 1; near++)
             send_to_all(near, near, near % PL_LANES, false);
-    send_to_all(limits.max_message, limits.max_message, PL_REQUEST_LANE, false);
-    send_to_all(limits.max_message, limits.max_message, PL_REPLY_LANE, false);
+    send_to_all(subject.limits.max_message, subject.limits.max_message, PL_REQUEST_LANE, false);
+    send_to_all(subject.limits.max_message, subject.limits.max_message, PL_REPLY_LANE, false);
     settle();
 }
 
@@ -46,8 +30,8 @@ static void commit_less(void)
 {
     begin(RULE_delivery, "committing less than was reserved, or nothing");
     for (size_t i = 0; i < 200; i++)
-        send_to_all(i % 8 ? PL_LEAST_MAX_MESSAGE : limits.max_message, i % 3 ? 0 : i, i % PL_LANES,
-                    false);
+        send_to_all(i % 8 ? PL_LEAST_MAX_MESSAGE : subject.limits.max_message, i % 3 ? 0 : i,
+                    i % PL_LANES, false);
     settle();
 }
 
@@ -57,22 +41,22 @@ static void reply_while_holding(void)
     static unsigned replies;
     if (reaches(next) && replies++ < 200)
         try_send(next, PL_REPLY_LANE, 100, 100, false);
-    if (conduit.tend)
-        conduit.tend();
+    if (subject.ops.tend)
+        CALL(tend);
 }
 
 /* Every request from the previous rank must arrive under the hook, whichever rank runs ahead. So
  * no rank polls between the start of the flood and setting it. */
-static void flood(void)
+void flood(void)
 {
     begin(RULE_delivery, "all ranks flood each other in both lanes");
     pl_rank previous = (pl_job.rank + pl_job.size - 1) % pl_job.size;
     uint64_t requests = received(previous, PL_REQUEST_LANE);
     meet(keep_tending);
-    after_poll = reply_while_holding;
+    channel->after_poll = reply_while_holding;
     size_t rounds = 2000 / pl_job.size;
     for (size_t i = 0; i < rounds; i++) {
-        size_t size = i % 64 ? 1 + i * 37 % PL_LEAST_MAX_MESSAGE : limits.max_message;
+        size_t size = i % 64 ? 1 + i * 37 % PL_LEAST_MAX_MESSAGE : subject.limits.max_message;
         enum pl_lane lane = i / 3 % PL_LANES;
         send_to_all(size, size, lane, i % 5 != 4);
         requests += lane == PL_REQUEST_LANE;
@@ -81,15 +65,15 @@ static void flood(void)
     }
     while (reaches(previous) && received(previous, PL_REQUEST_LANE) < requests)
         keep_polling();
-    after_poll = NULL;
+    channel->after_poll = NULL;
     settle();
 }
 
-/* Sends requests until the lane has stayed full for a while, or has taken "most" bytes. */
-static bool fill_request_lane(size_t size, size_t most)
+bool fill_request_lane(void)
 {
+    size_t size = subject.limits.max_message;
     uint64_t last_success = pl_now_ns();
-    for (size_t total = 0; total < most;) {
+    for (size_t total = 0; total < BOUNDLESS;) {
         if (try_send(RECEIVER, PL_REQUEST_LANE, size, size, false)) {
             total += size;
             last_success = pl_now_ns();
@@ -102,18 +86,18 @@ static bool fill_request_lane(size_t size, size_t most)
     return false;
 }
 
-static void overwhelm_a_busy_rank(void)
+void overwhelm_a_busy_rank(void)
 {
     begin(RULE_delivery, "sending to a rank that does not poll");
     meet(keep_tending);
-    if (is_sender() && !fill_request_lane(limits.max_message, BOUNDLESS))
-        broken(RULE_delivery, "reserve never refused, so its memory has no bound");
-    meet(is_receiver() ? keep_tending : keep_polling);
+    if (IS_SENDER && !fill_request_lane())
+        broken(RULE_bound, "reserve never refused, so its memory has no bound");
+    meet(IS_RECEIVER ? keep_tending : keep_polling);
 
     begin(RULE_quiet, "messages wait for a poll");
-    while (is_receiver() && conduit.tend && rings(conduit.tend(), pl_now_ns()))
+    while (IS_RECEIVER && subject.ops.tend && rings(CALL(tend), pl_now_ns()))
         keep_still();
-    meet(is_receiver() ? keep_tending : keep_polling);
+    meet(IS_RECEIVER ? keep_tending : keep_polling);
     begin(RULE_delivery, "catching up after back-pressure");
     settle();
 }
@@ -130,27 +114,28 @@ static void reply_into_a_flood(void)
     begin(RULE_fairness, "a reply competes with an endless flood of requests");
     uint64_t replies = received(SENDER, PL_REPLY_LANE);
     meet(keep_tending);
-    if (is_sender()) {
+    if (IS_SENDER) {
         for (int i = 0; i < 100; i++)
             try_send(RECEIVER, PL_REQUEST_LANE, 64, 64, false);
         send_message(RECEIVER, PL_REPLY_LANE, 64, false);
     }
-    while (is_receiver() && received(SENDER, PL_REPLY_LANE) == replies) {
+    while (IS_RECEIVER && received(SENDER, PL_REPLY_LANE) == replies) {
         poll_up_to(1);
         keep_still();
     }
-    meet(is_sender() ? keep_flooding : keep_polling);
+    meet(IS_SENDER ? keep_flooding : keep_polling);
     settle();
 }
 
 static void stop_polling_after_a_send(void)
 {
-    begin(RULE_flush, "the sender has stopped polling");
+    begin(RULE_departure, "the sender has stopped polling");
     uint64_t requests = received(SENDER, PL_REQUEST_LANE);
     meet(keep_tending);
-    if (is_sender())
-        send_message(RECEIVER, PL_REQUEST_LANE, limits.max_message, conduit.tend != NULL);
-    while (is_receiver() && received(SENDER, PL_REQUEST_LANE) == requests)
+    if (IS_SENDER)
+        send_message(RECEIVER, PL_REQUEST_LANE, subject.limits.max_message,
+                     subject.ops.tend != NULL);
+    while (IS_RECEIVER && received(SENDER, PL_REQUEST_LANE) == requests)
         keep_polling();
     meet(keep_tending);
     settle();
@@ -167,22 +152,22 @@ static bool reply_leaves_by_flush(void)
     enum { BURST = 4 };
     uint64_t replies = received(RECEIVER, PL_REPLY_LANE);
     meet(keep_tending);
-    for (int i = 0; is_sender() && i < BURST; i++)
-        send_message(RECEIVER, PL_REQUEST_LANE, 64, conduit.tend && i + 1 < BURST);
+    for (int i = 0; IS_SENDER && i < BURST; i++)
+        send_message(RECEIVER, PL_REQUEST_LANE, 64, subject.ops.tend && i + 1 < BURST);
     meet(keep_tending);
-    if (is_receiver()) {
-        after_poll = reply_to_sender;
+    if (IS_RECEIVER) {
+        channel->after_poll = reply_to_sender;
         while (!poll_up_to(BURST))
             keep_still();
-        after_poll = NULL;
+        channel->after_poll = NULL;
     }
-    meet(is_receiver() ? keep_still : keep_polling);
+    meet(IS_RECEIVER ? keep_still : keep_polling);
 
     uint64_t until = pl_now_ns() + 100 * PL_MS;
-    while (is_sender() && received(RECEIVER, PL_REPLY_LANE) == replies && pl_now_ns() < until)
+    while (IS_SENDER && received(RECEIVER, PL_REPLY_LANE) == replies && pl_now_ns() < until)
         keep_polling();
     bool came = received(RECEIVER, PL_REPLY_LANE) > replies, *all = pl_malloc(pl_job.size);
-    gather(&came, sizeof came, all, is_receiver() ? keep_still : keep_polling);
+    gather(&came, sizeof came, all, IS_RECEIVER ? keep_still : keep_polling);
     came = all[SENDER];
     free(all);
     settle();
@@ -192,35 +177,26 @@ static bool reply_leaves_by_flush(void)
 /* The network may lose a reply, which then needs tend. So one success is enough. */
 static void stop_polling_after_a_flush(void)
 {
-    begin(RULE_release, "a rank has replied and flushed, and does nothing more");
+    begin(RULE_flush, "a rank has replied and flushed, and does nothing more");
     while (!reply_leaves_by_flush())
         continue;
 }
 
-static void sleep_on(struct pl_alarm alarm)
-{
-    while (!rings(alarm, pl_now_ns() + PL_SECOND))
-        continue;
-    if (conduit.disarm)
-        conduit.disarm();
-}
-
-static void send_to_a_sleeper(void)
+void send_to_a_sleeper(void)
 {
     begin(RULE_arm, "the receiver sleeps");
     uint64_t requests = received(SENDER, PL_REQUEST_LANE);
-    struct pl_alarm alarm = {.fd = -1};
-    if (is_receiver())
-        alarm = conduit.arm();
-    meet(is_receiver() ? keep_still : keep_polling);
-    if (is_sender())
+    if (IS_RECEIVER)
+        arm_all();
+    meet(IS_RECEIVER ? keep_still : keep_polling);
+    if (IS_SENDER)
         send_message(RECEIVER, PL_REQUEST_LANE, 1, false);
-    while (is_receiver()) {
-        sleep_on(alarm);
-        poll_up_to(1);
+    while (IS_RECEIVER) {
+        sleep_until_rung();
+        keep_polling();
         if (received(SENDER, PL_REQUEST_LANE) > requests)
             break;
-        alarm = conduit.arm();
+        arm_all();
     }
     settle();
 }
@@ -228,14 +204,13 @@ static void send_to_a_sleeper(void)
 static void wake_a_sleeper(void)
 {
     begin(RULE_wake, "the receiver sleeps");
-    struct pl_alarm alarm = {.fd = -1};
-    if (is_receiver())
-        alarm = conduit.arm();
-    meet(is_receiver() ? keep_still : keep_polling);
-    if (is_sender())
-        conduit.wake(RECEIVER);
-    if (is_receiver())
-        sleep_on(alarm);
+    if (IS_RECEIVER)
+        arm_all();
+    meet(IS_RECEIVER ? keep_still : keep_polling);
+    if (IS_SENDER)
+        subject.conduit->wake(RECEIVER);
+    if (IS_RECEIVER)
+        sleep_until_rung();
     settle();
 }
 
@@ -243,23 +218,23 @@ static void pause_a_peer(void)
 {
     begin(RULE_pause, "the receiver polls but has paused the sender");
     uint64_t replies = received(SENDER, PL_REPLY_LANE);
-    if (is_receiver())
-        conduit.pause(SENDER, true);
+    if (IS_RECEIVER)
+        CALL(pause, SENDER, true);
     meet(keep_polling);
-    if (is_sender()) {
-        if (!fill_request_lane(limits.max_message, BOUNDLESS))
+    if (IS_SENDER) {
+        if (!fill_request_lane())
             broken(RULE_pause, "the request lane never filled");
-        send_message(RECEIVER, PL_REPLY_LANE, limits.max_message, false);
+        send_message(RECEIVER, PL_REPLY_LANE, subject.limits.max_message, false);
     }
-    while (is_receiver() && received(SENDER, PL_REPLY_LANE) == replies)
+    while (IS_RECEIVER && received(SENDER, PL_REPLY_LANE) == replies)
         keep_polling();
     meet(keep_polling);
 
     begin(RULE_pause, "the sender is no longer paused");
-    if (is_receiver())
-        conduit.pause(SENDER, false);
-    if (is_sender())
-        send_message(RECEIVER, PL_REQUEST_LANE, limits.max_message, false);
+    if (IS_RECEIVER)
+        CALL(pause, SENDER, false);
+    if (IS_SENDER)
+        send_message(RECEIVER, PL_REQUEST_LANE, subject.limits.max_message, false);
     settle();
 }
 
@@ -273,12 +248,12 @@ void check_messages(void)
     overwhelm_a_busy_rank();
     reply_into_a_flood();
     stop_polling_after_a_send();
-    if (conduit.flush)
+    if (subject.ops.flush)
         stop_polling_after_a_flush();
-    if (conduit.arm)
+    if (subject.ops.arm)
         send_to_a_sleeper();
-    if (conduit.arm && conduit.wake)
+    if (subject.ops.arm && subject.conduit->wake)
         wake_a_sleeper();
-    if (conduit.pause)
+    if (subject.ops.pause)
         pause_a_peer();
 }

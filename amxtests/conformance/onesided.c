@@ -1,26 +1,37 @@
-/* Scenarios for put, get and atomic. Every rank works on the next rank's region. */
-#include "job/fatal.h"
+/* Scenarios for put and get. Every rank works on the next rank's regions. */
 #include "rig.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
-enum { LARGEST = 300000, MARGIN = 64, REGION_SIZE = LARGEST + 2 * MARGIN, ADDS = 20 };
+/* Each channel has a part of every region and of the buffer to itself. */
+enum { LARGEST = 300000, MARGIN = 64, PART = 5 << 16, REGION_SIZE = CHANNELS * PART };
 
-static struct exposure {
-    uint64_t base, key;
-} * exposures;
-static uint8_t *region, *buffer;
+static struct region first, second;
+static uint8_t *buffer; /* not registered */
 static pl_rank next, previous;
 
-static uint8_t *map(void)
+static uint8_t *map(size_t size)
 {
-    void *memory =
-        mmap(NULL, REGION_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
-        pl_fatal("cannot map %d bytes", REGION_SIZE);
+        pl_fatal("cannot map %zu bytes", size);
     return memory;
+}
+
+void make_region(struct region *region, size_t size, size_t into_page)
+{
+    region->memory = map(into_page + size) + into_page;
+    if (!subject.conduit->register_memory(region->memory, size, &region->registered))
+        broken(RULE_transfer, "register_memory refused %zu bytes", size);
+    struct remote mine = {.base = (uintptr_t)region->memory, .key = region->registered.key};
+    region->of = pl_calloc(pl_job.size, sizeof mine);
+    gather(&mine, sizeof mine, region->of, keep_polling);
+}
+
+static size_t part(void)
+{
+    return (size_t)(channel - channels) * PART;
 }
 
 static uint8_t pattern(size_t at, size_t salt)
@@ -43,62 +54,72 @@ static void verify(enum rule rule, uint8_t *memory, size_t offset, size_t size, 
     memset(memory + offset, 0, size);
 }
 
-static void start(size_t (*move)(const struct pl_transfer *), uint8_t *local, size_t offset,
-                  size_t size, bool copy)
+static struct pl_transfer between(uint8_t *local, const struct region *remote, size_t offset,
+                                  size_t size)
 {
-    operation.peer = next;
-    for (size_t done = 0; done < size;) {
-        size_t taken = move(&(struct pl_transfer){.peer = next,
-                                                  .local = local + done,
-                                                  .remote = exposures[next].base + offset + done,
-                                                  .key = exposures[next].key,
-                                                  .size = size - done,
-                                                  .copy = copy,
-                                                  .cookie = &operation});
-        if (taken > size - done)
-            broken(RULE_transfer, "it took %zu bytes of %zu", taken, size - done);
-        done += taken;
+    return (struct pl_transfer){.peer = next,
+                                .local = local,
+                                .remote = remote->of[next].base + offset,
+                                .key = remote->of[next].key,
+                                .remote_offset = offset,
+                                .size = size,
+                                .cookie = &channel->operation};
+}
+
+enum direction { PUT, GET };
+
+static void start(enum direction direction, struct pl_transfer rest)
+{
+    channel->operation.peer = next;
+    while (rest.size) {
+        size_t taken = direction == PUT ? CALL(put, &rest) : CALL(get, &rest);
+        if (taken > rest.size)
+            broken(RULE_transfer, "it took %zu bytes of %zu", taken, rest.size);
         if (taken)
-            operation.started++;
+            channel->operation.started++;
         else
             keep_polling();
+        rest.local = (uint8_t *)rest.local + taken;
+        rest.local_offset += rest.local_region ? taken : 0;
+        rest.remote += taken;
+        rest.remote_offset += taken;
+        rest.size -= taken;
     }
 }
 
-static void finish(void)
+void finish_operations(void)
 {
-    while (operation.ended < operation.started)
+    while (channel->operation.ended < channel->operation.started)
         keep_polling();
 }
 
-static void put_and_get(size_t offset, size_t size)
+static void move(enum direction direction, struct pl_transfer transfer)
 {
-    begin(RULE_cookie, "putting from read-only memory and getting it back");
-    fill(buffer + 1, size, size);
-    mprotect(buffer, REGION_SIZE, PROT_READ);
-    start(conduit.put, buffer + 1, offset, size, false);
-    finish();
-    mprotect(buffer, REGION_SIZE, PROT_READ | PROT_WRITE);
-    memset(buffer + 1, 0, size);
-
-    start(conduit.get, buffer + 3, offset, size, false);
-    finish();
-    verify(RULE_transfer, buffer, 3, size, size);
-    meet(keep_polling);
-    verify(RULE_transfer, region, offset, size, size);
-    meet(keep_polling);
+    start(direction, transfer);
+    finish_operations();
 }
 
-static void reuse_the_source(size_t size)
+/* Sends the next rank a request, and checks this rank's region as soon as the previous one's is
+ * here. */
+static void announce_put(enum rule rule, uint64_t requests)
 {
-    begin(RULE_cookie, "overwriting the source of a put");
-    fill(buffer, size, 0);
-    start(conduit.put, buffer, 0, size, true);
-    memset(buffer, 0, size);
-    finish();
-    meet(keep_polling);
-    verify(RULE_copy, region, 0, size, 0);
-    meet(keep_polling);
+    send_message(next, PL_REQUEST_LANE, 1, false);
+    while (received(previous, PL_REQUEST_LANE) == requests)
+        keep_polling();
+    verify(rule, first.memory, 0, LARGEST, 0);
+    finish_operations();
+    memset(buffer, 0, LARGEST);
+    settle();
+}
+
+static void follow_an_ended_put(void)
+{
+    begin(RULE_cookie, "following the end of a put with a request");
+    uint64_t requests = received(previous, PL_REQUEST_LANE);
+    meet(keep_tending);
+    fill(buffer, LARGEST, 0);
+    move(PUT, between(buffer, &first, 0, LARGEST));
+    announce_put(RULE_completion, requests);
 }
 
 static void overtake_a_put(void)
@@ -107,85 +128,113 @@ static void overtake_a_put(void)
     uint64_t requests = received(previous, PL_REQUEST_LANE);
     meet(keep_tending);
     fill(buffer, LARGEST, 0);
-    start(conduit.put, buffer + 1, 0, LARGEST - 1, false);
-    start(conduit.put, buffer, 0, LARGEST, false);
-    send_message(next, PL_REQUEST_LANE, 1, false);
-    while (received(previous, PL_REQUEST_LANE) == requests)
-        keep_polling();
-    verify(RULE_placement, region, 0, LARGEST, 0);
-    finish();
-    settle();
+    start(PUT, between(buffer + 1, &first, 0, LARGEST - 1));
+    start(PUT, between(buffer, &first, 0, LARGEST));
+    announce_put(RULE_ordering, requests);
 }
 
-static uint64_t on_rank_0(enum pl_atomic_op op, size_t word, uint64_t operand, uint64_t swap)
+static void get_back(size_t offset, size_t size, size_t salt)
 {
-    uint64_t fetched = UINT64_MAX;
-    operation.peer = 0;
-    while (!conduit.atomic(&(struct pl_atomic){.peer = 0,
-                                               .remote = exposures[0].base + word * sizeof fetched,
-                                               .key = exposures[0].key,
-                                               .op = op,
-                                               .operand = operand,
-                                               .swap = swap,
-                                               .fetched = &fetched,
-                                               .cookie = &operation}))
-        keep_polling();
-    operation.started++;
-    finish();
-    return fetched;
+    move(GET, between(buffer + part() + 3, &first, part() + offset, size));
+    verify(RULE_transfer, buffer + part(), 3, size, salt);
 }
 
-static void count_together(void)
+static void put_from_read_only_memory(size_t offset, size_t size)
 {
-    begin(RULE_cookie, "all ranks count in rank 0's memory");
-    uint64_t total = (uint64_t)ADDS * pl_job.size, sum = 0, expected = 0;
-    for (int i = 0; i < ADDS; i++) {
-        sum += on_rank_0(PL_FETCH_ADD, 0, 1, 0);
-        for (uint64_t seen;
-             (seen = on_rank_0(PL_COMPARE_SWAP, 1, expected, expected + 1)) != expected;)
-            expected = seen;
-        expected++;
-    }
-    uint64_t *sums = pl_calloc(pl_job.size, sizeof sum);
-    gather(&sum, sizeof sum, sums, keep_polling);
-    sum = 0;
-    for (pl_rank rank = 0; rank < pl_job.size; rank++)
-        sum += sums[rank];
-    free(sums);
-    if (sum != total * (total - 1) / 2)
-        broken(RULE_atomic, "additions fetched a value twice, or none");
-    for (size_t word = 0; word < 2; word++)
-        if (on_rank_0(PL_FETCH_ADD, word, 0, 0) != total)
-            broken(RULE_atomic, "counting by %s missed its total", word ? "swaps" : "additions");
+    begin(RULE_cookie, "putting from read-only memory and getting it back");
+    fill(buffer + 1, size, size);
+    mprotect(buffer, PART, PROT_READ);
+    move(PUT, between(buffer + 1, &first, offset, size));
+    mprotect(buffer, PART, PROT_READ | PROT_WRITE);
+    memset(buffer + 1, 0, size);
+    get_back(offset, size, size);
     meet(keep_polling);
+    verify(RULE_transfer, first.memory, offset, size, size);
+    meet(keep_polling);
+}
+
+void put_and_get_back(size_t size)
+{
+    if (!subject.limits.one_sided || !reaches(next))
+        return;
+    size_t salt = size + (size_t)(channel - channels);
+    fill(buffer + part(), size, salt);
+    move(PUT, between(buffer + part(), &first, part(), size));
+    memset(buffer + part(), 0, size);
+    get_back(0, size, salt);
+}
+
+static void reuse_the_source(size_t size)
+{
+    begin(RULE_cookie, "overwriting the source of a put");
+    fill(buffer, size, 0);
+    struct pl_transfer transfer = between(buffer, &first, 0, size);
+    transfer.copy = true;
+    start(PUT, transfer);
+    memset(buffer, 0, size);
+    finish_operations();
+    meet(keep_polling);
+    verify(RULE_copy, first.memory, 0, size, 0);
+    meet(keep_polling);
+}
+
+static void move_between_regions(enum direction direction, const struct region *local,
+                                 size_t local_offset, const struct region *remote, size_t offset,
+                                 size_t size)
+{
+    struct pl_transfer transfer = between(local->memory + local_offset, remote, offset, size);
+    transfer.local_region = &local->registered;
+    transfer.local_offset = local_offset;
+    move(direction, transfer);
+    meet(keep_polling);
+}
+
+/* The data goes from one region to the next rank's other one, and back to a third place. */
+static void use_both_regions(const struct region *local, const struct region *remote, size_t size)
+{
+    enum { FROM = 4099, VIA = 517, TO = 9001 };
+    begin(RULE_cookie, "moving data between two registered regions");
+    fill(local->memory + FROM, size, size);
+    move_between_regions(PUT, local, FROM, remote, VIA, size);
+    verify(RULE_offsets, local->memory, FROM, size, size);
+    move_between_regions(GET, local, TO, remote, VIA, size);
+    verify(RULE_offsets, remote->memory, VIA, size, size);
+    verify(RULE_offsets, local->memory, TO, size, size);
+    meet(keep_polling);
+}
+
+void reach_an_idle_rank(void)
+{
+    begin(RULE_unaided, "the target of a put and a get only tends");
+    meet(keep_tending);
+    if (IS_SENDER)
+        put_and_get_back(1001);
+    meet(IS_SENDER ? keep_polling : keep_tending);
 }
 
 void check_one_sided(void)
 {
-    begin(RULE_transfer, "exposing memory");
+    begin(RULE_transfer, "registering memory");
     next = (pl_job.rank + 1) % pl_job.size;
     previous = (pl_job.rank + pl_job.size - 1) % pl_job.size;
-    region = map();
-    buffer = map();
-    struct pl_region exposed;
-    if (!conduit.expose(region, REGION_SIZE, &exposed))
-        broken(RULE_transfer, "expose refused %d bytes", REGION_SIZE);
-    struct exposure mine = {.base = (uintptr_t)region, .key = exposed.key};
-    exposures = pl_calloc(pl_job.size, sizeof mine);
-    gather(&mine, sizeof mine, exposures, keep_polling);
+    buffer = map(REGION_SIZE);
+    make_region(&first, REGION_SIZE, 0);
+    make_region(&second, PART, 24 + 8 * (pl_job.rank % 64));
 
-    static const size_t sizes[] = {1, 8, 1001, LARGEST};
-    for (size_t i = 0; reaches(next) && i < PL_COUNT(sizes); i++) {
-        put_and_get(7 * i, sizes[i]);
-        reuse_the_source(sizes[i]);
+    if (reaches(next)) {
+        follow_an_ended_put();
+        static const size_t sizes[] = {1, 8, 1001, LARGEST};
+        for (size_t i = 0; i < PL_COUNT(sizes); i++) {
+            put_from_read_only_memory(7 * i, sizes[i]);
+            reuse_the_source(sizes[i]);
+        }
+        use_both_regions(&first, &second, 8);
+        use_both_regions(&second, &first, LARGEST);
+        if (subject.limits.ordering == PL_PUTS_ORDERED)
+            overtake_a_put();
     }
-    if (reaches(next))
-        overtake_a_put();
-    if (limits.atomics)
-        count_together();
 
-    conduit.conceal(&exposed);
-    munmap(region, REGION_SIZE);
-    munmap(buffer, REGION_SIZE);
-    free(exposures);
+    /* The first region must outlive it. */
+    subject.conduit->deregister_memory(&second.registered);
+    reach_an_idle_rank();
 }

@@ -1,112 +1,68 @@
 #include "rig.h"
-#include "job/fatal.h"
 #include "library.h"
-#include "util/clock.h"
 
 #include <poll.h>
 #include <pthread.h>
-#include <stdarg.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define PATIENCE (60 * PL_SECOND)
-#define NAP (50 * PL_US)
+enum { BATCH = 32, SERIALS = 256 / PL_LANES / CHANNELS };
 
-enum { MOST = 32, SERIALS = 128 };
+struct pl_transport subject;
+struct channel channels[CHANNELS];
+_Thread_local struct channel *channel;
+bool trust_peek;
 
-struct pl_conduit conduit;
-struct pl_conduit_limits limits;
-struct operation operation;
-void (*after_poll)(void);
+static _Thread_local bool is_main_thread;
+static uint64_t (*sent_to)[PL_LANES]; /* by channel, then by rank */
 
-static const struct pl_conduit *subject;
-static uint64_t (*sent_to)[PL_LANES], (*received_from)[PL_LANES];
-
-/* What the watchdog reads. */
-static _Atomic enum rule awaited;
-static const char *_Atomic scenario = "starting", *_Atomic current_call;
-static _Atomic uint64_t deadline = PL_NEVER, calls;
-
-void broken(enum rule rule, const char *format, ...)
+struct channel *enter_call(const char *name)
 {
-    static const struct {
-        const char *name, *demand;
-    } rules[] = {
-#define RULE(name, demand) {#name, demand},
-#include "rules.def"
-#undef RULE
-    };
-    char detail[256];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(detail, sizeof detail, format, arguments);
-    va_end(arguments);
-    pl_fatal("the %s conduit breaks the rule \"%s\": %s.\n  While %s, %s.", pl_library.conduit_name,
-             rules[rule].name, rules[rule].demand, scenario, detail);
+    /* Relaxed, or these would order the threads' calls and hide races from ThreadSanitizer. */
+    atomic_fetch_add_explicit(&channel->calls, 1, memory_order_relaxed);
+    atomic_store_explicit(&channel->call, name, memory_order_relaxed);
+    channel->tended = false;
+    return channel;
 }
 
-static void nap(uint64_t ns)
+void leave_call(struct channel **called)
 {
-    struct timespec time = pl_timespec(ns);
-    nanosleep(&time, NULL);
+    atomic_store_explicit(&(*called)->call, NULL, memory_order_relaxed);
 }
 
-void begin(enum rule rule, const char *name)
+void use(unsigned index)
 {
-    deadline = pl_now_ns() + PATIENCE;
-    awaited = rule;
-    scenario = name;
+    static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+    channel = &channels[index];
+    if (channel->handle)
+        return;
+    pthread_mutex_lock(&opening);
+    struct channel *called = enter_call("a channel's open");
+    channel->handle = subject.ops.open(index);
+    leave_call(&called);
+    pthread_mutex_unlock(&opening);
+    if (!channel->handle)
+        broken(RULE_demand, "channel %u did not open", index);
 }
 
-void lose_patience(void)
+/* Returns whether any of the channels that this thread serves had work. */
+static bool serve(bool (*step)(void))
 {
-    deadline = 0;
-}
-
-static void *watch(void *unused)
-{
-    (void)unused;
-    while (pl_now_ns() < deadline)
-        nap(100 * PL_MS);
-    uint64_t before = calls;
-    nap(500 * PL_MS);
-    const char *call = current_call;
-    if (call && calls == before)
-        broken(RULE_blocking, "%s did not return", call);
-    /* A rank that blocks holds up the others, and should be the one to speak. */
-    nap(PL_SECOND);
-    broken(awaited, "time ran out");
-}
-
-static void enter(const char *call)
-{
-    calls++;
-    current_call = call;
-}
-
-static void *watched_reserve(pl_rank peer, enum pl_lane lane, size_t size)
-{
-    enter("reserve");
-    void *room = subject->reserve(peer, lane, size);
-    current_call = NULL;
-    return room;
-}
-
-static void watched_commit(size_t size, bool more)
-{
-    enter("commit");
-    subject->commit(size, more);
-    current_call = NULL;
-}
-
-static size_t watched_poll(struct pl_arrival *arrivals, size_t most)
-{
-    enter("poll");
-    size_t count = subject->poll(arrivals, most);
-    current_call = NULL;
-    return count;
+    if (!is_main_thread)
+        return step();
+    struct channel *chosen = channel;
+    uint64_t wanted = pl_channels_wanted;
+    if (wanted >> pl_channel_limit)
+        broken(RULE_demand, "a channel beyond pl_channel_limit was wanted");
+    bool worked = false;
+    for (unsigned i = 0; i < pl_channel_limit; i++)
+        if (!channels[i].taken && (channels[i].handle || wanted >> i & 1)) {
+            use(i);
+            worked |= step();
+        }
+    channel = chosen;
+    return worked;
 }
 
 bool reaches(pl_rank peer)
@@ -114,13 +70,14 @@ bool reaches(pl_rank peer)
     return !pl_library.network || pl_job.nbrhd.of[peer] != pl_job.nbrhd.of[pl_job.rank];
 }
 
-/* A message's first byte holds its lane and the low bits of its serial number. The rest depends on
- * everything that its receiver should know about it. */
+/* A message's first byte holds its lane, its channel and the low bits of its serial number. The
+ * rest depends on everything that its receiver should know about it. */
 static uint8_t message_byte(pl_rank sender, unsigned lane, uint64_t serial, size_t size, size_t at)
 {
+    uint64_t label = (serial * CHANNELS + (uint64_t)(channel - channels)) * PL_LANES + lane;
     if (at == 0)
-        return (uint8_t)(serial % SERIALS * PL_LANES + lane);
-    uint64_t mixed = (((serial * 31 + sender) * 3 + lane) * 65599 + size) * 1000003 + at;
+        return (uint8_t)label;
+    uint64_t mixed = ((label * 8191 + sender) * 65599 + size) * 1000003 + at;
     return (uint8_t)(mixed * UINT64_C(0x9e3779b97f4a7c15) >> 56);
 }
 
@@ -130,18 +87,31 @@ static void check_alignment(const void *message, const char *call)
         broken(RULE_alignment, "%s gave the address %p", call, message);
 }
 
+void *try_reserve(pl_rank peer, enum pl_lane lane, size_t room)
+{
+    void *message = CALL(reserve, peer, lane, room);
+    if (message) {
+        check_alignment(message, "reserve");
+        memset(message, 0xee, room);
+    }
+    return message;
+}
+
+void commit(void *room, pl_rank peer, enum pl_lane lane, size_t size, bool more)
+{
+    uint8_t *message = room;
+    for (size_t at = 0; at < size; at++)
+        message[at] = message_byte(pl_job.rank, lane, channel->sent[peer][lane], size, at);
+    CALL(commit, size, more);
+    channel->sent[peer][lane] += size != 0;
+}
+
 bool try_send(pl_rank peer, enum pl_lane lane, size_t room, size_t size, bool more)
 {
-    uint8_t *message = conduit.reserve(peer, lane, room);
-    if (!message)
-        return false;
-    check_alignment(message, "reserve");
-    memset(message, 0xee, room);
-    for (size_t at = 0; at < size; at++)
-        message[at] = message_byte(pl_job.rank, lane, sent_to[peer][lane], size, at);
-    conduit.commit(size, more);
-    sent_to[peer][lane] += size != 0;
-    return true;
+    void *message = try_reserve(peer, lane, room);
+    if (message)
+        commit(message, peer, lane, size, more);
+    return message;
 }
 
 void send_message(pl_rank peer, enum pl_lane lane, size_t size, bool more)
@@ -152,7 +122,7 @@ void send_message(pl_rank peer, enum pl_lane lane, size_t size, bool more)
 
 uint64_t received(pl_rank peer, enum pl_lane lane)
 {
-    return received_from[peer][lane];
+    return channel->received[peer][lane];
 }
 
 static void check_message(const struct pl_arrival *arrival)
@@ -163,8 +133,12 @@ static void check_message(const struct pl_arrival *arrival)
         broken(RULE_content, "a message came from rank %u, which sent none", peer);
     check_alignment(message, "poll");
 
-    unsigned lane = message[0] % PL_LANES, serial = message[0] / PL_LANES;
-    uint64_t due = received_from[peer][lane]++;
+    unsigned lane = message[0] % PL_LANES, index = message[0] / PL_LANES % CHANNELS,
+             serial = message[0] / PL_LANES / CHANNELS;
+    if (&channels[index] != channel)
+        broken(pl_channel_limit > 1 ? RULE_channel : RULE_content,
+               "a message marked for channel %u came on channel %td", index, channel - channels);
+    uint64_t due = channel->received[peer][lane]++;
     if (serial != due % SERIALS)
         broken(RULE_order, "%s %u came from rank %u when %u was due (modulo %d)",
                lane == PL_REPLY_LANE ? "reply" : "request", serial, peer, (unsigned)(due % SERIALS),
@@ -177,18 +151,21 @@ static void check_message(const struct pl_arrival *arrival)
 
 static void check_ending(const struct pl_arrival *arrival)
 {
-    if (arrival->data != &operation || arrival->peer != operation.peer ||
-        ++operation.ended > operation.started)
+    struct operation *operation = &channel->operation;
+    if (arrival->data != operation || arrival->peer != operation->peer ||
+        ++operation->ended > operation->started)
         broken(RULE_cookie, "an arrival of size 0 for rank %u matches no operation", arrival->peer);
 }
 
-size_t poll_up_to(size_t most)
+size_t poll_up_to(size_t max)
 {
-    struct pl_arrival arrivals[2 * MOST]; /* with room for a conduit that reports too many */
-    most = PL_MIN(most, MOST);
-    size_t count = conduit.poll(arrivals, most);
-    if (count > most)
-        broken(RULE_most, "it reported %zu when asked for %zu", count, most);
+    struct pl_arrival arrivals[2 * BATCH]; /* with room for a conduit that reports too many */
+    if (trust_peek && !subject.ops.peek(channel->handle))
+        return 0;
+    max = PL_MIN(max, BATCH);
+    size_t count = CALL(poll, arrivals, max);
+    if (count > max)
+        broken(RULE_max, "it reported %zu when asked for %zu", count, max);
     for (size_t i = 0; i < count; i++)
         (arrivals[i].size ? check_message : check_ending)(&arrivals[i]);
 
@@ -196,15 +173,15 @@ size_t poll_up_to(size_t most)
     for (size_t i = 0; i < count; i++)
         if (arrivals[i].size)
             memset(arrivals[i].data, (int)i, arrivals[i].size);
-    if (count && after_poll)
-        after_poll();
+    if (count && channel->after_poll)
+        channel->after_poll();
     for (size_t i = 0; i < count; i++)
         for (size_t at = 0; at < arrivals[i].size; at++)
             if (((const uint8_t *)arrivals[i].data)[at] != i)
                 broken(RULE_lifetime, "byte %zu of a message from rank %u changed", at,
                        arrivals[i].peer);
-    if (count && conduit.flush)
-        conduit.flush();
+    if (count && subject.ops.flush)
+        CALL(flush);
     return count;
 }
 
@@ -218,20 +195,63 @@ bool rings(struct pl_alarm alarm, uint64_t until)
 
 void keep_still(void)
 {
-    nap(NAP);
+    struct timespec time = pl_timespec(50 * PL_US);
+    nanosleep(&time, NULL);
+}
+
+static bool poll_batch(void)
+{
+    return poll_up_to(BATCH);
 }
 
 void keep_polling(void)
 {
-    if (!poll_up_to(MOST))
+    if (!serve(poll_batch))
         keep_still();
+}
+
+static bool tend_if_due(void)
+{
+    if (!subject.ops.tend || (channel->tended && !rings(channel->alarm, pl_now_ns())))
+        return false;
+    channel->alarm = CALL(tend);
+    channel->tended = true;
+    return true;
 }
 
 void keep_tending(void)
 {
-    if (conduit.tend)
-        conduit.tend();
+    serve(tend_if_due);
     keep_still();
+}
+
+void arm_all(void)
+{
+    struct channel *chosen = channel;
+    for (channel = channels; channel < channels + CHANNELS; channel++)
+        if (channel->handle)
+            channel->alarm = CALL(arm);
+    channel = chosen;
+}
+
+static bool any_rings(void)
+{
+    for (unsigned i = 0; i < CHANNELS; i++)
+        if (channels[i].handle ? rings(channels[i].alarm, pl_now_ns())
+                               : pl_channels_wanted >> i & 1)
+            return true;
+    return false;
+}
+
+void sleep_until_rung(void)
+{
+    while (!any_rings())
+        keep_still();
+    struct channel *chosen = channel;
+    for (channel = channels; channel < channels + CHANNELS; channel++)
+        if (channel->handle && subject.ops.disarm)
+            CALL(disarm);
+    channel = chosen;
 }
 
 struct gathering {
@@ -268,34 +288,50 @@ void meet(void (*meanwhile)(void))
 
 void settle(void)
 {
-    uint64_t(*all)[PL_LANES] = pl_calloc((size_t)pl_job.size * pl_job.size, sizeof *all);
-    gather(sent_to, pl_job.size * sizeof *sent_to, all, keep_polling);
-    for (pl_rank peer = 0; peer < pl_job.size; peer++)
+    size_t rows = (size_t)pl_channel_limit * pl_job.size;
+    uint64_t(*all)[PL_LANES] = pl_calloc(rows * pl_job.size, sizeof *all);
+    gather(sent_to, rows * sizeof *sent_to, all, keep_polling);
+    for (size_t row = 0; row < rows; row++)
         for (int lane = 0; lane < PL_LANES; lane++) {
-            uint64_t due = all[peer * pl_job.size + pl_job.rank][lane];
-            while (received_from[peer][lane] < due)
+            size_t index = row / pl_job.size, peer = row % pl_job.size;
+            uint64_t due = all[peer * rows + index * pl_job.size + pl_job.rank][lane];
+            while (channels[index].received[peer][lane] < due)
                 keep_polling();
-            if (received_from[peer][lane] > due)
-                broken(RULE_order, "more came from rank %u than it sent", peer);
+            if (channels[index].received[peer][lane] > due)
+                broken(RULE_order, "more came from rank %zu than it sent", peer);
         }
     free(all);
     meet(keep_polling);
 }
 
-static void check_limits(void)
+static void check_table(void)
 {
-    begin(RULE_limits, "comparing limits");
-    if (limits.max_message < PL_LEAST_MAX_MESSAGE)
-        broken(RULE_limits, "max_message is %zu", limits.max_message);
-    if (limits.one_sided && !(conduit.expose && conduit.conceal && conduit.put && conduit.get))
-        broken(RULE_limits, "one_sided is set without all of expose, conceal, put and get");
-    if (limits.atomics && !(limits.one_sided && conduit.atomic))
-        broken(RULE_limits, "atomics is set without one_sided and atomic");
+    const struct pl_conduit *conduit = subject.conduit;
+    const struct pl_channel_ops *ops = &subject.ops;
+    const struct pl_conduit_limits *limits = &subject.limits;
+    if (!(ops->open && ops->reserve && ops->commit && ops->poll))
+        broken(RULE_limits, "one of open, reserve, commit and poll is missing");
+    if (limits->max_message < PL_LEAST_MAX_MESSAGE)
+        broken(RULE_limits, "max_message is %zu", limits->max_message);
+    if (limits->one_sided &&
+        !(conduit->register_memory && conduit->deregister_memory && ops->put && ops->get))
+        broken(RULE_limits, "one_sided is set without all of its four operations");
+    if (limits->atomics && !(limits->one_sided && ops->atomic))
+        broken(RULE_limits, "atomics are offered without one_sided and atomic");
+    if ((limits->atomics_32 | limits->atomics_64) >> PL_ATOMIC_OPS)
+        broken(RULE_limits, "a mask of atomics has a bit that names no operation");
+    if (limits->ordering != PL_PUTS_ORDERED && limits->ordering != PL_PUTS_UNORDERED)
+        broken(RULE_limits, "ordering is %d", (int)limits->ordering);
+}
 
-    uint8_t mine = (uint8_t)(2 * limits.one_sided + limits.atomics), *all = pl_malloc(pl_job.size);
-    gather(&mine, sizeof mine, all, keep_polling);
-    if (all[0] != mine)
-        broken(RULE_limits, "one_sided or atomics differs from rank 0's");
+static void compare_limits(void)
+{
+    const struct pl_conduit_limits *limits = &subject.limits;
+    unsigned mine[] = {limits->one_sided, limits->atomics_32, limits->atomics_64, limits->ordering};
+    void *all = pl_calloc(pl_job.size, sizeof mine);
+    gather(mine, sizeof mine, all, keep_polling);
+    if (memcmp(all, mine, sizeof mine) != 0)
+        broken(RULE_limits, "one_sided, atomics or ordering differs from rank 0's");
     free(all);
 }
 
@@ -320,28 +356,15 @@ static void serve_until(bool (*done)(void))
 
 static void report(int fd)
 {
-    if (conduit.report)
-        conduit.report(fd);
+    if (subject.conduit && subject.conduit->report)
+        subject.conduit->report(fd);
 }
 
-const struct pl_conduit *linked_conduit(void)
+static void start_job(const struct pl_conduit *conduit, int *argc, char ***argv)
 {
-    return pl_library.network ? pl_library.network : pl_library.shared_memory;
-}
-
-void check_conduit(const struct pl_conduit *chosen, int *argc, char ***argv)
-{
-    static const struct pl_setting *tables[3];
+    static const struct pl_setting *tables[2];
     static struct pl_job_hooks hooks;
-    subject = chosen;
-    if (!(subject->open && subject->reserve && subject->commit && subject->poll))
-        broken(RULE_limits, "one of open, reserve, commit and poll is missing");
-    conduit = *subject;
-    conduit.reserve = watched_reserve;
-    conduit.commit = watched_commit;
-    conduit.poll = watched_poll;
-
-    tables[0] = conduit.settings;
+    tables[0] = conduit->settings;
     hooks = (struct pl_job_hooks){.conduit_name = pl_library.conduit_name,
                                   .has_network = pl_library.network != NULL,
                                   .conduit_settings = tables,
@@ -349,23 +372,47 @@ void check_conduit(const struct pl_conduit *chosen, int *argc, char ***argv)
                                   .report = report};
     setenv("GASNET_SUPERNODE_MAXSIZE", "1", 1);
     pl_job_start(argc, argv, &hooks);
-    sent_to = pl_calloc(pl_job.size, sizeof *sent_to);
-    received_from = pl_calloc(pl_job.size, sizeof *received_from);
-    pl_job_start_thread(watch, NULL);
 
+    is_main_thread = true;
+    pl_channel_limit = conduit->channels ? CHANNELS : 1;
+    sent_to = pl_calloc((size_t)CHANNELS * pl_job.size, sizeof *sent_to);
+    for (size_t i = 0; i < CHANNELS; i++) {
+        channels[i].sent = sent_to + i * pl_job.size;
+        channels[i].received = pl_calloc(pl_job.size, sizeof *channels[i].received);
+    }
+    start_watchdog();
+}
+
+void check_conduit(void (*tamper)(void), int *argc, char ***argv)
+{
+    const struct pl_conduit *conduit =
+        pl_library.network ? pl_library.network : pl_library.shared_memory;
+    start_job(conduit, argc, argv);
     begin(RULE_printing, "describing the host before open");
-    check_printing(conduit.describe, "describe");
+    check_printing(conduit->describe, "describe");
+
     begin(RULE_limits, "opening");
-    conduit.open(&limits);
-    check_limits();
+    if (!conduit->open)
+        broken(RULE_limits, "open is missing");
+    pl_transport_open(&subject, conduit, pl_library.conduit_name);
+    if (tamper)
+        tamper();
+    check_table();
+    use(0);
+    compare_limits();
+
     check_messages();
-    if (limits.one_sided)
+    if (subject.limits.one_sided)
         check_one_sided();
+    if (subject.limits.atomics)
+        check_atomics();
+    if (conduit->channels)
+        check_channels();
     begin(RULE_printing, "reporting");
-    check_printing(conduit.report, "report");
+    check_printing(subject.conduit->report, "report");
     settle();
 
-    deadline = PL_NEVER;
+    stop_watchdog();
     if (pl_job.rank == 0)
         puts("PASSED");
     fflush(stdout);
