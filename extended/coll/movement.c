@@ -81,7 +81,7 @@ static void move_by_tree(struct pl_collectives *team)
     const struct pl_collective *collective = team->first;
     const struct pl_circle *all = &team->all;
     gex_Rank_t root = collective->root;
-    struct pl_node node = node_in(all, root, WIDE_RADIX);
+    struct pl_tree_node node = node_in(all, root, WIDE_RADIX);
     size_t block = collective->size, size = (node.end - node.position) * block;
     size_t before_root = root * block, from_root = all->size * block - before_root;
     char *blocks = scratch(team, size);

@@ -68,7 +68,7 @@ static void broadcast(struct pl_collectives *team, const struct pl_circle *circl
         } while (at < size);
         return;
     }
-    struct pl_node node = node_in(circle, root, radix_for(team, circle));
+    struct pl_tree_node node = node_in(circle, root, radix_for(team, circle));
     if (circle->index != root) {
         get(team, circle, index_at(circle, root, node.parent), out, size);
         data = out;
@@ -84,7 +84,7 @@ static const char *reduce(struct pl_collectives *team, const struct pl_circle *c
 {
     if (circle->size == 1)
         return data;
-    struct pl_node node = node_in(circle, root, radix_for(team, circle));
+    struct pl_tree_node node = node_in(circle, root, radix_for(team, circle));
     size_t at = 0;
     do {
         size_t piece = piece_of(team, circle, size - at);

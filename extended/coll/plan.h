@@ -97,8 +97,8 @@ PL_INLINE void end_round(struct pl_collectives *team, const struct pl_circle *ci
 }
 
 /* Trees are rotated so that the root is at position 0. */
-static inline struct pl_node node_in(const struct pl_circle *circle, gex_Rank_t root,
-                                     gex_Rank_t radix)
+static inline struct pl_tree_node node_in(const struct pl_circle *circle, gex_Rank_t root,
+                                          gex_Rank_t radix)
 {
     return pl_tree_node(circle->size, radix, (circle->index + circle->size - root) % circle->size);
 }

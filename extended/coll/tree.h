@@ -7,18 +7,18 @@
 #include "util/base.h"
 
 /* The children of a node are position + 1, position + 1 + span, and so on, up to end. */
-struct pl_node {
+struct pl_tree_node {
     uint32_t position;
     uint32_t parent; /* PL_NO_RANK at the root */
     uint32_t end;    /* of the subtree */
     uint32_t span;
 };
 
-static inline struct pl_node pl_tree_node(uint32_t size, uint32_t radix, uint32_t position)
+static inline struct pl_tree_node pl_tree_node(uint32_t size, uint32_t radix, uint32_t position)
 {
     if (radix == 1)
-        return (struct pl_node){position, position - 1, size, size};
-    struct pl_node node = {.parent = PL_NO_RANK, .end = size};
+        return (struct pl_tree_node){position, position - 1, size, size};
+    struct pl_tree_node node = {.parent = PL_NO_RANK, .end = size};
     for (;;) {
         node.span = (node.end - node.position - 1 + radix - 1) / radix;
         if (node.position == position)

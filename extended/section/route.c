@@ -96,13 +96,13 @@ void pl_find_route(const struct pl_roster *roster, struct pl_shape shape, struct
     }
 
     uint32_t host = roster->my_host, size = size_of_host(roster, host), turn = shape.turn;
-    struct pl_node here =
+    struct pl_tree_node here =
         pl_tree_node(size, shape.radix, rotate_back(roster->my_place, size, turn));
     if (here.position) {
         route->parent = rank_at(roster, turn, host, here.parent);
     } else {
         uint32_t position = host ? 1 + rotate_back(host - 1, roster->host_count - 1, turn) : 0;
-        struct pl_node node = pl_tree_node(roster->host_count, shape.radix, position);
+        struct pl_tree_node node = pl_tree_node(roster->host_count, shape.radix, position);
         route->parent = position ? leader_at(roster, turn, node.parent) : roster->creator;
         for (uint32_t child = position + 1; child < node.end; child += node.span)
             route->children[route->child_count++] = leader_at(roster, turn, child);
