@@ -48,11 +48,11 @@ static inline void barrier(void)
     gex_Event_Wait(gex_Coll_BarrierNB(world, 0));
 }
 
-/* With a core for every rank, gives each up to "most" of its own, so that runs compare. */
-static inline void pin_if_room(const cpu_set_t *allowed, int most)
+/* With a core for every rank, gives each up to "max" of its own, so that runs compare. */
+static inline void pin_if_room(const cpu_set_t *allowed, int max)
 {
     int share = CPU_COUNT(allowed) / (int)ranks;
-    share = share < most ? share : most;
+    share = share < max ? share : max;
     cpu_set_t own;
     CPU_ZERO(&own);
     for (int cpu = 0, seen = 0; share && cpu < CPU_SETSIZE; cpu++)
@@ -89,7 +89,7 @@ static inline void join_job(int *argc, char ***argv, gex_AM_Entry_t *handlers, s
 static inline double time_of_one(void (*reset)(void), void (*run)(long), long first_count)
 {
     const char *seconds = getenv("YARDSTICK_SECONDS");
-    double least_ns = 1e9 * (seconds ? atof(seconds) : 0.1);
+    double min_ns = 1e9 * (seconds ? atof(seconds) : 0.1);
     for (long n = first_count;; n *= 2) {
         reset();
         barrier();
@@ -98,7 +98,7 @@ static inline double time_of_one(void (*reset)(void), void (*run)(long), long fi
         barrier();
         double elapsed = clock_ns(CLOCK_MONOTONIC) - start, agreed;
         gex_Event_Wait(gex_Coll_BroadcastNB(world, 0, &agreed, &elapsed, sizeof agreed, 0));
-        if (agreed >= least_ns)
+        if (agreed >= min_ns)
             return agreed / n;
     }
 }

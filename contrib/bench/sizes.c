@@ -111,7 +111,7 @@ int main(int argc, char **argv)
     const struct {
         const char *name;
         void (*run)(long);
-        size_t least, most;
+        size_t min, max;
     } operations[] = {
         {"medium", medium, 1, gex_AM_LUBRequestMedium()},
         {"long", long_message, 1, gex_AM_LUBRequestLong()},
@@ -123,8 +123,8 @@ int main(int argc, char **argv)
     };
     for (size_t i = 0; i < sizeof operations / sizeof *operations; i++) {
         double ns = selected(operations[i].name, argc, argv) ? 0 : SLOWEST_NS;
-        for (size = operations[i].least;
-             size <= operations[i].most && size <= LARGEST && ns < SLOWEST_NS; size *= 2) {
+        for (size = operations[i].min;
+             size <= operations[i].max && size <= LARGEST && ns < SLOWEST_NS; size *= 2) {
             ns = time_of_one(reset, operations[i].run, 2);
             report(operations[i].name, size, ns);
         }

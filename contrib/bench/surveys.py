@@ -6,7 +6,7 @@ from sampling import HERE, MPI, OURS, PEER, Bench, Command, cell, heading, isola
 NETNS = "../../amxtests/rigs/netns"
 
 CONDUITS = ("smp", "udp")
-MOST_CLIFF, MOST_BEHIND, MOST_PAR_COST, LEAST_THREAD_RATE = 1.2, 1.1, 1.3, 0.7
+MAX_CLIFF, MAX_BEHIND, MAX_PAR_COST, MIN_THREAD_RATE = 1.2, 1.1, 1.3, 0.7
 
 
 def sizes(bench: Bench) -> None:
@@ -19,7 +19,7 @@ def sizes(bench: Bench) -> None:
             operation, size = point.split("/")
             larger = [t for p, t in ours.items() if p.startswith(f"{operation}/") and int(p.split("/")[1]) > int(size)]
             peer, cliff = times.get((PEER, point)), ratio(time, min(larger, default=None))
-            missed = bool((cliff and cliff > MOST_CLIFF) or (peer and time > MOST_BEHIND * peer))
+            missed = bool((cliff and cliff > MAX_CLIFF) or (peer and time > MAX_BEHIND * peer))
             row = f"{point:<19}{cell(time)}{cell(peer)}{cell(ratio(peer, time), 12, 2)}{cell(cliff, 12, 2)}"
             bench.say(row, f"{title}/{point}" * missed)
 
@@ -38,14 +38,14 @@ def threads(bench: Bench) -> None:
             seq, one_thread = times.get((OURS, workload)), times.get((par, workload))
             cost = ratio(one_thread, seq)
             row = f"{workload:<19}{cell(seq)}{cell(one_thread)}{cell(cost, 12, 2)}"
-            bench.say(row, f"{title}/{workload}" * (not cost or cost > MOST_PAR_COST))
+            bench.say(row, f"{title}/{workload}" * (not cost or cost > MAX_PAR_COST))
 
         times = bench.sample(title, isolate(bench.clients(setting, "threads", threading="par")), 0.2)
         bench.say(heading(f"{title}, ns", OURS, PEER, "speed-up", "x 1 thread"))
         for point in (f"threads/{count}" for count in (1, 2, 4, 8)):
             ours, peer = times.get((OURS, point)), times.get((PEER, point))
             speedup, rate = ratio(peer, ours), ratio(times.get((OURS, "threads/1")), ours)
-            missed = bool(not rate or rate < LEAST_THREAD_RATE or (speedup and speedup < 1))
+            missed = bool(not rate or rate < MIN_THREAD_RATE or (speedup and speedup < 1))
             row = f"{point:<19}{cell(ours)}{cell(peer)}{cell(speedup, 12, 2)}{cell(rate, 12, 2)}"
             bench.say(row, f"{title}/{point}" * missed)
 

@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-enum { H_COUNT = 200, MOST_THREADS = 8, SENDS_PER_POLL = 16 };
+enum { H_COUNT = 200, MAX_THREADS = 8, SENDS_PER_POLL = 16 };
 
 static size_t threads;
 static long total, counted;
@@ -33,7 +33,7 @@ static void *send_and_poll(void *unused)
 
 static void flood(long n)
 {
-    pthread_t ids[MOST_THREADS];
+    pthread_t ids[MAX_THREADS];
     size_t count = threads;
     total = n;
     for (size_t i = 0; i < count; i++)
@@ -46,10 +46,10 @@ static void flood(long n)
 int main(int argc, char **argv)
 {
     gex_AM_Entry_t handler = HANDLER(H_COUNT, on_count, GEX_FLAG_AM_SHORT | GEX_FLAG_AM_REQUEST, 1);
-    join_job(&argc, &argv, &handler, 1, MIB, MOST_THREADS);
+    join_job(&argc, &argv, &handler, 1, MIB, MAX_THREADS);
     CHECK(ranks == 2);
-    for (threads = 1; threads <= MOST_THREADS; threads *= 2)
-        report("threads", threads, time_of_one(reset, flood, 1024L * MOST_THREADS));
+    for (threads = 1; threads <= MAX_THREADS; threads *= 2)
+        report("threads", threads, time_of_one(reset, flood, 1024L * MAX_THREADS));
     barrier();
     gasnet_exit(0);
 }

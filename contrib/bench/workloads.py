@@ -18,9 +18,9 @@ NEAR_LIMIT = 1.2
 
 
 class Target(NamedTuple):
-    least_speedup: float
+    min_speedup: float
     limit: str = ""
-    most_times_limit: float = 0.0
+    max_times_limit: float = 0.0
 
 
 def read_targets(setting: str) -> dict[str, Target]:
@@ -63,10 +63,10 @@ def compare(bench: Bench, name: str) -> dict[str, float]:
         best = min(filter(None, rivals), default=0)
         speedup, above = ratio(best, ours), ratio(ours, floor)
         # No speed-up is asked for that would mean outrunning the bare machine.
-        least = min(target.least_speedup, best / (NEAR_LIMIT * floor)) if best and floor else target.least_speedup
-        missed = bool(not ours or (speedup and speedup < least) or (above and above > target.most_times_limit))
+        least = min(target.min_speedup, best / (NEAR_LIMIT * floor)) if best and floor else target.min_speedup
+        missed = bool(not ours or (speedup and speedup < least) or (above and above > target.max_times_limit))
         row = f"{workload:<19}" + "".join(map(cell, (ours, *rivals, floor)))
-        row += cell(speedup, 9, 2) + cell(least, 8, 2) + cell(above, 9, 2) + cell(target.most_times_limit, 7, 2)
+        row += cell(speedup, 9, 2) + cell(least, 8, 2) + cell(above, 9, 2) + cell(target.max_times_limit, 7, 2)
         bench.say(row, f"{name}/{workload}" * missed)
         if speedup:
             speedups[workload] = speedup

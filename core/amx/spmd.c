@@ -5,10 +5,10 @@
 
 #include "am/am.h"
 #include "amx/state.h"
-#include "job/environment.h"
 #include "job/fatal.h"
 #include "library.h"
 #include "util/clock.h"
+#include "util/environment.h"
 
 void (*AMX_SPMDkillmyprocess)(int status) = pl_job_exit;
 

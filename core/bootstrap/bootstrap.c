@@ -7,11 +7,11 @@
 #include <sys/stat.h>
 
 #include "bootstrap/caller.h"
-#include "job/fatal.h"
 #include "job/job.h"
-#include "job/link.h"
+#include "job/socket.h"
 #include "job/system.h"
 #include "util/clock.h"
+#include "util/fatal.h"
 #include "util/futex.h"
 #include "util/parse.h"
 
@@ -25,19 +25,6 @@ static bool has_front;
 static atomic_uint exchanging; /* finishing would pull the launcher from under that thread */
 static uint64_t start_timeout;
 static _Atomic pl_rank job_size;
-
-int64_t pl_number_in(const char *variable)
-{
-    const char *text = getenv(variable);
-    int64_t number = 0;
-    return text && pl_parse_number(text, &number) ? number : 0;
-}
-
-bool pl_is_slurms_pmi(void)
-{
-    return getenv("SLURM_STEP_NUM_TASKS") && getenv("PMI_JOBID") && !getenv("MPI_LOCALNRANKS") &&
-           !getenv("FLUX_JOB_ID");
-}
 
 /* Choosing. */
 
@@ -74,11 +61,6 @@ void pl_bootstrap_mark_environment(void)
         setenv(PL_PARENT_JOB, text, 1);
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return text && !strncmp(text, prefix, strlen(prefix));
-}
-
 /* Launchers nest: mpirun and Hydra start their daemons with srun, whose variables reach the ranks.
  * So Slurm's own come last. A step of one task is a mere shell, in which jobs come and go. */
 static const struct pl_backend *find_backend(void)
@@ -87,7 +69,7 @@ static const struct pl_backend *find_backend(void)
     bool has_pmi = fresh("PMI_FD") || fresh("PMI_PORT");
     if (fresh(PL_FRONT_VARIABLE) && pl_front_starts_ranks())
         return &pl_custom_spawner;
-    if (pmix && !starts_with(pmix, PL_SLURM_NAMESPACE))
+    if (pmix && !pl_starts_with(pmix, PL_SLURM_NAMESPACE))
         return &pl_pmix;
     if (has_pmi && !pl_is_slurms_pmi())
         return &pl_pmi1;
@@ -103,7 +85,7 @@ static const struct pl_backend *find_backend(void)
 static enum pl_start choose(bool obeys_spawnfn, const struct pl_backend **found)
 {
     *found = find_backend();
-    if (*found == &pl_pmix && starts_with(getenv("PMIX_NAMESPACE"), PL_SOCKET_PREFIX)) {
+    if (*found == &pl_pmix && pl_starts_with(getenv("PMIX_NAMESPACE"), PL_SOCKET_PREFIX)) {
         *found = NULL; /* plenum-run names its job after its supervisor */
         return PL_BY_PARENT;
     }
@@ -147,16 +129,6 @@ enum pl_start pl_bootstrap_choose(bool obeys_spawnfn)
                  "or --mpi=pmi2, mpirun or plenum-run; on a Cray, set PLENUM_PMI_LIBRARY.",
                  (long long)count, sign);
     return start;
-}
-
-pl_rank pl_bootstrap_announced_rank(void)
-{
-    static const char *const names[] = {"PMIX_RANK", "PMI_RANK", "PMI_ID", "PALS_RANKID",
-                                        "ALPS_APP_PE"};
-    for (size_t i = 0; i < PL_COUNT(names); i++)
-        if (getenv(names[i]))
-            return (pl_rank)pl_number_in(names[i]);
-    return 0;
 }
 
 void pl_describe_bootstrap(char *text, size_t size)

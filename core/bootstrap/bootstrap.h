@@ -34,13 +34,13 @@ struct pl_blob {
 
 /* In the first every rank gives, and rank 0 fetches from the others in order. In the second rank 0
  * gives, and the others fetch that. */
-enum pl_round { PL_ROUND_OF_CARDS, PL_ROUND_OF_PLAN };
+enum pl_round { PL_ROUND_OF_INFO, PL_ROUND_OF_PLAN };
 
 void pl_bootstrap_start(pl_rank *rank, pl_rank *size);
 void pl_bootstrap_exchange(enum pl_round round, struct pl_blob mine); /* one fence */
 struct pl_blob pl_bootstrap_fetch(enum pl_round round, pl_rank rank); /* the caller frees it */
 
-/* The exchanges are over, and this rank has its link. */
+/* The exchanges are over, and this rank has its socket. */
 void pl_bootstrap_settle(bool houses_supervisor);
 
 /* These do nothing without a launcher. A process that is about to _exit finishes for MPI too, or

@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "bootstrap/backend.h"
-#include "job/fatal.h"
+#include "job/rank.h"
 #include "job/system.h"
-#include "job/watch.h"
 #include "net/choice.h"
 #include "util/clock.h"
+#include "util/fatal.h"
 #include "util/hex.h"
 #include "util/parse.h"
 
@@ -19,7 +19,7 @@
 /* How long a job that can do without the front waits for it. The call then goes on by itself. */
 #define BRIEF_PATIENCE PL_SECOND
 
-static struct pl_front_card card;
+static struct pl_front_contact contact;
 static struct in6_addr from, to;
 static atomic_int front = -1;
 static atomic_bool is_attended;
@@ -40,35 +40,35 @@ struct pl_blob pl_receive_blob(int fd, uint64_t deadline)
     return (struct pl_blob){NULL, 0};
 }
 
-static bool read_card(void)
+static bool read_contact(void)
 {
     const char *text = getenv(PL_FRONT_VARIABLE);
-    size_t size = text ? pl_from_hex(&card, sizeof card, text) : 0;
-    return size &&
-           size == offsetof(struct pl_front_card, addresses) + card.count * sizeof *card.addresses;
+    size_t size = text ? pl_from_hex(&contact, sizeof contact, text) : 0;
+    return size && size == offsetof(struct pl_front_contact, addresses) +
+                               contact.count * sizeof *contact.addresses;
 }
 
 bool pl_front_starts_ranks(void)
 {
-    return read_card() && card.starts_ranks;
+    return read_contact() && contact.starts_ranks;
 }
 
 /* The front and this host choose as two hosts of a job would. */
 static bool choose_addresses(void)
 {
     size_t count;
-    struct pl_interface *own = pl_list_interfaces(&count), fronts[PL_FRONT_MOST_ADDRESSES];
-    bool is_here = pl_stack_identity(own, count) == card.stack;
-    for (size_t i = 0; i < card.count; i++)
-        fronts[i] = (struct pl_interface){card.addresses[i].subnet,
-                                          .default_route = card.addresses[i].default_route};
-    const struct pl_offer offers[] = {{0, card.count, fronts},
+    struct pl_interface *own = pl_list_interfaces(&count), fronts[PL_FRONT_MAX_ADDRESSES];
+    bool is_here = pl_stack_identity(own, count) == contact.stack;
+    for (size_t i = 0; i < contact.count; i++)
+        fronts[i] = (struct pl_interface){contact.addresses[i].subnet,
+                                          .default_route = contact.addresses[i].default_route};
+    const struct pl_offer offers[] = {{0, contact.count, fronts},
                                       {1, pl_allowed_interfaces("", own, count, own), own}};
     const struct pl_interface *chosen[] = {fronts, NULL};
-    if (!is_here && card.count > 1)
+    if (!is_here && contact.count > 1)
         pl_choose_interfaces(offers, PL_COUNT(offers), chosen);
     free(own);
-    if (!card.count || !chosen[0])
+    if (!contact.count || !chosen[0])
         return false;
     to = chosen[0]->subnet.address;
     from = pl_is_v4(&to) ? pl_from_v4((struct in_addr){INADDR_ANY}) : in6addr_any;
@@ -77,7 +77,7 @@ static bool choose_addresses(void)
 
 static int call(pl_rank wish, pl_rank *rank, uint64_t patience)
 {
-    return pl_knock(&from, &to, card.port, &(struct pl_hello){card.secret, wish, 0}, rank,
+    return pl_knock(&from, &to, contact.port, &(struct pl_hello){contact.secret, wish, 0}, rank,
                     pl_now_ns() + patience);
 }
 
@@ -108,7 +108,7 @@ static void forget_front(void)
 
 void pl_front_attend(void)
 {
-    if (front < 0 && !(read_card() && card.size == pl_job.size && choose_addresses()))
+    if (front < 0 && !(read_contact() && contact.size == pl_job.size && choose_addresses()))
         return;
     if (front < 0)
         front = call(0, &(pl_rank){0}, BRIEF_PATIENCE);
@@ -132,7 +132,7 @@ static pl_rank wanted_rank(void)
     int64_t rank;
     if (!*text)
         return PL_NO_RANK;
-    if (!pl_parse_number(named ? named : text, &rank) || rank < 0 || rank >= card.size)
+    if (!pl_parse_number(named ? named : text, &rank) || rank < 0 || rank >= contact.size)
         pl_setting_refuse(setting, "a rank of the job, or the name of a variable that holds one");
     return (pl_rank)rank;
 }
@@ -147,9 +147,9 @@ static void start(pl_rank *rank, pl_rank *size)
         pl_fatal("%s cannot reach the process that spawned the job, at %s TCP port %u: %s. Check "
                  "that it still runs and that the command starts %u processes, set "
                  "GASNET_MASTERIP, or open PLENUM_UDP_PORTS in the firewall.",
-                 pl_host_name(), has_address ? pl_address_text(&to, text) : text, card.port,
-                 strerror(has_address ? errno : EHOSTUNREACH), card.size);
-    *size = card.size;
+                 pl_host_name(), has_address ? pl_address_text(&to, text) : text, contact.port,
+                 strerror(has_address ? errno : EHOSTUNREACH), contact.size);
+    *size = contact.size;
 }
 
 /* If the front hangs up, it has said why. */
@@ -157,7 +157,7 @@ static void exchange(enum pl_round round, struct pl_blob mine)
 {
     (void)round;
     if (mine.size && !pl_send_blob(front, mine))
-        pl_job_exit(1);
+        pl_exit_now(1);
 }
 
 static struct pl_blob fetch(enum pl_round round, pl_rank rank)
@@ -165,7 +165,7 @@ static struct pl_blob fetch(enum pl_round round, pl_rank rank)
     (void)round, (void)rank;
     struct pl_blob blob = pl_receive_blob(front, PL_NEVER);
     if (!blob.data)
-        pl_job_exit(1);
+        pl_exit_now(1);
     return blob;
 }
 

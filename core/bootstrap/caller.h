@@ -5,15 +5,15 @@
 #include "bootstrap/bootstrap.h"
 #include "net/door.h"
 
-/* Holds a pl_front_card in hexadecimal. */
+/* Holds a pl_front_contact in hexadecimal. */
 #define PL_FRONT_VARIABLE "PLENUM_FRONT"
 
-enum { PL_FRONT_MOST_ADDRESSES = 8 };
+enum { PL_FRONT_MAX_ADDRESSES = 8 };
 
 /* A hello's number is the rank that the caller wants, or PL_NO_RANK, and the answer is its rank.
  * With starts_ranks, the exchanges follow. Then the front sends rank 0 signals, and rank 0 sends
  * the job's status, each as an int32_t. */
-struct pl_front_card {
+struct pl_front_contact {
     struct pl_secret secret;
     uint64_t stack;
     pl_rank size;
@@ -22,7 +22,7 @@ struct pl_front_card {
     struct pl_front_address {
         struct pl_subnet subnet;
         uint32_t default_route;
-    } addresses[PL_FRONT_MOST_ADDRESSES]; /* only "count" of them are sent */
+    } addresses[PL_FRONT_MAX_ADDRESSES]; /* only "count" of them are sent */
 };
 
 /* On such a connection. A blob that cannot be received has no data. */

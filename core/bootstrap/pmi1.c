@@ -16,10 +16,10 @@
 #include <unistd.h>
 
 #include "bootstrap/store.h"
-#include "job/fatal.h"
 #include "job/job.h"
 #include "job/system.h"
 #include "util/clock.h"
+#include "util/fatal.h"
 
 #define INIT "cmd=init pmi_version="
 
@@ -115,11 +115,11 @@ static void put(const char *key, const char *value)
     ask("cmd=put kvsname=%s key=%s value=%s", pmi.store, key, value);
 }
 
-static void get(const char *key, pl_rank owner, char value[PL_STORE_MOST_VALUE])
+static void get(const char *key, pl_rank owner, char value[PL_STORE_MAX_VALUE])
 {
     (void)owner;
     ask("cmd=get kvsname=%s key=%s", pmi.store, key);
-    copy_field("value", value, PL_STORE_MOST_VALUE);
+    copy_field("value", value, PL_STORE_MAX_VALUE);
 }
 
 static struct pl_store store = {.put = put, .get = get};

@@ -9,9 +9,9 @@
 #include <stdlib.h>
 
 #include "bootstrap/store.h"
-#include "job/fatal.h"
 #include "job/settings.h"
 #include "job/system.h"
+#include "util/fatal.h"
 
 enum { LONGEST_VALUE = 1024 }; /* PMI2_MAX_VALLEN */
 
@@ -95,9 +95,9 @@ static void put(const char *key, const char *value)
     check(pmi.put(key, value), "publish an address");
 }
 
-static void get(const char *key, pl_rank owner, char value[PL_STORE_MOST_VALUE])
+static void get(const char *key, pl_rank owner, char value[PL_STORE_MAX_VALUE])
 {
-    check(pmi.get(pmi.job, (int)owner, key, value, PL_STORE_MOST_VALUE, &(int){0}),
+    check(pmi.get(pmi.job, (int)owner, key, value, PL_STORE_MAX_VALUE, &(int){0}),
           "fetch another rank's address");
 }
 

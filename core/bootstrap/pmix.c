@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "bootstrap/pmix_compat.h"
-#include "job/fatal.h"
+#include "job/rank.h"
 #include "job/system.h"
-#include "job/watch.h"
+#include "util/fatal.h"
 
 /* PMIx leaks a little, which LeakSanitizer must not hold against a client. */
 void __lsan_disable(void) __attribute__((weak));
@@ -129,7 +129,7 @@ static void start(pl_rank *rank, pl_rank *size)
 }
 
 static const pmix_key_t keys[] = {
-    [PL_ROUND_OF_CARDS] = "plenum.card", [PL_ROUND_OF_PLAN] = "plenum.plan"};
+    [PL_ROUND_OF_INFO] = "plenum.card", [PL_ROUND_OF_PLAN] = "plenum.plan"};
 
 /* Under Slurm, only a fence of the whole job that collects data is a true one. */
 static void exchange(enum pl_round round, struct pl_blob mine)

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "job/fatal.h"
 #include "job/job.h"
+#include "util/fatal.h"
 #include "util/hex.h"
 
 /* A value is one of these marks, and then a part of the blob in hexadecimal. */
@@ -19,12 +19,12 @@ static void name_part(key_text key, enum pl_round round, pl_rank owner, unsigned
 
 void pl_store_put(const struct pl_store *store, enum pl_round round, struct pl_blob blob)
 {
-    size_t most = (PL_MIN(store->value_room, PL_STORE_MOST_VALUE) - 2) / 2;
-    for (size_t at = 0; at < blob.size; at += most) {
+    size_t max = (PL_MIN(store->value_room, PL_STORE_MAX_VALUE) - 2) / 2;
+    for (size_t at = 0; at < blob.size; at += max) {
         key_text key;
-        char value[PL_STORE_MOST_VALUE] = {blob.size - at > most ? MORE : LAST};
-        name_part(key, round, pl_job.rank, (unsigned)(at / most));
-        pl_to_hex(value + 1, (char *)blob.data + at, PL_MIN(most, blob.size - at));
+        char value[PL_STORE_MAX_VALUE] = {blob.size - at > max ? MORE : LAST};
+        name_part(key, round, pl_job.rank, (unsigned)(at / max));
+        pl_to_hex(value + 1, (char *)blob.data + at, PL_MIN(max, blob.size - at));
         store->put(key, value);
     }
 }
@@ -32,7 +32,7 @@ void pl_store_put(const struct pl_store *store, enum pl_round round, struct pl_b
 struct pl_blob pl_store_get(const struct pl_store *store, enum pl_round round, pl_rank owner)
 {
     struct pl_blob blob = {NULL, 0};
-    char value[PL_STORE_MOST_VALUE] = {MORE};
+    char value[PL_STORE_MAX_VALUE] = {MORE};
     for (unsigned part = 0; *value == MORE; part++) {
         key_text key;
         name_part(key, round, owner, part);

@@ -10,12 +10,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "job/fatal.h"
 #include "job/gather.h"
-#include "job/link.h"
 #include "job/settings.h"
+#include "job/socket.h"
 #include "job/system.h"
 #include "job/wire.h"
+#include "util/fatal.h"
 #include "util/print.h"
 
 /* Marks an event of a descriptor that is no neighbour's. Other events hold a neighbour's index. */
@@ -28,7 +28,7 @@ static struct {
     struct pl_neighbour *neighbours;
     struct connection {
         struct pl_wire wire;
-        pid_t pid; /* of a link's other end; the child may be a wrapper around it */
+        pid_t pid; /* of a socket's other end; the child may be a wrapper around it */
         bool awaits_room;
     } * connections;
     size_t count;
@@ -54,7 +54,7 @@ static void after_sending(size_t neighbour, int error)
 {
     struct connection *connection = &host.connections[neighbour];
     host.lost_note = error ? error : host.lost_note;
-    if (connection->awaits_room == (connection->wire.first != NULL))
+    if (connection->awaits_room == (connection->wire.unsent.first != NULL))
         return;
     connection->awaits_room = !connection->awaits_room;
     watch(EPOLL_CTL_MOD, connection->wire.fd, EPOLLIN | (connection->awaits_room ? EPOLLOUT : 0),
@@ -79,7 +79,7 @@ static void send_note(void *unused, size_t neighbour, const struct pl_note *note
 static void kill_member(void *unused, size_t member, int signal)
 {
     (void)unused;
-    if (host.neighbours[member].linked && host.connections[member].pid > 0)
+    if (host.neighbours[member].connected && host.connections[member].pid > 0)
         kill(host.connections[member].pid, signal);
     if (host.given.children && !host.neighbours[member].reaped)
         kill(host.given.children[member], signal);
@@ -145,11 +145,11 @@ static void read_notes(size_t neighbour)
     }
 }
 
-static void accept_link(void)
+static void accept_rank(void)
 {
-    int link = pl_socket_accept(host.given.listener);
-    if (link >= 0) {
-        watch(EPOLL_CTL_ADD, link, EPOLLIN, NOT_A_NEIGHBOUR | (uint64_t)link);
+    int fd = pl_socket_accept(host.given.listener);
+    if (fd >= 0) {
+        watch(EPOLL_CTL_ADD, fd, EPOLLIN, NOT_A_NEIGHBOUR | (uint64_t)fd);
     } else if (errno == EMFILE || errno == ENFILE) {
         host.lost_note = errno;
         unwatch(host.given.listener);
@@ -158,16 +158,16 @@ static void accept_link(void)
     }
 }
 
-static void greet(int link)
+static void greet(int fd)
 {
     struct pl_note note;
-    int descriptor, result = pl_note_receive(link, &note, NULL, &descriptor);
+    int descriptor, result = pl_note_receive(fd, &note, NULL, &descriptor);
     if (result < 0)
         return;
     size_t member = result && note.kind == PL_NOTE_HELLO ? find_member(note.rank) : host.given.size;
     if (member < host.given.size && !host.neighbours[member].joined) {
-        host.connections[member] = (struct connection){{.fd = link}, .pid = pl_socket_peer(link)};
-        watch(EPOLL_CTL_MOD, link, EPOLLIN, member);
+        host.connections[member] = (struct connection){{.fd = fd}, .pid = pl_socket_peer(fd)};
+        watch(EPOLL_CTL_MOD, fd, EPOLLIN, member);
         pl_supervisor_join(&host.supervisor, member);
         return;
     }
@@ -176,8 +176,8 @@ static void greet(int link)
                            "rank %u on %s joined the job twice. Each program needs a launch of its "
                            "own.",
                            note.rank, pl_host_name());
-    unwatch(link);
-    close(link);
+    unwatch(fd);
+    close(fd);
 }
 
 static void reap_children(void)
@@ -209,7 +209,7 @@ static void handle(const struct epoll_event *event)
         after_sending(neighbour, pl_wire_flush(&host.connections[neighbour].wire));
         read_notes(neighbour);
     } else if (fd == host.given.listener) {
-        accept_link();
+        accept_rank();
     } else if (host.given.children && fd == host.given.signals) {
         read_signals();
     } else {

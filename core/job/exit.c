@@ -1,5 +1,4 @@
-/* How a rank leaves its job: by exit, by gasnet_exit, over a failure, or when told to. */
-#include "job/rank.h"
+#include "job/exit.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -9,9 +8,12 @@
 
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/caller.h"
+#include "job/rank.h"
+#include "job/signals.h"
 #include "job/streams.h"
 #include "job/system.h"
 #include "util/clock.h"
+#include "util/fatal.h"
 #include "util/print.h"
 
 /* A signal handler that exits may have interrupted the holder of any lock of the C library, so the
@@ -88,10 +90,8 @@ static _Noreturn void wait_to_depart(void)
 
 void pl_job_exit(int status)
 {
-    if (!pl_watched() || pl_holds(PL_RELEASED)) {
-        fflush(NULL);
-        _exit(status);
-    }
+    if (!pl_watched() || pl_holds(PL_RELEASED))
+        pl_exit_now(status);
     pl_establish(PL_QUITTING);
     announce_exit(status);
     wait_to_depart();
@@ -102,8 +102,12 @@ int pl_job_exit_status(void)
     return pl_this_rank.job_status;
 }
 
-void pl_watch_fail(const char *text, bool is_own)
+/* Rank 0's supervisor prints the text, if it is the job's first failure. A fault of this rank's own
+ * may bring a backtrace, or wait for a debugger. */
+static void fail_job(const char *text, bool is_own)
 {
+    if (!pl_watched())
+        return;
     if (pl_holds(PL_RELEASED)) {
         pl_print(STDERR_FILENO, "plenum: %s\n", text);
         pl_job_exit(1);
@@ -121,6 +125,11 @@ void pl_watch_fail(const char *text, bool is_own)
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     wait_to_depart();
+}
+
+static __attribute__((constructor)) void take_over_failures(void)
+{
+    pl_failure_hook = fail_job;
 }
 
 /* exit, and a return from main. */
@@ -147,7 +156,7 @@ static void finish(int status)
     if (pl_holds(PL_QUITTING))
         depart();
     report_at_exit();
-    pl_close_link();
+    pl_disconnect();
     pl_bootstrap_finish(false);
 }
 
@@ -177,7 +186,7 @@ void pl_take_over_exit(void)
     on_exit(on_process_exit, NULL);
 }
 
-/* The supervisor's orders, which the watcher carries out. */
+/* The supervisor's orders. */
 
 static void *exit_thread(void *unused)
 {
@@ -206,7 +215,7 @@ static bool is_busy(unsigned facts)
     return facts & PL_CRASHING || (facts & (PL_QUITTING | PL_FINISHING) && !(facts & PL_FLUSHED));
 }
 
-void pl_leave(int job_status)
+void pl_leave_job(int job_status)
 {
     pl_this_rank.job_status = job_status;
     pl_front_report(job_status);

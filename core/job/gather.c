@@ -11,7 +11,7 @@ static void send_range(const struct pl_gather *gather, const struct pl_superviso
     for (uint64_t left = range.end - range.start; pl_next_piece(&piece, &left);) {
         struct pl_note sent = piece;
         sent.is_last &= is_last;
-        if (supervisor->config.neighbours[neighbour].linked)
+        if (supervisor->config.neighbours[neighbour].connected)
             supervisor->config.actions->send(supervisor->config.context, neighbour, &sent);
     }
 }

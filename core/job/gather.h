@@ -30,7 +30,7 @@ static inline bool pl_next_piece(struct pl_note *piece, uint64_t *left)
         piece->offset += piece->size;
         piece->body = (const char *)piece->body + piece->size;
     }
-    piece->size = (uint32_t)PL_MIN(*left, PL_NOTE_MOST_BODY);
+    piece->size = (uint32_t)PL_MIN(*left, PL_NOTE_MAX_BODY);
     *left -= piece->size;
     piece->is_last = !*left;
     return true;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "job/fatal.h"
+#include "util/fatal.h"
 #include "util/hash.h"
 
 /* The newest group with some key. */
@@ -13,7 +13,7 @@ struct bucket {
 };
 
 struct pl_group pl_group_by_key(const void *keys, size_t key_size, size_t stride, pl_rank ranks,
-                                pl_rank self, pl_rank most)
+                                pl_rank self, pl_rank max)
 {
     size_t bucket_count = 2 * (size_t)ranks + 1;
     struct bucket *buckets = pl_calloc(bucket_count, sizeof *buckets);
@@ -24,7 +24,7 @@ struct pl_group pl_group_by_key(const void *keys, size_t key_size, size_t stride
         size_t at = pl_hash(key, key_size) % bucket_count;
         while (buckets[at].key && memcmp(buckets[at].key, key, key_size) != 0)
             at = (at + 1) % bucket_count;
-        if (!buckets[at].key || buckets[at].size == most)
+        if (!buckets[at].key || buckets[at].size == max)
             buckets[at] = (struct bucket){.key = key, .group = group.count++};
         buckets[at].size++;
         of[rank] = buckets[at].group;

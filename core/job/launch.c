@@ -1,5 +1,6 @@
 #include "job/launch.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,20 +10,26 @@
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/caller.h"
 #include "job/control.h"
-#include "job/fatal.h"
 #include "job/parent.h"
 #include "job/watch.h"
 #include "launch/handover.h"
+#include "util/fatal.h"
 #include "util/parse.h"
 
 /* Beside one for each rank and host: a supervisor's own, and those of strangers at its port. */
 enum { SPARE_DESCRIPTORS = 16, FOR_STRANGERS = 32 };
 
+static void take_rank(pl_rank rank, pl_rank size)
+{
+    pl_job.rank = rank;
+    pl_job.size = size;
+    pl_speaker = (struct pl_speaker){rank, pl_host_name()};
+}
+
 static void by_parent(const struct pl_socket_name *name, pl_rank rank,
                       const struct pl_job_hooks *hooks)
 {
-    pl_job.rank = rank;
-    pl_job.size = pl_watch_start(&(struct pl_watch){*name, rank, hooks, .has_parent = true});
+    take_rank(rank, pl_watch_start(&(struct pl_watch){*name, rank, hooks, .has_parent = true}));
 }
 
 static void *supervise(void *unused)
@@ -57,8 +64,7 @@ static struct in6_addr by_ourselves(pl_rank rank, pl_rank size, const struct pl_
     if (size > PL_MAX_RANKS || rank >= size)
         pl_fatal_once("the launcher makes this rank %u of %u, and Plenum takes 1 to %d ranks.",
                       rank, size, PL_MAX_RANKS);
-    pl_job.rank = rank;
-    pl_job.size = size;
+    take_rank(rank, size);
     pl_layout_learn(&layout, hooks);
     pl_job.supervisor = layout.own;
 
@@ -89,10 +95,16 @@ static char **read_command_line(void)
     }
 }
 
-const char *pl_spawnfn_fault(const char *text)
+char pl_spawnfn_letter(const char *text)
 {
     char how, extra;
-    return !*text || (sscanf(text, " %c %c", &how, &extra) == 1 && strchr("LlSsCc", how))
+    bool understood = sscanf(text, " %c %c", &how, &extra) == 1 && strchr("LlSsCc", how);
+    return (char)(understood ? toupper(how) : 0);
+}
+
+const char *pl_spawnfn_fault(const char *text)
+{
+    return !*text || pl_spawnfn_letter(text)
                ? NULL
                : "L to start the ranks here, S for GASNET_SSH_SERVERS, or C for GASNET_CSPAWN_CMD";
 }
@@ -104,9 +116,8 @@ static int64_t consume_rank_count(int *argc, char ***argv)
     const char *text = pl_setting_text(setting), *forms = pl_spawnfn_fault(text);
     if (forms)
         pl_setting_refuse(setting, forms);
-    char how = 0;
-    sscanf(text, " %c", &how);
-    bool local = how == 'L' || how == 'l', has_arguments = argc && argv && *argc > 0 && *argv;
+    char how = pl_spawnfn_letter(text);
+    bool local = how == 'L', has_arguments = argc && argv && *argc > 0 && *argv;
 
     char **words = has_arguments ? *argv : read_command_line();
     const char *first = (has_arguments ? *argc > 1 : words[0] && words[1]) ? words[1] : "";
@@ -136,7 +147,7 @@ static int64_t consume_rank_count(int *argc, char ***argv)
         execv(program, words);
         pl_fatal("cannot run %s: %s", program, strerror(errno));
     }
-    bool custom = how == 'C' || how == 'c';
+    bool custom = how == 'C';
     words[0] = program;
     pl_hand_over(&(struct pl_handover){
         .size = (pl_rank)size, .needs_hosts = !custom, .custom = custom, .command = words});

@@ -9,9 +9,9 @@
 
 #include "bootstrap/bootstrap.h"
 #include "job/control.h"
-#include "job/fatal.h"
 #include "job/groups.h"
 #include "net/choice.h"
+#include "util/fatal.h"
 
 /* Changes with anything that travels through the launcher or the control tree. */
 enum { PROTOCOL = 0x504c0001 };
@@ -22,7 +22,7 @@ struct whereabouts {
     uint64_t stack, user;
 };
 
-struct card {
+struct rank_info {
     uint32_t protocol;
     char conduit[16];
     char wish[256];                   /* its own GASNET_WORKERIP */
@@ -31,29 +31,29 @@ struct card {
     struct pl_interface interfaces[];
 };
 
-static size_t interface_count(struct pl_blob card)
+static size_t interface_count(struct pl_blob info)
 {
-    return (card.size - sizeof(struct card)) / sizeof(struct pl_interface);
+    return (info.size - sizeof(struct rank_info)) / sizeof(struct pl_interface);
 }
 
-static struct pl_blob make_card(const struct pl_job_hooks *hooks)
+static struct pl_blob describe_self(const struct pl_job_hooks *hooks)
 {
     size_t count = 0;
     struct pl_interface *list =
         hooks->has_network && pl_job.size > 1 ? pl_list_interfaces(&count) : NULL;
-    size_t size = sizeof(struct card) + count * sizeof *list;
-    struct card *card = pl_calloc(1, size);
-    card->protocol = PROTOCOL;
-    snprintf(card->conduit, sizeof card->conduit, "%s", hooks->conduit_name);
-    snprintf(card->wish, sizeof card->wish, "%s",
+    size_t size = sizeof(struct rank_info) + count * sizeof *list;
+    struct rank_info *info = pl_calloc(1, size);
+    info->protocol = PROTOCOL;
+    snprintf(info->conduit, sizeof info->conduit, "%s", hooks->conduit_name);
+    snprintf(info->wish, sizeof info->wish, "%s",
              pl_setting_text(&pl_settings[PL_GASNET_WORKERIP]));
-    card->supervisor = pl_socket_new_name();
-    card->where =
+    info->supervisor = pl_socket_new_name();
+    info->where =
         (struct whereabouts){pl_host_identity(), pl_stack_identity(list, count), geteuid()};
     if (count)
-        memcpy(card->interfaces, list, count * sizeof *list);
+        memcpy(info->interfaces, list, count * sizeof *list);
     free(list);
-    return (struct pl_blob){card, size};
+    return (struct pl_blob){info, size};
 }
 
 /* Rank 0's part. */
@@ -73,9 +73,9 @@ void pl_refuse_without_network(const char *conduit, bool has_several_hosts)
                   conduit, has_several_hosts ? "the job has several hosts" : PL_APART);
 }
 
-static const char *wish_of(const struct card *card, const struct pl_blob *cards)
+static const char *wish_of(const struct rank_info *info, const struct pl_blob *infos)
 {
-    const char *wish = *card->wish ? card->wish : ((const struct card *)cards->data)->wish;
+    const char *wish = *info->wish ? info->wish : ((const struct rank_info *)infos->data)->wish;
     if (pl_wish_fault(wish))
         pl_fatal_once("GASNET_WORKERIP='%s' is not understood. Give %s.", wish,
                       pl_wish_fault(wish));
@@ -84,39 +84,39 @@ static const char *wish_of(const struct card *card, const struct pl_blob *cards)
 
 static _Noreturn void refuse_host(struct pl_blob blob, const char *wish)
 {
-    const struct card *card = blob.data;
+    const struct rank_info *info = blob.data;
     char list[512];
-    pl_describe_interfaces(card->interfaces, interface_count(blob), list, sizeof list);
+    pl_describe_interfaces(info->interfaces, interface_count(blob), list, sizeof list);
     if (*wish)
         pl_fatal_once("GASNET_WORKERIP=%s matches no address by which other hosts can reach %s. "
                       "Name one of its working interfaces, or their subnet:%s.",
-                      wish, card->where.host.name, list);
+                      wish, info->where.host.name, list);
     pl_fatal_once("%s has no address of its own by which other hosts can reach it. Bring up an "
                   "interface that joins them. Its interfaces:%s.",
-                  card->where.host.name, list);
+                  info->where.host.name, list);
 }
 
-static void choose_addresses(struct pl_place *places, pl_rank count, const struct pl_blob *cards)
+static void choose_addresses(struct pl_place *places, pl_rank count, const struct pl_blob *infos)
 {
     struct pl_offer *offers = pl_calloc(count, sizeof *offers);
     const struct pl_interface **chosen = pl_calloc(count, sizeof(struct pl_interface *));
     bool one_stack = true;
     for (pl_rank i = 0; i < count; i++) {
-        const struct card *card = cards[places[i].first].data;
-        size_t all = interface_count(cards[places[i].first]);
+        const struct rank_info *info = infos[places[i].first].data;
+        size_t all = interface_count(infos[places[i].first]);
         struct pl_interface *allowed = pl_calloc(all, sizeof *allowed);
         offers[i] = (struct pl_offer){
-            card->where.stack,
-            pl_allowed_interfaces(wish_of(card, cards), card->interfaces, all, allowed), allowed};
+            info->where.stack,
+            pl_allowed_interfaces(wish_of(info, infos), info->interfaces, all, allowed), allowed};
         one_stack &= offers[i].stack == offers[0].stack;
     }
 
     if (!one_stack)
         pl_choose_interfaces(offers, count, chosen);
     for (pl_rank i = 0; i < count; i++) {
-        struct pl_blob card = cards[places[i].first];
+        struct pl_blob info = infos[places[i].first];
         if (!one_stack && !chosen[i])
-            refuse_host(card, wish_of(card.data, cards));
+            refuse_host(info, wish_of(info.data, infos));
         places[i].address = one_stack ? pl_loopback() : chosen[i]->subnet.address;
         free((void *)offers[i].interfaces);
     }
@@ -124,18 +124,18 @@ static void choose_addresses(struct pl_place *places, pl_rank count, const struc
     free(offers);
 }
 
-static struct pl_group group_by_place(const struct pl_blob *cards, const struct pl_job_hooks *hooks)
+static struct pl_group group_by_place(const struct pl_blob *infos, const struct pl_job_hooks *hooks)
 {
     struct whereabouts *keys = pl_calloc(pl_job.size, sizeof *keys);
     bool has_several_hosts = false;
     for (pl_rank rank = 0; rank < pl_job.size; rank++) {
-        const struct card *card = cards[rank].data;
-        if (cards[rank].size < sizeof *card || card->protocol != PROTOCOL)
+        const struct rank_info *info = infos[rank].data;
+        if (infos[rank].size < sizeof *info || info->protocol != PROTOCOL)
             pl_fatal_once("rank %u uses another version of Plenum than rank 0. Link every program "
                           "of a job with the same library.",
                           rank);
-        pl_check_same_conduit(hooks->conduit_name, rank, card->conduit);
-        keys[rank] = card->where;
+        pl_check_same_conduit(hooks->conduit_name, rank, info->conduit);
+        keys[rank] = info->where;
         has_several_hosts |= memcmp(&keys[rank].host, &keys->host, sizeof keys->host) != 0;
     }
     struct pl_group place = pl_group_by_key(keys, sizeof *keys, sizeof *keys, pl_job.size, 0, 0);
@@ -145,23 +145,23 @@ static struct pl_group group_by_place(const struct pl_blob *cards, const struct 
     return place;
 }
 
-static struct pl_blob make_plan(const struct pl_blob *cards, const struct pl_job_hooks *hooks,
+static struct pl_blob make_plan(const struct pl_blob *infos, const struct pl_job_hooks *hooks,
                                 int *listener)
 {
     pl_settings_check(hooks->conduit_settings, false);
-    struct pl_group group = group_by_place(cards, hooks);
-    size_t size = sizeof(struct pl_plan) + group.count * sizeof(struct pl_place) +
+    struct pl_group group = group_by_place(infos, hooks);
+    size_t size = sizeof(struct pl_job_plan) + group.count * sizeof(struct pl_place) +
                   pl_job.size * sizeof *group.of;
-    struct pl_plan *plan = pl_calloc(1, size);
+    struct pl_job_plan *plan = pl_calloc(1, size);
     struct pl_place *places = (struct pl_place *)(plan + 1);
     plan->place_count = group.count;
     memcpy(places + group.count, group.of, pl_job.size * sizeof *group.of);
     for (pl_rank rank = 0, found = 0; found < group.count; rank++) {
-        const struct card *card = cards[rank].data;
+        const struct rank_info *info = infos[rank].data;
         if (group.of[rank] != found)
             continue;
-        places[found] = (struct pl_place){rank, card->supervisor, .address = pl_loopback()};
-        memcpy(places[found++].host, card->where.host.name, sizeof places->host);
+        places[found] = (struct pl_place){rank, info->supervisor, .address = pl_loopback()};
+        memcpy(places[found++].host, info->where.host.name, sizeof places->host);
     }
     pl_group_free(&group);
 
@@ -170,7 +170,7 @@ static struct pl_blob make_plan(const struct pl_blob *cards, const struct pl_job
     if (plan->place_count > 1) {
         plan->secret = (struct pl_secret){{pl_random(), pl_random()}};
         plan->ports = pl_allowed_ports();
-        choose_addresses(places, plan->place_count, cards);
+        choose_addresses(places, plan->place_count, infos);
         *listener = pl_open_port(&places->address, SOCK_STREAM, plan->ports, 0, &plan->port);
         if (*listener < 0)
             pl_refuse_ports("", &places->address, SOCK_STREAM, plan->ports);
@@ -187,15 +187,15 @@ static void publish_refusal(void)
 
 static struct pl_blob lead(struct pl_blob own, const struct pl_job_hooks *hooks, int *listener)
 {
-    struct pl_blob *cards = pl_calloc(pl_job.size, sizeof *cards);
+    struct pl_blob *infos = pl_calloc(pl_job.size, sizeof *infos);
     for (pl_rank rank = 0; rank < pl_job.size; rank++)
-        cards[rank] = rank ? pl_bootstrap_fetch(PL_ROUND_OF_CARDS, rank) : own;
+        infos[rank] = rank ? pl_bootstrap_fetch(PL_ROUND_OF_INFO, rank) : own;
     pl_on_early_failure(pl_job.size > 1 ? publish_refusal : NULL);
-    struct pl_blob plan = make_plan(cards, hooks, listener);
+    struct pl_blob plan = make_plan(infos, hooks, listener);
     pl_on_early_failure(NULL);
     for (pl_rank rank = 1; rank < pl_job.size; rank++)
-        free(cards[rank].data);
-    free(cards);
+        free(infos[rank].data);
+    free(infos);
     if (pl_job.size > 1)
         pl_bootstrap_exchange(PL_ROUND_OF_PLAN, plan);
     return plan;
@@ -207,9 +207,9 @@ static struct pl_blob follow(void)
 {
     pl_bootstrap_exchange(PL_ROUND_OF_PLAN, (struct pl_blob){NULL, 0});
     struct pl_blob plan = pl_bootstrap_fetch(PL_ROUND_OF_PLAN, 0);
-    if (plan.size < sizeof(struct pl_plan)) {
+    if (plan.size < sizeof(struct pl_job_plan)) {
         pl_bootstrap_finish(true);
-        pl_job_exit(1);
+        pl_exit_now(1);
     }
     return plan;
 }
@@ -221,16 +221,17 @@ static bool is_set(enum pl_setting_id id)
 
 void pl_layout_learn(struct pl_layout *layout, const struct pl_job_hooks *hooks)
 {
-    struct pl_blob card = make_card(hooks);
-    *layout = (struct pl_layout){
-        .listener = pl_socket_listen(&((struct card *)card.data)->supervisor), .root_listener = -1};
+    struct pl_blob info = describe_self(hooks);
+    *layout = (struct pl_layout){.listener =
+                                     pl_socket_listen(&((struct rank_info *)info.data)->supervisor),
+                                 .root_listener = -1};
     if (layout->listener < 0)
         pl_fatal("cannot make a Unix socket for the job's supervisor: %s", strerror(errno));
     if (pl_job.size > 1)
-        pl_bootstrap_exchange(PL_ROUND_OF_CARDS, card);
-    const struct pl_plan *plan =
-        (pl_job.rank ? follow() : lead(card, hooks, &layout->root_listener)).data;
-    free(card.data);
+        pl_bootstrap_exchange(PL_ROUND_OF_INFO, info);
+    const struct pl_job_plan *plan =
+        (pl_job.rank ? follow() : lead(info, hooks, &layout->root_listener)).data;
+    free(info.data);
 
     layout->plan = plan;
     layout->places = (const struct pl_place *)(plan + 1);

@@ -4,7 +4,7 @@
 #define PL_LAYOUT_H
 
 #include "job/job.h"
-#include "job/link.h"
+#include "job/socket.h"
 #include "job/supervisor.h"
 #include "job/system.h"
 #include "net/door.h"
@@ -19,7 +19,7 @@ struct pl_place {
 };
 
 /* The places follow it, and then each rank's place. */
-struct pl_plan {
+struct pl_job_plan {
     struct pl_secret secret;
     struct pl_grace grace;
     uint64_t timeout; /* this and the ports are rank 0's settings, for the ranks that lack them */
@@ -29,11 +29,11 @@ struct pl_plan {
 };
 
 struct pl_layout {
-    const struct pl_plan *plan;
+    const struct pl_job_plan *plan;
     const struct pl_place *places;
     pl_rank own;            /* this rank's place */
     pl_rank *members, size; /* its ranks */
-    int listener;           /* for their links, in the first of them */
+    int listener;           /* for their sockets, in the first of them */
     int root_listener;      /* for other places, in rank 0 */
     struct pl_ports ports;
     uint64_t timeout;

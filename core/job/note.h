@@ -35,7 +35,7 @@ enum pl_note_kind {
 /* How long an end lets ranks go on by themselves. A later end can only raise it. */
 enum pl_urgency { PL_NOT_ENDING, PL_ORDERLY, PL_CHECKPOINT, PL_URGENT };
 
-enum { PL_NOTE_MOST_TEXT = 1024, PL_NOTE_MOST_BODY = 32 << 10 };
+enum { PL_NOTE_MAX_TEXT = 1024, PL_NOTE_MAX_BODY = 32 << 10 };
 
 struct pl_note {
     uint8_t kind, urgency;
@@ -50,6 +50,6 @@ struct pl_note {
 enum { PL_NOTE_HEADER = offsetof(struct pl_note, body) };
 
 /* A received body. The byte after it is zeroed, so that it is always safe as text. */
-typedef char pl_note_room[PL_NOTE_MOST_BODY + 1];
+typedef char pl_note_room[PL_NOTE_MAX_BODY + 1];
 
 #endif

@@ -15,12 +15,12 @@
 #include <unistd.h>
 
 #include "job/control.h"
-#include "job/fatal.h"
 #include "job/relay.h"
 #include "job/streams.h"
 #include "job/system.h"
+#include "util/fatal.h"
 
-/* Two pipes, a link and a PMIx socket for each rank, and a few to spare. */
+/* Two pipes, a control socket and a PMIx socket for each rank, and a few to spare. */
 enum { DESCRIPTORS_PER_RANK = 4, SPARE_DESCRIPTORS = 16 };
 
 struct pid_list {

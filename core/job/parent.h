@@ -4,7 +4,7 @@
 
 #include <signal.h>
 
-#include "job/link.h"
+#include "job/socket.h"
 
 enum { PL_MAX_RANKS_PER_HOST = 4096 };
 

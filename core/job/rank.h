@@ -1,15 +1,26 @@
-/* What the three parts of a rank's side of supervision share: watch.c, which serves its link;
- * exit.c, which takes it out of the job; and signals.c. */
+/* A rank's state under supervision, and what it tells its supervisor. Everything here is safe in
+ * any thread or signal handler. */
 #ifndef PL_RANK_H
 #define PL_RANK_H
 
 #include <stdatomic.h>
 
-#include "job/watch.h"
+#include "job/job.h"
+#include "job/socket.h"
+
+struct pl_watch {
+    struct pl_socket_name supervisor;
+    pl_rank rank;
+    const struct pl_job_hooks *hooks;
+    bool has_parent; /* which supervises; otherwise a rank does */
+
+    /* If the only supervisor dies with the rank that houses it, rank 1 says so. */
+    bool is_heir;
+};
 
 /* What has happened to this rank. Threads and signal handlers add to it and sleep on it. */
 enum pl_fact {
-    PL_LINKED = 1 << 0,
+    PL_CONNECTED = 1 << 0,
     PL_GATHERED = 1 << 1,  /* the result of the current exchange is complete */
     PL_FINISHING = 1 << 2, /* a thread is inside exit, and will go on with it */
     PL_QUITTING = 1 << 3,  /* a thread is inside pl_job_exit, for good */
@@ -26,6 +37,8 @@ enum pl_fact {
 
 extern struct pl_rank_state {
     struct pl_watch given;
+    pid_t pid;
+    int socket; /* to the supervisor */
     atomic_uint facts;
     atomic_int signal; /* the SIGINT, SIGTERM or SIGHUP that this rank got */
     atomic_int job_status;
@@ -38,27 +51,23 @@ static inline bool pl_holds(unsigned any_of)
     return pl_this_rank.facts & any_of;
 }
 
-/* watch.c. All are safe in a signal handler. */
 bool pl_establish(unsigned facts); /* returns whether that is news */
 void pl_retract(unsigned facts);
 void pl_await(unsigned any_of, uint64_t limit);
 void pl_await_change(unsigned seen, uint64_t limit);
+
+/* Whether this process is a rank with a supervisor, and not a child that one has forked. */
+bool pl_watched(void);
+
+bool pl_watch_tell(const struct pl_note *note, int descriptor);
 void pl_tell(enum pl_note_kind kind, int status);
-void pl_ask_for_end(int status, const char *const *parts); /* urgent, if any precede the null */
-void pl_close_link(void);
 
-/* exit.c, for the watcher. */
-void pl_take_over_exit(void);
-void pl_start_exiting(void);
-void pl_quit(int job_status);
-void pl_leave(int job_status);
+/* The parts of a message end with null. Any message makes the end urgent. */
+void pl_ask_for_end(int status, const char *const *parts);
 
-/* signals.c */
-void pl_take_over_signals(void);
-bool pl_client_handles(int signal);
-bool pl_raise_sigquit(void); /* at most once; returns false if the client has no handler */
-void pl_print_backtrace(void);
-void pl_freeze(const char *const *parts);
-_Noreturn void pl_end_by_signal(int signal);
+/* Ends the job, because nobody is left to take its output. */
+void pl_watch_lose_launcher(void);
+
+void pl_disconnect(void);
 
 #endif

@@ -11,9 +11,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "job/fatal.h"
 #include "job/system.h"
 #include "util/clock.h"
+#include "util/fatal.h"
 #include "util/print.h"
 
 /* An unfinished line is shown after PROMPT_TIME, or when it fills its buffer. The other pipes then

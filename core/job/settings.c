@@ -7,9 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "job/environment.h"
-#include "job/fatal.h"
 #include "launch/unobeyed.h"
+#include "util/environment.h"
+#include "util/fatal.h"
 #include "util/parse.h"
 
 /* GASNET_ and PLENUM_ are equally long, and easily confused. */
@@ -143,9 +143,9 @@ static void check_spelling(const char *variable, const struct pl_setting *const 
                 nearest->name);
 }
 
-static void check_obedience(const char *variable, bool uses_ibv)
+static void check_obedience(const char *variable, const struct pl_setting *const *conduit_tables)
 {
-    const char *advice = pl_advice_if_unobeyed(variable, uses_ibv);
+    const char *advice = pl_advice_if_unobeyed(variable, conduit_tables);
     if (advice)
         pl_warn("%.*s is set, but has no effect in Plenum. %s", (int)strcspn(variable, "="),
                 variable, advice);
@@ -153,19 +153,18 @@ static void check_obedience(const char *variable, bool uses_ibv)
 
 void pl_settings_check(const struct pl_setting *const *conduit_tables, bool speak)
 {
-    bool list = pl_setting_value(&pl_settings[PL_GASNET_VERBOSEENV]) && speak, uses_ibv = false;
+    bool list = pl_setting_value(&pl_settings[PL_GASNET_VERBOSEENV]) && speak;
     const struct pl_setting *setting;
     for (size_t i = 0; (setting = table_at(conduit_tables, i)); i++)
         for (; setting->name; setting++) {
             const char *text = pl_setting_text(setting);
             pl_setting_value(setting);
-            uses_ibv |= !strcmp(setting->name, "GASNET_IBV_PORTS");
             if (list)
                 fprintf(stderr, "plenum: %s='%s'%s\n", setting->name, text,
                         text == setting->fallback ? " (default)" : "");
         }
     for (char **variable = environ; speak && variable && *variable; variable++) {
         check_spelling(*variable, conduit_tables);
-        check_obedience(*variable, uses_ibv);
+        check_obedience(*variable, conduit_tables);
     }
 }

@@ -7,9 +7,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "job/fatal.h"
 #include "job/resources.h"
+#include "job/system.h"
 #include "job/watch.h"
+#include "util/fatal.h"
 #include "util/parse.h"
 
 /* Address space that is taken after it was measured: each neighbour's queues, and the stacks and
@@ -139,8 +140,8 @@ static _Noreturn void refuse(size_t size, const char *purpose, int resource, con
     if (!getrlimit(resource, &limit) && limit.rlim_cur != RLIM_INFINITY)
         snprintf(bound, sizeof bound, ". ulimit %s allows %llu%s; raise it", option,
                  (unsigned long long)limit.rlim_cur, resource == RLIMIT_NOFILE ? "" : " bytes");
-    pl_fatal_once("cannot allocate %zu bytes for %s on %s: %s%s.", size, purpose,
-                  pl_job_host_name(pl_job.rank), reason, bound);
+    pl_fatal_once("cannot allocate %zu bytes for %s on %s: %s%s.", size, purpose, pl_host_name(),
+                  reason, bound);
 }
 
 static int create(size_t size, const char *purpose)

@@ -1,5 +1,4 @@
-/* The signals that a rank's client has left alone, and what a failing rank does for a debugger. */
-#include "job/rank.h"
+#include "job/signals.h"
 
 #include <errno.h>
 #include <gasnet_tools.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "bootstrap/bootstrap.h"
+#include "job/rank.h"
 #include "job/supervisor.h"
 #include "job/system.h"
 #include "util/print.h"
@@ -31,7 +31,7 @@ void pl_freeze(const char *const *parts)
 {
     if (!pl_this_rank.freeze || pl_holds(PL_PROMPTED))
         return;
-    char text[PL_NOTE_MOST_TEXT] = "GASNET_FREEZE_ON_ERROR: ";
+    char text[PL_NOTE_MAX_TEXT] = "GASNET_FREEZE_ON_ERROR: ";
     for (; *parts; parts++)
         strncat(text, *parts, sizeof text - 1 - strlen(text));
     pl_print(STDERR_FILENO, "%s\n", text);

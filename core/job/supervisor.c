@@ -8,7 +8,7 @@
 
 #include "job/system.h"
 
-/* How long a rank's link may be closed while its process lives on, as after exec. */
+/* How long a rank's socket may be closed while its process lives on, as after exec. */
 #define DEATH_TIME (500 * PL_MS)
 /* How long a rank, which may be stopped, has to say that it handles SIGTERM. */
 #define ANSWER_TIME PL_SECOND
@@ -43,7 +43,7 @@ static bool is_released(const struct pl_supervisor *self)
 static void send(const struct pl_supervisor *self, const struct pl_neighbour *to,
                  const struct pl_note *note)
 {
-    if (to && to->linked && (is_member(self, to) || !is_released(self)))
+    if (to && to->connected && (is_member(self, to) || !is_released(self)))
         self->config.actions->send(self->config.context, index_of(self, to), note);
 }
 
@@ -67,8 +67,8 @@ static void mark_done(struct pl_supervisor *self, struct pl_neighbour *neighbour
 
 static void drop_link(struct pl_supervisor *self, struct pl_neighbour *neighbour)
 {
-    self->links -= neighbour->linked;
-    neighbour->linked = false;
+    self->connections -= neighbour->connected;
+    neighbour->connected = false;
 }
 
 static void print_unsaid(struct pl_supervisor *self)
@@ -140,13 +140,13 @@ static void release(struct pl_supervisor *self)
 static void kill_stragglers(struct pl_supervisor *self)
 {
     FOR_MEMBERS (member, self)
-        if (!leaves_last(self, member) && (member->linked || self->outcome.status) &&
+        if (!leaves_last(self, member) && (member->connected || self->outcome.status) &&
             (!member->crashing || self->outcome.cut_short))
             kill_member(self, member);
 
     bool is_any_silent = false;
     FOR_HOSTS (host, self) {
-        is_any_silent |= host->linked;
+        is_any_silent |= host->connected;
         drop_link(self, host);
     }
     if (is_any_silent)
@@ -197,7 +197,7 @@ static PL_PRINTF(4, 0) void fail_with(struct pl_supervisor *self,
                                       const struct pl_neighbour *culprit, int status,
                                       const char *format, va_list arguments)
 {
-    char text[PL_NOTE_MOST_TEXT];
+    char text[PL_NOTE_MAX_TEXT];
     int length =
         culprit ? snprintf(text, sizeof text, "rank %u on %s ", culprit->rank, culprit->host) : 0;
     vsnprintf(text + length, sizeof text - (size_t)length, format, arguments);
@@ -261,7 +261,7 @@ static void offer(struct pl_supervisor *self, int signal)
     FOR_HOSTS_BELOW (host, self)
         send(self, host, &note);
     FOR_MEMBERS (member, self)
-        if (member->linked)
+        if (member->connected)
             send(self, member, &note);
         else
             count_answer(self, &(struct pl_note){PL_NOTE_DECLINED, .status = signal});
@@ -284,7 +284,7 @@ void pl_supervisor_interrupt(struct pl_supervisor *self, int signal)
         cut_short(self, signal, text);
         return;
     } else if (is_released(self)) {
-        return; /* the ranks, whose links have closed, may well handle it */
+        return; /* the ranks, whose sockets have closed, may well handle it */
     }
     struct pl_offer_count *count = count_of(self, signal);
     if (count) {
@@ -305,7 +305,7 @@ static int status_of(const struct pl_neighbour *member)
 static void judge_exit(struct pl_supervisor *self, struct pl_neighbour *member)
 {
     int status = status_of(member);
-    if (!member->linked)
+    if (!member->connected)
         mark_done(self, member);
     if (member->killed || self->urgency == PL_CHECKPOINT) /* a handler may end in any way */
         return;
@@ -317,7 +317,7 @@ static void judge_exit(struct pl_supervisor *self, struct pl_neighbour *member)
             self->left_early = member;
         if (status)
             end(self, false, status, PL_ORDERLY, "");
-    } else if (member->linked) {
+    } else if (member->connected) {
         if (status)
             fail(self, member, status, "lost its wrapper, which exited with status %d", status);
     } else if (!is_released(self)) {
@@ -360,7 +360,7 @@ static void lose_above(struct pl_supervisor *self, int error)
 void pl_supervisor_lose(struct pl_supervisor *self, size_t index, int error)
 {
     struct pl_neighbour *lost = &self->config.neighbours[index];
-    if (!lost->linked)
+    if (!lost->connected)
         return;
     drop_link(self, lost);
     if (lost == self->above)
@@ -383,10 +383,10 @@ void pl_supervisor_lose(struct pl_supervisor *self, size_t index, int error)
 void pl_supervisor_join(struct pl_supervisor *self, size_t index)
 {
     struct pl_neighbour *neighbour = &self->config.neighbours[index];
-    neighbour->joined = neighbour->linked = true;
+    neighbour->joined = neighbour->connected = true;
     if (neighbour->progress == PL_ABSENT)
         neighbour->progress = PL_RUNNING;
-    self->links++;
+    self->connections++;
     if (!is_member(self, neighbour)) {
         if (index == self->config.members + self->config.below)
             self->above = neighbour;
@@ -433,7 +433,7 @@ void pl_supervisor_hear(struct pl_supervisor *self, size_t index, const struct p
     struct pl_neighbour *sender = &self->config.neighbours[index];
     bool from_above = sender == self->above;
     /* A host whose failure crosses the last word prints it by itself. */
-    if (!sender->linked ||
+    if (!sender->connected ||
         (is_released(self) && !is_member(self, sender) && note->kind != PL_NOTE_LEAVE))
         return;
     switch (note->kind) {
@@ -510,7 +510,7 @@ static void run_timers(struct pl_supervisor *self)
                      self->config.job_size, member->rank, member->host, self->config.join_setting);
     if (expires(self, PL_DEATH_TIMER))
         FOR_MEMBERS (member, self)
-            if (member->joined && !member->linked && !member->reaped && !is_released(self))
+            if (member->joined && !member->connected && !member->reaped && !is_released(self))
                 fail(self, member, 1, PL_VANISHED);
 
     /* A program that is no Plenum program at all may end as it likes. */
@@ -546,9 +546,9 @@ uint64_t pl_supervisor_advance(struct pl_supervisor *self)
     }
 
     if (config->is_parent) {
-        self->over = self->reaped == config->members && !self->links;
+        self->over = self->reaped == config->members && !self->connections;
     } else if (is_released(self) && !self->over && config->neighbours->joined &&
-               self->links == config->neighbours->linked) {
+               self->connections == config->neighbours->connected) {
         self->over = true;
         tell(self, config->neighbours, PL_NOTE_LEAVE);
     }

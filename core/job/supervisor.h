@@ -30,7 +30,7 @@ struct pl_neighbour {
 
     /* The supervisor's own. */
     enum { PL_ABSENT, PL_RUNNING, PL_EXITING, PL_DONE } progress;
-    bool joined, linked, crashing, killed, reaped;
+    bool joined, connected, crashing, killed, reaped;
     int wait_status;
 };
 
@@ -85,7 +85,7 @@ struct pl_supervisor {
     enum pl_urgency urgency;
     struct pl_neighbour *above;            /* null at the root, and once that host is lost */
     const struct pl_neighbour *left_early; /* the first to exit without having joined */
-    size_t joined, done, links, reaped;
+    size_t joined, done, connections, reaped;
     bool said_done, over;
 
     struct pl_offer_count {
@@ -94,7 +94,7 @@ struct pl_supervisor {
     } term, usr2;
 
     /* A failure that has been sent up, until the host above takes it over. */
-    char unsaid[PL_NOTE_MOST_TEXT];
+    char unsaid[PL_NOTE_MAX_TEXT];
     bool holds_unsaid;
 };
 

@@ -15,8 +15,8 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "job/fatal.h"
 #include "util/clock.h"
+#include "util/fatal.h"
 
 uint64_t pl_random(void)
 {

@@ -7,12 +7,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "job/fatal.h"
 #include "job/system.h"
 #include "util/clock.h"
+#include "util/fatal.h"
 
 /* A link that has only just come up may lose the first packets, and TCP repeats them slowly. */
-#define LEAST_PATIENCE (10 * PL_SECOND)
+#define MIN_PATIENCE (10 * PL_SECOND)
 
 #define REMEDY                                                                            \
     "Check the host and its link, choose another network with GASNET_WORKERIP, open the " \
@@ -117,7 +117,7 @@ void pl_tree_connect(struct pl_tree *tree, const struct pl_layout *layout)
     uint64_t timeout = layout->timeout;
     *tree = (struct pl_tree){.index = index,
                              .below = PL_MIN(count - first, PL_TREE_WIDTH),
-                             .patience = timeout ? PL_MAX(timeout, LEAST_PATIENCE) : 0};
+                             .patience = timeout ? PL_MAX(timeout, MIN_PATIENCE) : 0};
     size_t branches = tree->below + (index > 0);
     for (size_t i = 0; i < branches; i++) {
         const struct pl_place *place = &layout->places[i < tree->below ? first + i : above(index)];
@@ -143,5 +143,5 @@ void pl_tree_connect(struct pl_tree *tree, const struct pl_layout *layout)
 
     /* A conduit that misses the same host knows more about it, and speaks first. */
     for (size_t i = 0; i < branches; i++)
-        pl_limit_silence(tree->branches[i].fd, timeout ? 2 * timeout + LEAST_PATIENCE : 0);
+        pl_limit_silence(tree->branches[i].fd, timeout ? 2 * timeout + MIN_PATIENCE : 0);
 }

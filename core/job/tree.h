@@ -19,7 +19,7 @@ struct pl_tree {
         const char *host;
     } branches[PL_TREE_WIDTH + 1]; /* those below, then the one above */
     uint64_t patience;             /* for a neighbour to turn up; 0 for no limit */
-    char failure[PL_NOTE_MOST_TEXT];
+    char failure[PL_NOTE_MAX_TEXT];
 };
 
 /* For the first rank of each place. */

@@ -1,101 +1,25 @@
-#include "job/rank.h"
+#include "job/watch.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
-#include "job/fatal.h"
+#include "job/exit.h"
 #include "job/gather.h"
+#include "job/signals.h"
 #include "job/system.h"
-#include "util/futex.h"
+#include "util/fatal.h"
 #include "util/print.h"
 
-struct pl_rank_state pl_this_rank;
-
 static struct {
-    pid_t pid;
-    int link;
     int shared[2];        /* a pipe of the descriptors that have arrived */
     char *_Atomic result; /* of the current exchange */
     pl_note_room room;
-} watcher = {.link = -1};
-
-bool pl_establish(unsigned facts)
-{
-    unsigned before = atomic_fetch_or(&pl_this_rank.facts, facts);
-    pl_futex_wake(&pl_this_rank.facts, INT_MAX);
-    return (before & facts) != facts;
-}
-
-void pl_retract(unsigned facts)
-{
-    atomic_fetch_and(&pl_this_rank.facts, ~facts);
-    pl_futex_wake(&pl_this_rank.facts, INT_MAX);
-}
-
-void pl_await_change(unsigned seen, uint64_t limit)
-{
-    struct timespec time = pl_timespec(PL_MIN(limit, 3600 * PL_SECOND));
-    pl_futex_wait(&pl_this_rank.facts, seen, &time);
-}
-
-void pl_await(unsigned any_of, uint64_t limit)
-{
-    uint64_t start = pl_now_ns(), waited;
-    for (unsigned seen;
-         !((seen = pl_this_rank.facts) & any_of) && (waited = pl_now_ns() - start) < limit;)
-        pl_await_change(seen, limit - waited);
-}
-
-void pl_watch_await_end(uint64_t limit)
-{
-    pl_await(PL_PROMPTED, limit);
-}
-
-/* To the supervisor. */
-
-bool pl_watched(void)
-{
-    return pl_holds(PL_LINKED) && watcher.pid == getpid();
-}
-
-bool pl_watch_tell(const struct pl_note *note, int descriptor)
-{
-    return pl_watched() && pl_note_send(watcher.link, note, descriptor);
-}
-
-void pl_tell(enum pl_note_kind kind, int status)
-{
-    pl_watch_tell(&(struct pl_note){.kind = kind, .status = status}, -1);
-}
-
-void pl_ask_for_end(int status, const char *const *parts)
-{
-    char text[PL_NOTE_MOST_TEXT] = "";
-    struct pl_note note = {PL_NOTE_END, *parts ? PL_URGENT : PL_ORDERLY, .status = status,
-                           .body = text};
-    for (; *parts; parts++)
-        strncat(text, *parts, sizeof text - 1 - strlen(text));
-    note.size = (uint32_t)strlen(text) + 1;
-    if (!pl_holds(PL_PROMPTED))
-        pl_watch_tell(&note, -1);
-}
-
-void pl_watch_lose_launcher(void)
-{
-    pl_ask_for_end(1, (const char *[]){"ending the job, since its launcher is gone", NULL});
-}
-
-void pl_close_link(void)
-{
-    shutdown(watcher.link, SHUT_RDWR);
-}
+} watcher;
 
 void pl_watch_gather(const void *mine, size_t offset, size_t size, void *result, size_t total)
 {
@@ -125,7 +49,7 @@ static void survive_supervisor(void)
         pl_quit(1);
     }
     pl_nap(PL_QUIT_TIME); /* the phase that it would have timed */
-    pl_leave(pl_this_rank.job_status ? pl_this_rank.job_status : 1);
+    pl_leave_job(pl_this_rank.job_status ? pl_this_rank.job_status : 1);
 }
 
 /* The answer goes first, since the handler may end the job. */
@@ -134,7 +58,7 @@ static void consider_offer(int signal)
     bool takes = pl_client_handles(signal);
     pl_tell(takes ? PL_NOTE_TAKEN : PL_NOTE_DECLINED, signal);
     if (takes)
-        kill(watcher.pid, signal);
+        kill(pl_this_rank.pid, signal);
     else if (signal == SIGUSR1)
         pl_this_rank.given.hooks->report(STDERR_FILENO);
 }
@@ -166,7 +90,7 @@ static void obey(const struct pl_note *note, int descriptor)
         pl_quit(note->status);
         break;
     case PL_NOTE_LEAVE:
-        pl_leave(note->status);
+        pl_leave_job(note->status);
         break;
     default:
         break;
@@ -177,9 +101,9 @@ static void *watch(void *unused)
 {
     struct pl_note note;
     int descriptor;
-    pl_await(PL_LINKED, PL_NEVER);
+    pl_await(PL_CONNECTED, PL_NEVER);
     while (!pl_holds(PL_RELEASED))
-        if (pl_note_receive(watcher.link, &note, watcher.room, &descriptor) > 0)
+        if (pl_note_receive(pl_this_rank.socket, &note, watcher.room, &descriptor) > 0)
             obey(&note, descriptor);
         else
             survive_supervisor();
@@ -194,12 +118,12 @@ void pl_watch_process(void)
     pl_take_over_signals();
 }
 
-/* A forked child that kept the link would hide its parent's death. */
-static void forget_link(void)
+/* A forked child that kept the socket would hide its parent's death. */
+static void forget_socket(void)
 {
-    if (watcher.link >= 0)
-        close(watcher.link);
-    watcher.link = -1;
+    if (pl_this_rank.socket >= 0)
+        close(pl_this_rank.socket);
+    pl_this_rank.socket = -1;
 }
 
 /* Threads and handlers outlive a dlclose of the plug-in that holds them. */
@@ -217,21 +141,21 @@ pl_rank pl_watch_start(const struct pl_watch *given)
     pl_this_rank.given = *given;
     snprintf(pl_this_rank.prefix, sizeof pl_this_rank.prefix, "rank %u on %s ", given->rank,
              pl_host_name());
-    watcher.link = pipe2(watcher.shared, O_CLOEXEC)
-                       ? -1
-                       : pl_socket_connect(&given->supervisor, given->rank, &job_size);
+    pl_this_rank.socket = pipe2(watcher.shared, O_CLOEXEC)
+                              ? -1
+                              : pl_socket_connect(&given->supervisor, given->rank, &job_size);
     /* The supervisor has said why, or the host above it will. */
-    if (watcher.link < 0 && (errno == ECONNRESET || errno == EPIPE))
+    if (pl_this_rank.socket < 0 && (errno == ECONNRESET || errno == EPIPE))
         _exit(1);
-    if (watcher.link < 0)
+    if (pl_this_rank.socket < 0)
         pl_fatal("cannot reach the job's supervisor on this host: %s. It needs three descriptors, "
                  "and an abstract Unix socket in the same network namespace and under the same "
                  "user id.",
                  strerror(errno));
     pin_library();
-    pthread_atfork(NULL, NULL, forget_link);
-    watcher.pid = getpid();
+    pthread_atfork(NULL, NULL, forget_socket);
+    pl_this_rank.pid = getpid();
     pthread_detach(pl_start_thread(watch, NULL));
-    pl_establish(PL_LINKED);
+    pl_establish(PL_CONNECTED);
     return job_size;
 }

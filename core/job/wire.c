@@ -6,11 +6,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "job/fatal.h"
-#include "job/link.h"
+#include "job/socket.h"
+#include "util/fatal.h"
 
 struct pl_queued_note {
-    struct pl_queued_note *next;
+    struct pl_node node;
     struct pl_note note;
     int descriptor;
 };
@@ -29,8 +29,8 @@ struct pl_wire pl_wire_of_stream(int fd)
 
 static void pop(struct pl_wire *wire)
 {
-    struct pl_queued_note *first = wire->first;
-    wire->first = first->next;
+    struct pl_queued_note *first =
+        PL_ENTRY(pl_queue_pop(&wire->unsent), struct pl_queued_note, node);
     if (first->descriptor >= 0)
         close(first->descriptor);
     free(first);
@@ -38,7 +38,7 @@ static void pop(struct pl_wire *wire)
 
 void pl_wire_close(struct pl_wire *wire)
 {
-    while (wire->first)
+    while (wire->unsent.first)
         pop(wire);
     free(wire->partial);
     close(wire->fd);
@@ -76,7 +76,7 @@ static int try_to_send(struct pl_wire *wire, const struct pl_note *note, int des
 
 int pl_wire_send(struct pl_wire *wire, const struct pl_note *note, int descriptor)
 {
-    int error = wire->first ? EAGAIN : try_to_send(wire, note, descriptor);
+    int error = wire->unsent.first ? EAGAIN : try_to_send(wire, note, descriptor);
     if (error != EAGAIN)
         return error;
 
@@ -86,17 +86,17 @@ int pl_wire_send(struct pl_wire *wire, const struct pl_note *note, int descripto
         free(queued);
         return error;
     }
-    *queued = (struct pl_queued_note){NULL, *note, descriptor};
-    *(wire->first ? &wire->last->next : &wire->first) = queued;
-    wire->last = queued;
+    *queued = (struct pl_queued_note){.note = *note, .descriptor = descriptor};
+    pl_queue_push(&wire->unsent, &queued->node);
     return 0;
 }
 
 int pl_wire_flush(struct pl_wire *wire)
 {
     int error = 0;
-    while (wire->first && !error) {
-        error = try_to_send(wire, &wire->first->note, wire->first->descriptor);
+    while (wire->unsent.first && !error) {
+        struct pl_queued_note *first = PL_ENTRY(wire->unsent.first, struct pl_queued_note, node);
+        error = try_to_send(wire, &first->note, first->descriptor);
         if (error == EAGAIN)
             return 0;
         pop(wire);
@@ -119,7 +119,7 @@ int pl_wire_receive(struct pl_wire *wire, struct pl_note *note, char *room, int 
         size_t wanted = PL_NOTE_HEADER + (has_header ? partial->note.size : 0) - partial->received;
         if (!wanted)
             break;
-        if (has_header && partial->note.size > PL_NOTE_MOST_BODY) {
+        if (has_header && partial->note.size > PL_NOTE_MAX_BODY) {
             errno = EPROTO;
             return 0;
         }

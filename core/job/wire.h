@@ -1,16 +1,17 @@
-/* One connection of a supervisor, which must never wait for it: a rank's link, or a TCP stream to
- * another host. What the kernel will not take yet is queued. */
+/* One connection of a supervisor, which must never wait for it: a rank's Unix socket, or a TCP
+ * stream to another host. What the kernel will not take yet is queued. */
 #ifndef PL_WIRE_H
 #define PL_WIRE_H
 
 #include "job/note.h"
+#include "util/queue.h"
 
 struct pl_wire {
     int fd; /* or -1 */
-    struct pl_queued_note *first, *last;
+    struct pl_queue unsent;
 
     /* A stream's notes come and go in parts. */
-    struct pl_partial_note *partial; /* null on a link */
+    struct pl_partial_note *partial; /* null on a Unix socket */
     size_t sent;
 };
 

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "job/fatal.h"
 #include "launch/placement.h"
 #include "launch/ssh.h"
 #include "launch/variables.h"
+#include "util/fatal.h"
 #include "util/parse.h"
 
 /* What the shell will know at some point of the command. */

@@ -14,23 +14,23 @@
 #include <unistd.h>
 
 #include "bootstrap/caller.h"
-#include "job/fatal.h"
 #include "job/parent.h"
 #include "job/settings.h"
 #include "job/supervisor.h"
 #include "job/system.h"
 #include "net/choice.h"
 #include "net/ports.h"
+#include "util/fatal.h"
 #include "util/hex.h"
 #include "util/print.h"
 
 /* Beyond this many ranks, they are taken to be on several hosts. */
-enum { MOST_PORTS_OF_RANKS = 512 };
+enum { MAX_PORTS_OF_RANKS = 512 };
 
 /* How long a job may take to end after its time is up, or a launcher after its job. */
 #define END_TIME (15 * PL_SECOND)
 
-static struct pl_front_card card;
+static struct pl_front_contact contact;
 static int listener = -1;
 
 /* The ends of a pipe, on which the thread that serves the ranks passes rank 0's connection, or -1.
@@ -40,7 +40,7 @@ static atomic_bool is_root_coming; /* it is in the pipe, or about to be: a signa
 
 /* Finding an address. */
 
-/* Returns the address to listen at: the only one that the card names, or else any. */
+/* Returns the address to listen at: the only one that the contact names, or else any. */
 static struct in6_addr list_addresses(void)
 {
     const struct pl_setting *master = &pl_settings[PL_GASNET_MASTERIP];
@@ -49,7 +49,7 @@ static struct in6_addr list_addresses(void)
     size_t count;
     struct pl_interface *all = pl_list_interfaces(&count);
     struct pl_interface *allowed = pl_calloc(count + 1, sizeof *allowed);
-    card.stack = pl_stack_identity(all, count);
+    contact.stack = pl_stack_identity(all, count);
 
     size_t kept =
         *given || *wish ? pl_allowed_interfaces(*given ? given : wish, all, count, allowed) : 0;
@@ -62,19 +62,20 @@ static struct in6_addr list_addresses(void)
     /* The default route's first, in case bridges crowd the rest out. One listener has one family.
      */
     for (int pass = 1; pass >= 0; pass--)
-        for (size_t i = 0; i < kept && card.count < (is_named ? 1 : PL_FRONT_MOST_ADDRESSES); i++)
+        for (size_t i = 0; i < kept && contact.count < (is_named ? 1 : PL_FRONT_MAX_ADDRESSES); i++)
             if (allowed[i].default_route == pass && (is_named || !allowed[i].down) &&
                 pl_is_v4(&allowed[i].subnet.address) == pl_is_v4(&allowed->subnet.address))
-                card.addresses[card.count++] = (struct pl_front_address){allowed[i].subnet, pass};
-    if (!card.count)
-        card.addresses[card.count++].subnet = (struct pl_subnet){pl_loopback(), 128};
+                contact.addresses[contact.count++] =
+                    (struct pl_front_address){allowed[i].subnet, pass};
+    if (!contact.count)
+        contact.addresses[contact.count++].subnet = (struct pl_subnet){pl_loopback(), 128};
     free(allowed);
     free(all);
 
-    const struct in6_addr *first = &card.addresses->subnet.address;
-    return card.count == 1   ? *first
-           : pl_is_v4(first) ? pl_from_v4((struct in_addr){INADDR_ANY})
-                             : in6addr_any;
+    const struct in6_addr *first = &contact.addresses->subnet.address;
+    return contact.count == 1 ? *first
+           : pl_is_v4(first)  ? pl_from_v4((struct in_addr){INADDR_ANY})
+                              : in6addr_any;
 }
 
 const char *pl_front_open(pl_rank size, bool starts_ranks)
@@ -83,21 +84,22 @@ const char *pl_front_open(pl_rank size, bool starts_ranks)
     struct pl_ports ports = pl_allowed_ports();
     unsigned span = ports.last - ports.first + 1U;
     /* Ranks on this host may need every port. Those that the front starts wait until it is free. */
-    if (!starts_ranks && ports.first && span <= PL_MIN(size, MOST_PORTS_OF_RANKS))
+    if (!starts_ranks && ports.first && span <= PL_MIN(size, MAX_PORTS_OF_RANKS))
         return NULL;
 
-    card = (struct pl_front_card){
+    contact = (struct pl_front_contact){
         {{pl_random(), pl_random()}}, .size = size, .starts_ranks = starts_ranks};
     struct in6_addr address = list_addresses();
-    listener = pl_open_port(&address, SOCK_STREAM, ports, span - 1, &card.port);
+    listener = pl_open_port(&address, SOCK_STREAM, ports, span - 1, &contact.port);
     if (listener < 0 && starts_ranks)
         pl_refuse_ports("", &address, SOCK_STREAM, ports);
     if (listener < 0)
         return NULL;
 
-    static char text[sizeof PL_FRONT_VARIABLE "=" + 2 * sizeof card] = PL_FRONT_VARIABLE "=";
-    pl_to_hex(strchr(text, '=') + 1, &card,
-              offsetof(struct pl_front_card, addresses) + card.count * sizeof *card.addresses);
+    static char text[sizeof PL_FRONT_VARIABLE "=" + 2 * sizeof contact] = PL_FRONT_VARIABLE "=";
+    pl_to_hex(strchr(text, '=') + 1, &contact,
+              offsetof(struct pl_front_contact, addresses) +
+                  contact.count * sizeof *contact.addresses);
     putenv(text);
     return text;
 }
@@ -106,7 +108,7 @@ const char *pl_front_open(pl_rank size, bool starts_ranks)
 
 static bool admit_ranks(int *ranks, pl_rank count, uint64_t deadline)
 {
-    struct pl_door door = pl_door_open(listener, card.secret, count);
+    struct pl_door door = pl_door_open(listener, contact.secret, count);
     struct pl_hello hello;
     pl_rank admitted = 0;
     for (int fd; admitted < count && (fd = pl_door_admit(&door, &hello, deadline)) >= 0;) {
@@ -145,20 +147,20 @@ static bool relay(const int *ranks, pl_rank from, pl_rank first, pl_rank end, ui
     return blob.size;
 }
 
-/* Rank 0's own card is read and dropped. */
+/* Rank 0's own description is read and dropped. */
 static bool carry_exchanges(const int *ranks, uint64_t deadline)
 {
-    for (pl_rank rank = 0; rank < card.size; rank++)
+    for (pl_rank rank = 0; rank < contact.size; rank++)
         if (!relay(ranks, rank, 0, rank > 0, deadline))
             return false;
-    return relay(ranks, 0, 1, card.size, deadline);
+    return relay(ranks, 0, 1, contact.size, deadline);
 }
 
 static void *serve(void *limit)
 {
     uint64_t timeout = *(const uint64_t *)limit;
-    uint64_t deadline = timeout && card.starts_ranks ? pl_now_ns() + timeout : PL_NEVER;
-    pl_rank count = card.starts_ranks ? card.size : 1;
+    uint64_t deadline = timeout && contact.starts_ranks ? pl_now_ns() + timeout : PL_NEVER;
+    pl_rank count = contact.starts_ranks ? contact.size : 1;
     int *ranks = pl_calloc(count, sizeof *ranks);
     memset(ranks, -1, count * sizeof *ranks);
     bool started =
@@ -231,7 +233,7 @@ static void read_signals(int signals)
         job.launcher = 0;
         job.launcher_status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
         /* A custom command may leave its ranks running and return. */
-        if (!card.starts_ranks || job.launcher_status || job.signal) {
+        if (!contact.starts_ranks || job.launcher_status || job.signal) {
             job.is_over |= job.root < 0;
             set_deadline(PL_ROOT_TIME);
         }
@@ -294,13 +296,13 @@ void pl_run_launcher(char *const *words, pl_rank size)
     if (pipe2(served, O_CLOEXEC) || (job.launcher = fork()) < 0)
         pl_fatal("cannot start %s: %s. Check ulimit -u and ulimit -n.", words[0], strerror(errno));
     if (!job.launcher) {
-        if (listener >= 0 && !card.starts_ranks)
+        if (listener >= 0 && !contact.starts_ranks)
             leave_process_group();
         pl_become_child_of(self);
         execv(words[0], words);
         pl_fatal("cannot run %s: %s", words[0], strerror(errno));
     }
-    if (card.starts_ranks)
+    if (contact.starts_ranks)
         pl_need_descriptors(size + 64, size);
     if (listener >= 0)
         pthread_detach(pl_start_thread(serve, &timeout));

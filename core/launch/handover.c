@@ -6,7 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "job/fatal.h"
 #include "job/settings.h"
 #include "launch/custom.h"
 #include "launch/front.h"
@@ -15,6 +14,7 @@
 #include "launch/slurm.h"
 #include "launch/sources.h"
 #include "launch/variables.h"
+#include "util/fatal.h"
 
 static void tell(const struct pl_handover *job, const char *text)
 {
@@ -29,9 +29,9 @@ static void run_or_tell(const struct pl_handover *job, char *const *line)
         exit(fflush(stdout) ? 1 : 0);
 }
 
-const struct pl_plan *pl_prepare_launch(const struct pl_handover *job)
+const struct pl_launch_plan *pl_prepare_launch(const struct pl_handover *job)
 {
-    static struct pl_plan plan;
+    static struct pl_launch_plan plan;
     plan = pl_make_plan(job);
     if (plan.error)
         pl_fatal("%s", plan.error);
@@ -54,7 +54,7 @@ const struct pl_plan *pl_prepare_launch(const struct pl_handover *job)
 
 /* mpirun takes ":" and some options for its own wherever they stand, so the command travels as one
  * word, quoted for a shell. */
-static const char *rank_script(const struct pl_handover *job, const struct pl_plan *plan)
+static const char *rank_script(const struct pl_handover *job, const struct pl_launch_plan *plan)
 {
     struct pl_words words = {0};
     if (plan->way == PL_BY_HYDRA) /* which leaves the others an input that never ends */
@@ -70,7 +70,7 @@ static const char *rank_script(const struct pl_handover *job, const struct pl_pl
     return pl_join(&words, " ");
 }
 
-void pl_follow_plan(const struct pl_handover *job, const struct pl_plan *plan)
+void pl_follow_plan(const struct pl_handover *job, const struct pl_launch_plan *plan)
 {
     if (job->custom)
         setenv("GASNET_SPAWNFN", "C", 1);
@@ -99,7 +99,7 @@ void pl_hand_over(const struct pl_handover *job)
 
 void pl_describe_handover(char *text, size_t size)
 {
-    struct pl_plan plan = pl_make_plan(&(struct pl_handover){0});
+    struct pl_launch_plan plan = pl_make_plan(&(struct pl_handover){0});
     if (plan.error)
         snprintf(text, size, "none: %s", plan.error);
     else

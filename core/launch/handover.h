@@ -22,14 +22,14 @@ struct pl_handover {
     char *const *command;
 };
 
-struct pl_plan;
+struct pl_launch_plan;
 
 /* Plans the job, or ends the process with the reason. Gives the warnings, and leaves the
  * environment as the ranks should have it. */
-const struct pl_plan *pl_prepare_launch(const struct pl_handover *job);
+const struct pl_launch_plan *pl_prepare_launch(const struct pl_handover *job);
 
 /* Runs the plan's launcher. The command and the environment reach every rank unchanged. */
-_Noreturn void pl_follow_plan(const struct pl_handover *job, const struct pl_plan *plan);
+_Noreturn void pl_follow_plan(const struct pl_handover *job, const struct pl_launch_plan *plan);
 
 /* Both, for a program that starts its own job. */
 _Noreturn void pl_hand_over(const struct pl_handover *job);

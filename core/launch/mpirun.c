@@ -38,12 +38,12 @@ static enum pl_way identify(const char *program)
 }
 
 /* Told to keep domains, Open MPI 4 fails to find its own host if that has one. */
-static bool drops_domains(const struct pl_plan *plan)
+static bool drops_domains(const struct pl_launch_plan *plan)
 {
     return plan->way == PL_BY_ORTE && strchr(pl_host_name(), '.');
 }
 
-void pl_choose_mpirun(struct pl_plan *plan)
+void pl_choose_mpirun(struct pl_launch_plan *plan)
 {
     struct pl_words found = pl_find_programs((const char *[]){
         "mpirun.openmpi", "mpirun", "prterun", "mpiexec.hydra", "mpirun.mpich", "mpiexec", NULL});
@@ -111,7 +111,7 @@ static bool suits_open_mpi(const struct pl_words *ssh)
     return true;
 }
 
-static void set_open_mpi_agent(const struct pl_plan *plan)
+static void set_open_mpi_agent(const struct pl_launch_plan *plan)
 {
     const char *fallback = pl_variable("OMPI_MCA_plm_rsh_agent");
     if (plan->way == PL_BY_PRRTE && pl_variable("PRTE_MCA_plm_ssh_agent"))
@@ -129,7 +129,7 @@ static void set_open_mpi_agent(const struct pl_plan *plan)
     }
 }
 
-static void protect_host_names(const struct pl_plan *plan)
+static void protect_host_names(const struct pl_launch_plan *plan)
 {
     /* Otherwise ssh gets a name without its domain, and a.one and a.two are one host. */
     for (pl_rank i = 0; i < plan->hosts.count; i++)
@@ -148,7 +148,7 @@ static void protect_host_names(const struct pl_plan *plan)
 }
 
 void pl_add_open_mpi(struct pl_words *line, const struct pl_handover *job,
-                     const struct pl_plan *plan)
+                     const struct pl_launch_plan *plan)
 {
     set_open_mpi_agent(plan);
     protect_host_names(plan);
@@ -182,7 +182,8 @@ void pl_add_open_mpi(struct pl_words *line, const struct pl_handover *job,
     setenv("HOME", PL_NO_HOME, 0);
 }
 
-void pl_add_hydra(struct pl_words *line, const struct pl_handover *job, const struct pl_plan *plan)
+void pl_add_hydra(struct pl_words *line, const struct pl_handover *job,
+                  const struct pl_launch_plan *plan)
 {
     pl_add_word(line, plan->launcher);
     const char *fallback = pl_variable("HYDRA_LAUNCHER_EXEC");

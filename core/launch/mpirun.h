@@ -5,10 +5,11 @@
 #include "launch/plan.h"
 
 /* Takes the first in PATH, or sets the plan's error. */
-void pl_choose_mpirun(struct pl_plan *plan);
+void pl_choose_mpirun(struct pl_launch_plan *plan);
 
 void pl_add_open_mpi(struct pl_words *line, const struct pl_handover *job,
-                     const struct pl_plan *plan);
-void pl_add_hydra(struct pl_words *line, const struct pl_handover *job, const struct pl_plan *plan);
+                     const struct pl_launch_plan *plan);
+void pl_add_hydra(struct pl_words *line, const struct pl_handover *job,
+                  const struct pl_launch_plan *plan);
 
 #endif

@@ -5,7 +5,7 @@
 #include "job/job.h"
 #include "launch/words.h"
 
-void pl_merge_repeats(struct pl_hosts *hosts, pl_rank most)
+void pl_merge_repeats(struct pl_hosts *hosts, pl_rank max)
 {
     pl_rank kept = 0;
     for (pl_rank i = 0; i < hosts->count; i++) {
@@ -15,7 +15,7 @@ void pl_merge_repeats(struct pl_hosts *hosts, pl_rank most)
         while (after && strcasecmp(hosts->list[after - 1].name, host.name) != 0)
             after--;
         if (!after) {
-            if (kept < most)
+            if (kept < max)
                 hosts->list[kept++] = host;
             continue;
         }

@@ -4,8 +4,8 @@
 
 #include "launch/hosts.h"
 
-/* Keeps the first entry of each name, and adds up the counts. Keeps no more hosts than most. */
-void pl_merge_repeats(struct pl_hosts *hosts, pl_rank most);
+/* Keeps the first entry of each name, and adds up the counts. Keeps no more hosts than max. */
+void pl_merge_repeats(struct pl_hosts *hosts, pl_rank max);
 
 /* Gives out the ranks in blocks, and drops the hosts that get none. Counts are filled in order, or
  * with spread are only limits to an even share. Returns how many ranks exceed the counts. */

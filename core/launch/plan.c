@@ -10,7 +10,7 @@
 #include "launch/slurm.h"
 #include "launch/sources.h"
 
-enum { MOST_HOSTS_SHOWN = 8 };
+enum { MAX_HOSTS_SHOWN = 8 };
 
 static bool keeps_repeats(void)
 {
@@ -25,7 +25,7 @@ static void count_mentions_as_slots(struct pl_hosts *hosts)
             hosts->list[i].slots = hosts->list[i].mentions;
 }
 
-static void place(const struct pl_handover *job, struct pl_plan *plan, bool is_allocation)
+static void place(const struct pl_handover *job, struct pl_launch_plan *plan, bool is_allocation)
 {
     struct pl_hosts *hosts = &plan->hosts;
     pl_rank entries = hosts->count;
@@ -54,7 +54,8 @@ static void place(const struct pl_handover *job, struct pl_plan *plan, bool is_a
                             job->size, job->size - excess, plan->source));
 }
 
-static void plan_on_hosts(const struct pl_handover *job, struct pl_plan *plan, bool is_allocation)
+static void plan_on_hosts(const struct pl_handover *job, struct pl_launch_plan *plan,
+                          bool is_allocation)
 {
     if (plan->error)
         return;
@@ -70,7 +71,7 @@ static void plan_on_hosts(const struct pl_handover *job, struct pl_plan *plan, b
 }
 
 /* Returns false if no variable names hosts. */
-static bool plan_by_variables(const struct pl_handover *job, struct pl_plan *plan)
+static bool plan_by_variables(const struct pl_handover *job, struct pl_launch_plan *plan)
 {
     for (const struct pl_host_source *source = NULL; (source = pl_next_host_source(source));) {
         /* A container inherits the variable, but not the file. */
@@ -92,7 +93,7 @@ static bool plan_by_variables(const struct pl_handover *job, struct pl_plan *pla
 }
 
 /* As in a container. ssh would lead out of it, so only a job that insists uses the other nodes. */
-static bool plan_without_srun(const struct pl_handover *job, struct pl_plan *plan)
+static bool plan_without_srun(const struct pl_handover *job, struct pl_launch_plan *plan)
 {
     const char *variable = pl_slurm_node_list_variable(), *nodes = pl_variable(variable);
     if (nodes && (job->needs_hosts || job->host_count > 1)) {
@@ -109,7 +110,7 @@ static bool plan_without_srun(const struct pl_handover *job, struct pl_plan *pla
     return false;
 }
 
-static void plan_without_hosts(const struct pl_handover *job, struct pl_plan *plan)
+static void plan_without_hosts(const struct pl_handover *job, struct pl_launch_plan *plan)
 {
     bool mpirun_has_hosts = pl_variable("OMPI_MCA_orte_default_hostfile") ||
                             pl_variable("PRTE_MCA_prte_default_hostfile") ||
@@ -126,7 +127,7 @@ static void plan_without_hosts(const struct pl_handover *job, struct pl_plan *pl
                             job->host_count));
 }
 
-static void plan_by_environment(const struct pl_handover *job, struct pl_plan *plan)
+static void plan_by_environment(const struct pl_handover *job, struct pl_launch_plan *plan)
 {
     /* GASNet's launchers look for Slurm last, and plenum-run first. */
     bool slurm_is_last = job->as_gasnet || job->needs_hosts, in_slurm = pl_variable("SLURM_JOB_ID");
@@ -147,9 +148,9 @@ static void plan_by_environment(const struct pl_handover *job, struct pl_plan *p
         plan_without_hosts(job, plan);
 }
 
-struct pl_plan pl_make_plan(const struct pl_handover *job)
+struct pl_launch_plan pl_make_plan(const struct pl_handover *job)
 {
-    struct pl_plan plan = {.way = PL_HERE};
+    struct pl_launch_plan plan = {.way = PL_HERE};
     if (job->custom) {
         plan.way = PL_BY_CUSTOM_COMMAND;
     } else if (job->hosts || job->host_file) {
@@ -163,22 +164,22 @@ struct pl_plan pl_make_plan(const struct pl_handover *job)
     return plan;
 }
 
-static const char *describe_hosts(const struct pl_plan *plan)
+static const char *describe_hosts(const struct pl_launch_plan *plan)
 {
     if (!plan->hosts.count)
         return "its own default hosts";
     struct pl_words shown = {0};
-    for (pl_rank i = 0; i < PL_MIN(plan->hosts.count, MOST_HOSTS_SHOWN); i++) {
+    for (pl_rank i = 0; i < PL_MIN(plan->hosts.count, MAX_HOSTS_SHOWN); i++) {
         const struct pl_host *host = &plan->hosts.list[i];
         pl_add_word(&shown, host->ranks ? pl_text("%s:%u", pl_host_login(host), host->ranks)
                                         : pl_host_login(host));
     }
-    if (plan->hosts.count > MOST_HOSTS_SHOWN)
-        pl_add_word(&shown, pl_text("and %u more", plan->hosts.count - MOST_HOSTS_SHOWN));
+    if (plan->hosts.count > MAX_HOSTS_SHOWN)
+        pl_add_word(&shown, pl_text("and %u more", plan->hosts.count - MAX_HOSTS_SHOWN));
     return pl_text("%s (from %s)", pl_join(&shown, " "), plan->source);
 }
 
-const char *pl_describe_plan(const struct pl_plan *plan)
+const char *pl_describe_plan(const struct pl_launch_plan *plan)
 {
     const char *nodes = pl_variable(pl_slurm_node_list_variable());
     switch (plan->way) {

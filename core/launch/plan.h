@@ -15,7 +15,7 @@ enum pl_way {
     PL_BY_CUSTOM_COMMAND,
 };
 
-struct pl_plan {
+struct pl_launch_plan {
     enum pl_way way;
     const char *launcher;  /* its path */
     const char *slurm_mpi; /* for srun's --mpi */
@@ -27,8 +27,8 @@ struct pl_plan {
 };
 
 /* With a size of 0, the hosts are listed and get no ranks. */
-struct pl_plan pl_make_plan(const struct pl_handover *job);
+struct pl_launch_plan pl_make_plan(const struct pl_handover *job);
 
-const char *pl_describe_plan(const struct pl_plan *plan);
+const char *pl_describe_plan(const struct pl_launch_plan *plan);
 
 #endif

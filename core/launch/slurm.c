@@ -93,7 +93,7 @@ static const char *choose_plugin(const char *answer)
     return !has_pmix && lists_plugin(answer, "pmi2") ? "pmi2" : "pmix";
 }
 
-bool pl_choose_srun(const struct pl_handover *job, struct pl_plan *plan)
+bool pl_choose_srun(const struct pl_handover *job, struct pl_launch_plan *plan)
 {
     /* An srun that finds no configuration, as in a container, fails even at this. */
     const char *srun = pl_find_srun(), *answer = srun ? pl_ask_program(srun, "--mpi=list") : NULL;
@@ -143,7 +143,8 @@ static bool may_lack_cpus(const struct pl_handover *job, pl_rank used, pl_rank n
     return cpus && needed > (used && used < nodes ? cpus * used / nodes : cpus);
 }
 
-void pl_add_srun(struct pl_words *line, const struct pl_handover *job, const struct pl_plan *plan)
+void pl_add_srun(struct pl_words *line, const struct pl_handover *job,
+                 const struct pl_launch_plan *plan)
 {
     pl_rank nodes = pl_slurm_node_count(), used = job->host_count;
     if (!used && job->size < nodes)

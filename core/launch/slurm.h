@@ -16,11 +16,12 @@ bool pl_slurm_has_hosts(const struct pl_hosts *hosts);
 const char *pl_find_srun(void);
 
 /* Returns false, and leaves the plan alone, if no srun works here. */
-bool pl_choose_srun(const struct pl_handover *job, struct pl_plan *plan);
+bool pl_choose_srun(const struct pl_handover *job, struct pl_launch_plan *plan);
 
 /* Lets an srun, ours or mpirun's, start beside the step that this process may belong to. */
 void pl_leave_slurm_step(void);
 
-void pl_add_srun(struct pl_words *line, const struct pl_handover *job, const struct pl_plan *plan);
+void pl_add_srun(struct pl_words *line, const struct pl_handover *job,
+                 const struct pl_launch_plan *plan);
 
 #endif

@@ -7,9 +7,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "job/fatal.h"
 #include "job/system.h"
 #include "launch/sources.h"
+#include "util/fatal.h"
 
 static void add_words_of(struct pl_words *words, const char *variable)
 {

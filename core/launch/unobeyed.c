@@ -2,20 +2,21 @@
 
 #include <string.h>
 
-#include "job/settings.h"
 #include "launch/words.h"
+#include "util/environment.h"
 #include "util/parse.h"
 
 #define BY_BOOT "Hosts are told apart by their names and kernels."
 #define BY_PORTS "GASNET_IBV_PORTS chooses the adapter; a wrapper can set it for each rank."
 #define BY_LAUNCHER "The launcher that starts the program decides."
+#define PORTS "GASNET_IBV_PORTS"
 #define SPAWNERS " ssh mpi pmi fork "
 
 static const struct {
     const char *start;    /* of "NAME=value" */
     const char *advice;   /* null to exempt a name from a later entry */
     const char *harmless; /* values that ask for what happens anyway, between spaces */
-    bool only_ibv;
+    const char *beside;   /* it matters only in a library that has this setting */
 } unobeyed[] = {
     {"GASNET_NO_CATCH_SIGNAL=", .advice = "A handler that the program installs is left in place."},
     {"GASNET_FREEZE_SIGNAL=", .advice = "Use GASNET_FREEZE or GASNET_FREEZE_ON_ERROR."},
@@ -30,20 +31,30 @@ static const struct {
     {"GASNET_SMP_SPAWNER=", BY_LAUNCHER, .harmless = SPAWNERS},
     {"GASNET_IBV_SPAWNER=", BY_LAUNCHER, .harmless = SPAWNERS},
     {"GASNET_IBV_PORTS_VERBOSE=", .advice = NULL},
-    {"GASNET_IBV_PORTS_", BY_PORTS, .only_ibv = true},
-    {"GASNET_HCA_ID=", BY_PORTS, .only_ibv = true},
-    {"GASNET_PORT_NUM=", BY_PORTS, .only_ibv = true},
-    {"GASNET_IBV_LIST_PORTS=", "ibv_devinfo lists the ports.", .only_ibv = true},
-    {"GASNET_CONNECTFILE_OUT=", "Plenum writes no such file.", .only_ibv = true},
+    {"GASNET_IBV_PORTS_", BY_PORTS, .beside = PORTS},
+    {"GASNET_HCA_ID=", BY_PORTS, .beside = PORTS},
+    {"GASNET_PORT_NUM=", BY_PORTS, .beside = PORTS},
+    {"GASNET_IBV_LIST_PORTS=", "ibv_devinfo lists the ports.", .beside = PORTS},
+    {"GASNET_CONNECTFILE_OUT=", "Plenum writes no such file.", .beside = PORTS},
 };
 
 static bool uses_custom_spawner(void)
 {
-    const char *how = pl_setting_text(&pl_settings[PL_GASNET_SPAWNFN]);
-    return strpbrk(how, "Cc");
+    const char *how = pl_getenv("GASNET_SPAWNFN");
+    return how && strpbrk(how, "Cc");
 }
 
-const char *pl_advice_if_unobeyed(const char *variable, bool uses_ibv)
+static bool has_setting(const struct pl_setting *const *tables, const char *name)
+{
+    for (; tables && *tables; tables++)
+        for (const struct pl_setting *setting = *tables; setting->name; setting++)
+            if (!strcmp(setting->name, name))
+                return true;
+    return false;
+}
+
+const char *pl_advice_if_unobeyed(const char *variable,
+                                  const struct pl_setting *const *conduit_tables)
 {
     const char *equals = strchr(variable, '=');
     if (!pl_starts_with(variable, "GASNET_") || !equals ||
@@ -58,7 +69,7 @@ const char *pl_advice_if_unobeyed(const char *variable, bool uses_ibv)
         if (!pl_starts_with(variable, unobeyed[i].start))
             continue;
         const char *harmless = unobeyed[i].harmless;
-        bool matters = (uses_ibv || !unobeyed[i].only_ibv) &&
+        bool matters = (!unobeyed[i].beside || has_setting(conduit_tables, unobeyed[i].beside)) &&
                        !(harmless && strcasestr(harmless, pl_text(" %s ", equals + 1)));
         return matters ? unobeyed[i].advice : NULL;
     }

@@ -2,9 +2,10 @@
 #ifndef PL_UNOBEYED_H
 #define PL_UNOBEYED_H
 
-#include "util/base.h"
+#include "job/settings.h"
 
 /* What to tell a user who has set "NAME=value", or null. Tuning variables get nothing. */
-const char *pl_advice_if_unobeyed(const char *variable, bool uses_ibv);
+const char *pl_advice_if_unobeyed(const char *variable,
+                                  const struct pl_setting *const *conduit_tables);
 
 #endif

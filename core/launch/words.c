@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "job/fatal.h"
+#include "util/fatal.h"
 
 #define BLANKS " \t\r\n"
 #define SPECIAL_IN_DOUBLE_QUOTES "\"\\$`"
@@ -43,11 +43,6 @@ char *pl_text(const char *format, ...)
     char *text = memcpy(pl_lasting(size), made, size);
     free(made);
     return text;
-}
-
-bool pl_starts_with(const char *text, const char *start)
-{
-    return !strncmp(text, start, strlen(start));
 }
 
 const char *pl_variable(const char *name)

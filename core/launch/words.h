@@ -4,6 +4,7 @@
 #define PL_WORDS_H
 
 #include "util/base.h"
+#include "util/parse.h"
 
 #define PL_DIGITS "0123456789"
 #define PL_NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_" PL_DIGITS
@@ -23,7 +24,6 @@ void *pl_lasting(size_t size) __attribute__((returns_nonnull));
 void *pl_grow(void *array, size_t count, size_t item_size) __attribute__((returns_nonnull));
 
 char *pl_text(const char *format, ...) PL_PRINTF(1, 2) __attribute__((returns_nonnull));
-bool pl_starts_with(const char *text, const char *start);
 
 /* The variable's value, or null if it is unset or blank. */
 const char *pl_variable(const char *name);

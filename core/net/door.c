@@ -8,10 +8,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "job/fatal.h"
 #include "job/system.h"
 #include "net/ports.h"
 #include "util/clock.h"
+#include "util/fatal.h"
 
 enum { ROOM_FOR_STRANGERS = 32 };
 

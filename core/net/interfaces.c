@@ -1,8 +1,8 @@
 /* What the kernel says of this host's interfaces. */
 #include "net/address.h"
 
-#include "job/fatal.h"
 #include "job/system.h"
+#include "util/fatal.h"
 #include "util/hash.h"
 
 #include <errno.h>

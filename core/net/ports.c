@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "job/fatal.h"
 #include "job/settings.h"
 #include "job/system.h"
+#include "util/fatal.h"
 
 /* Returns 0 if there is no port at *text. */
 static uint16_t take_port(const char **text)

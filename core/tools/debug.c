@@ -1,5 +1,5 @@
-/* Fatal errors, backtraces, and waiting for a debugger. The last two run in signal handlers, where
- * the heap and the streams may be in any state, so they use neither. */
+/* Backtraces, and waiting for a debugger. Both run in signal handlers, where the heap
+ * and the streams may be in any state, so they use neither. */
 #include <execinfo.h>
 #include <fcntl.h>
 #include <gasnet_tools.h>
@@ -7,40 +7,17 @@
 #include <strings.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 
-#include "job/environment.h"
-#include "job/fatal.h"
+#include "util/base.h"
 #include "util/clock.h"
+#include "util/environment.h"
 #include "util/parse.h"
 
 #pragma weak gasnett_backtrace_user
 
 enum { MAX_FRAMES = 128, DEBUGGER_SECONDS = 60 };
-
-void pli_fatal_at(const char *file, int line, const char *function, const char *format, ...)
-{
-    char text[4096];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-
-    size_t length = strlen(text);
-    while (length > 0 && text[length - 1] == '\n')
-        text[--length] = '\0';
-    if (file)
-        pl_fatal("%s (in %s at %s:%d)", text, function, file, line);
-    pl_fatal("%s", text);
-}
-
-char *pli_location(const char *file, int line, const char *function)
-{
-    char *text;
-    if (asprintf(&text, "%s at %s:%d", function, file, line) < 0)
-        pl_fatal("gasnett_current_loc: out of memory");
-    return text;
-}
 
 static PL_PRINTF(2, 3) void say(int fd, const char *format, ...)
 {
@@ -157,6 +134,8 @@ static void note_continue(int signal_number)
 void gasnett_freezeForDebuggerNow(volatile int *flag, const char *flag_name)
 {
     int pid = (int)getpid();
+    struct utsname host;
+    uname(&host);
     *flag = 1;
     continued = false;
     struct sigaction action = {.sa_handler = note_continue}, previous;
@@ -168,9 +147,9 @@ void gasnett_freezeForDebuggerNow(volatile int *flag, const char *flag_name)
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); /* or Yama would admit no debugger of the user's */
     say(STDERR_FILENO,
         "Process %d on %s waits for a debugger. To go on, set %s to 0 there, or: kill -CONT %d\n",
-        pid, gasnett_gethostname(), flag_name, pid);
+        pid, host.nodename, flag_name, pid);
     while (*flag && !continued)
-        gasnett_nsleep(20 * PL_MS);
+        nanosleep(&(struct timespec){.tv_nsec = 20 * PL_MS}, NULL);
     prctl(PR_SET_PTRACER, 0);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     sigaction(SIGCONT, &previous, NULL);

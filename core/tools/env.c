@@ -6,9 +6,8 @@
 #include <locale.h>
 #include <math.h>
 
-#include "job/environment.h"
-#include "job/fatal.h"
-#include "job/job.h"
+#include "tools/fatal.h"
+#include "util/environment.h"
 #include "util/parse.h"
 
 char *gasnett_getenv(const char *name)
@@ -19,13 +18,13 @@ char *gasnett_getenv(const char *name)
 void gasnett_setenv(const char *name, const char *value)
 {
     if (setenv(name, value, 1) != 0)
-        pl_fatal("gasnett_setenv: cannot set \"%s\": %m", name);
+        pl_tools_fatal("gasnett_setenv: cannot set \"%s\": %m", name);
 }
 
 void gasnett_unsetenv(const char *name)
 {
     if (unsetenv(name) != 0)
-        pl_fatal("gasnett_unsetenv: cannot unset \"%s\": %m", name);
+        pl_tools_fatal("gasnett_unsetenv: cannot unset \"%s\": %m", name);
     pl_environment_forget(name);
 }
 
@@ -65,7 +64,7 @@ int64_t gasnett_parse_int(const char *text, uint64_t unit)
 {
     int64_t value = 0;
     if (text && *skip_spaces(text) && !parse_int(text, unit, &value))
-        pl_fatal("gasnett_parse_int: \"%s\" is not %s", text, int_forms(unit));
+        pl_tools_fatal("gasnett_parse_int: \"%s\" is not %s", text, int_forms(unit));
     return value;
 }
 
@@ -101,7 +100,7 @@ bool pl_env_switch(const char *name, bool fallback)
     const char *text = given(name);
     bool value = fallback;
     if (text && !pl_parse_switch(text, &value))
-        pl_fatal("%s=\"%s\" is neither yes nor no", name, text);
+        pl_tools_fatal("%s=\"%s\" is neither yes nor no", name, text);
     return value;
 }
 
@@ -124,7 +123,7 @@ int64_t gasnett_getenv_int_withdefault(const char *name, int64_t fallback, uint6
     const char *text = given(name);
     int64_t value = fallback;
     if (text && !parse_int(text, unit, &value))
-        pl_fatal("%s=\"%s\" is not %s", name, text, int_forms(unit));
+        pl_tools_fatal("%s=\"%s\" is not %s", name, text, int_forms(unit));
     gasnett_envint_display(name, value, !text, unit != 0);
     return value;
 }
@@ -134,14 +133,14 @@ double gasnett_getenv_dbl_withdefault(const char *name, double fallback)
     const char *text = given(name);
     double value = fallback;
     if (text && !parse_fraction(text, &value))
-        pl_fatal("%s=\"%s\" is not a number, such as 1.5, -1e4 or 3/8", name, text);
+        pl_tools_fatal("%s=\"%s\" is not a number, such as 1.5, -1e4 or 3/8", name, text);
     gasnett_envdbl_display(name, value, !text);
     return value;
 }
 
 int gasnett_verboseenv(void)
 {
-    return pl_job.rank == 0 && pl_env_switch("GASNET_VERBOSEENV", false);
+    return pl_speaker.rank == 0 && pl_env_switch("GASNET_VERBOSEENV", false);
 }
 
 static bool first_report_of(const char *name)

@@ -1,13 +1,13 @@
 /* Mutexes, conditions and read-write locks that know who holds them. */
 #include <gasnet_tools.h>
 
-#include "job/fatal.h"
+#include "tools/fatal.h"
 
 /* Its address stands for the calling thread. */
 static _Thread_local char self;
 
 #define REQUIRE(condition, complaint) \
-    (pl_likely(condition) ? (void)0 : pl_fatal("%s: %s", __func__, complaint))
+    (pl_likely(condition) ? (void)0 : pl_tools_fatal("%s: %s", __func__, complaint))
 
 /* Only a mutex's holder stores its own address there, so no order is needed. */
 static bool holds_mutex(gasnett_mutex_t *mutex)
@@ -131,8 +131,8 @@ static int acquire(gasnett_rwlock_t *lock, enum hold hold, bool wait)
     gasnett_mutex_lock(&lock->pli_guard);
     bool held_already = find_self(lock) < lock->pli_count;
     if (held_already && wait)
-        pl_fatal("gasnett_rwlock_%slock: this thread holds the lock already",
-                 hold == WRITING ? "wr" : "rd");
+        pl_tools_fatal("gasnett_rwlock_%slock: this thread holds the lock already",
+                       hold == WRITING ? "wr" : "rd");
     while (wait && !is_open(lock, hold)) {
         lock->pli_waiting_writers += hold == WRITING;
         gasnett_cond_wait(&lock->pli_released, &lock->pli_guard);

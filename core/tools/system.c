@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "job/fatal.h"
+#include "tools/fatal.h"
 #include "util/clock.h"
 
 static char host_name[HOST_NAME_MAX + 1], program_path[PATH_MAX];
@@ -40,7 +40,7 @@ uint64_t gasnett_getPhysMemSz(int failure_is_fatal)
 {
     long pages = sysconf(_SC_PHYS_PAGES);
     if (pages <= 0 && failure_is_fatal)
-        pl_fatal("gasnett_getPhysMemSz: the system does not say how much memory it has");
+        pl_tools_fatal("gasnett_getPhysMemSz: the system does not say how much memory it has");
     return pages > 0 ? (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
 }
 
@@ -98,7 +98,7 @@ gasnett_sighandlerfn_t gasnett_reghandler(int signal_number, gasnett_sighandlerf
 {
     struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART}, previous;
     if (sigaction(signal_number, &action, &previous) != 0)
-        pl_fatal("gasnett_reghandler: cannot catch signal %d: %m", signal_number);
+        pl_tools_fatal("gasnett_reghandler: cannot catch signal %d: %m", signal_number);
     return previous.sa_handler;
 }
 
@@ -149,7 +149,7 @@ void *gasnett_mmap(size_t size)
     size_t total = size > SIZE_MAX - slack ? SIZE_MAX : size + slack;
     void *memory = mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
-        pl_fatal("gasnett_mmap: cannot map %zu bytes: %m", size);
+        pl_tools_fatal("gasnett_mmap: cannot map %zu bytes: %m", size);
     return (void *)pl_round_up((uintptr_t)memory, GASNETT_PAGESIZE);
 }
 

@@ -12,10 +12,10 @@ static inline void pl_to_hex(char *text, const void *bytes, size_t size)
 }
 
 /* Returns how many bytes it has read. */
-static inline size_t pl_from_hex(void *bytes, size_t most, const char *text)
+static inline size_t pl_from_hex(void *bytes, size_t max, const char *text)
 {
     size_t size = 0;
-    while (size < most && text[2 * size] && text[2 * size + 1] &&
+    while (size < max && text[2 * size] && text[2 * size + 1] &&
            sscanf(text + 2 * size, "%2hhx", (unsigned char *)bytes + size) == 1)
         size++;
     return size;

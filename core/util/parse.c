@@ -186,3 +186,8 @@ struct pl_bytes_text pl_format_bytes(uint64_t bytes)
     snprintf(result.text + length, sizeof result.text - length, " %s", units[unit]);
     return result;
 }
+
+bool pl_starts_with(const char *text, const char *prefix)
+{
+    return !strncmp(text, prefix, strlen(prefix));
+}

@@ -28,4 +28,6 @@ struct pl_bytes_text {
 };
 struct pl_bytes_text pl_format_bytes(uint64_t bytes);
 
+bool pl_starts_with(const char *text, const char *prefix);
+
 #endif

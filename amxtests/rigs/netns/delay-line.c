@@ -18,7 +18,7 @@
 
 /* Linux 6.2 added the offloads for UDP; older headers lack their names. */
 enum { OFFLOAD_UDP = 0x20 | 0x40, OFFLOAD_TCP = TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6 };
-enum { LARGEST_FRAME = 66 << 10, RING = 32 << 20, MOST_FRAMES = 1 << 14, FRAMES_A_TURN = 8 };
+enum { LARGEST_FRAME = 66 << 10, RING = 32 << 20, MAX_FRAMES = 1 << 14, FRAMES_A_TURN = 8 };
 
 struct direction {
     int from, to;
@@ -27,7 +27,7 @@ struct direction {
     struct frame {
         uint64_t due;
         size_t at, size;
-    } frames[MOST_FRAMES];
+    } frames[MAX_FRAMES];
     char ring[RING + LARGEST_FRAME];
 };
 
@@ -48,7 +48,7 @@ static int make_interface(const char *name)
 
 static bool has_room(const struct direction *way)
 {
-    return way->count < MOST_FRAMES && way->bytes + 2 * LARGEST_FRAME < RING;
+    return way->count < MAX_FRAMES && way->bytes + 2 * LARGEST_FRAME < RING;
 }
 
 /* Returns when the next frame is due. */
@@ -62,12 +62,12 @@ static uint64_t move_frames(struct direction *way, uint64_t delay)
             exit(0); /* the interface is gone */
         if (size <= 0)
             break;
-        way->frames[(way->first + way->count++) % MOST_FRAMES] =
+        way->frames[(way->first + way->count++) % MAX_FRAMES] =
             (struct frame){pl_now_ns() + delay, way->free_at, size};
         way->free_at += size;
         way->bytes += size;
     }
-    for (; way->count > 0; way->count--, way->first = (way->first + 1) % MOST_FRAMES) {
+    for (; way->count > 0; way->count--, way->first = (way->first + 1) % MAX_FRAMES) {
         const struct frame *frame = &way->frames[way->first];
         if (frame->due > pl_now_ns())
             return frame->due;

@@ -74,7 +74,7 @@ static size_t attach_segment(bool is_member)
 
 void meet_members(const bool *chosen)
 {
-    struct card {
+    struct peer_info {
         struct member member;
         char host_name[HOST_NAME_MAX + 1];
     } mine = {.member.rank = job.rank};
@@ -84,8 +84,8 @@ void meet_members(const bool *chosen)
     gex_System_QueryMyPosition(NULL, &mine.member.nbrhd, NULL, &mine.member.host);
     snprintf(mine.host_name, sizeof mine.host_name, "%s", gasnett_gethostname());
 
-    struct card *cards = allocate(job.size, sizeof *cards);
-    gasnet_coll_gather_all(GASNET_TEAM_ALL, cards, &mine, sizeof mine, COLLECTIVE);
+    struct peer_info *peers = allocate(job.size, sizeof *peers);
+    gasnet_coll_gather_all(GASNET_TEAM_ALL, peers, &mine, sizeof mine, COLLECTIVE);
     job.members = allocate(job.count, sizeof *job.members);
     job.me = NOT_A_MEMBER;
     for (gex_Rank_t rank = 0, count = 0; rank < job.size; rank++) {
@@ -93,10 +93,10 @@ void meet_members(const bool *chosen)
             continue;
         if (rank == job.rank)
             job.me = count;
-        cards[rank].member.host_name = printable(cards[rank].host_name);
-        job.members[count++] = cards[rank].member;
+        peers[rank].member.host_name = printable(peers[rank].host_name);
+        job.members[count++] = peers[rank].member;
     }
-    free(cards);
+    free(peers);
 }
 
 size_t payload_offset(uint32_t serial)

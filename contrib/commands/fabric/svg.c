@@ -78,26 +78,26 @@ static void end(void)
 }
 
 struct scale {
-    double least, most;
+    double min, max;
     bool logarithmic;
 };
 
 static void include(struct scale *scale, double value)
 {
     if (isfinite(value) && (value > 0 || !scale->logarithmic)) {
-        scale->least = fmin(scale->least, value);
-        scale->most = fmax(scale->most, value);
+        scale->min = fmin(scale->min, value);
+        scale->max = fmax(scale->max, value);
     }
 }
 
 /* From 0 to 1. */
 static double position(struct scale scale, double value)
 {
-    if (!(scale.most > scale.least))
+    if (!(scale.max > scale.min))
         return 0.5;
     if (scale.logarithmic)
-        return log(fmax(value, scale.least) / scale.least) / log(scale.most / scale.least);
-    return (value - scale.least) / (scale.most - scale.least);
+        return log(fmax(value, scale.min) / scale.min) / log(scale.max / scale.min);
+    return (value - scale.min) / (scale.max - scale.min);
 }
 
 /* Heat maps. */
@@ -123,7 +123,7 @@ static struct scale heat_scale(const struct heat_map *map)
     struct scale scale = {INFINITY, 0, true};
     for (size_t pair = 0; pair < (size_t)job.count * job.count; pair++)
         include(&scale, map->values[pair]);
-    include(&scale, map->low_is_bad ? scale.most / 4 : scale.least * 4);
+    include(&scale, map->low_is_bad ? scale.max / 4 : scale.min * 4);
     return scale;
 }
 
@@ -184,8 +184,7 @@ static void draw_key(const struct heat_map *map, struct scale scale, double y)
     }
     for (int tick = 0; tick < TICKS; tick++) {
         double at = (double)tick / (TICKS - 1);
-        number_label(at * KEY_WIDTH, y + 24, CENTRED,
-                     scale.least * pow(scale.most / scale.least, at));
+        number_label(at * KEY_WIDTH, y + 24, CENTRED, scale.min * pow(scale.max / scale.min, at));
     }
 }
 
@@ -223,21 +222,21 @@ static struct scale draw_y_axis(const struct plot *plot)
     for (const struct series *s = plot->series; s < plot->series + MAX_SERIES && s->name; s++)
         for (size_t row = 0; row < s->table->rows; row++)
             include(&y, cell(s->table, row, s->column));
-    if (!(y.most > y.least))
-        include(&y, y.most > 0 ? 2 * y.most : 1);
+    if (!(y.max > y.min))
+        include(&y, y.max > 0 ? 2 * y.max : 1);
 
     double step = 1, first, last;
     if (y.logarithmic) {
-        first = floor(log10(y.least));
-        last = fmax(ceil(log10(y.most)), first + 1);
-        y.least = pow(10, first), y.most = pow(10, last);
+        first = floor(log10(y.min));
+        last = fmax(ceil(log10(y.max)), first + 1);
+        y.min = pow(10, first), y.max = pow(10, last);
     } else {
-        double rough = (y.most - y.least) / TICKS;
+        double rough = (y.max - y.min) / TICKS;
         step = pow(10, floor(log10(rough)));
         step *= rough > 5 * step ? 10 : rough > 2 * step ? 5 : 2;
-        first = floor(y.least / step);
-        last = ceil(y.most / step);
-        y.least = first * step, y.most = last * step;
+        first = floor(y.min / step);
+        last = ceil(y.max / step);
+        y.min = first * step, y.max = last * step;
     }
     for (int tick = (int)first; tick <= (int)last; tick++) {
         double value = y.logarithmic ? pow(10, tick) : tick * step;

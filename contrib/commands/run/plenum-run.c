@@ -9,13 +9,13 @@
 #include <unistd.h>
 
 #include "config.h"
-#include "job/fatal.h"
 #include "job/launch.h"
 #include "job/parent.h"
 #include "job/system.h"
 #include "launch/plan.h"
 #include "launch/sources.h"
 #include "server.h"
+#include "util/fatal.h"
 #include "util/parse.h"
 
 enum { USAGE_STATUS = 2, CANNOT_RUN_STATUS = 126, NOT_FOUND_STATUS = 127 };
@@ -163,14 +163,14 @@ static void follow_gasnet(struct options *options)
     const char *name = program_invocation_short_name, *spawn = options->spawn;
     if (!spawn && !strcmp(name, "amudprun"))
         spawn = pl_setting_text(&pl_settings[PL_GASNET_SPAWNFN]);
-    char how = 0, extra;
-    if (spawn && *spawn && (sscanf(spawn, " %c %c", &how, &extra) != 1 || !strchr("LlSsCc", how)))
+    if (spawn && pl_spawnfn_fault(spawn))
         refuse("-spawn or GASNET_SPAWNFN must be L, S or C, and not '%s'", spawn);
+    char how = pl_spawnfn_letter(spawn ? spawn : "");
 
     job->as_gasnet = !strcmp(name, "amudprun") || pl_starts_with(name, "gasnetrun_");
-    job->local |= how == 'L' || how == 'l' || !strcmp(name, "gasnetrun_smp");
-    job->needs_hosts = !job->local && (how == 'S' || how == 's');
-    job->custom = !job->local && (how == 'C' || how == 'c');
+    job->local |= how == 'L' || !strcmp(name, "gasnetrun_smp");
+    job->needs_hosts = !job->local && how == 'S';
+    job->custom = !job->local && how == 'C';
 }
 
 /* Wishes that cannot be met whatever the hosts are like get the status of a wrong command line. */
@@ -178,7 +178,7 @@ static void check_wishes(const struct pl_handover *job)
 {
     if (!job->local && !job->needs_hosts)
         return;
-    struct pl_plan plan = pl_make_plan(job);
+    struct pl_launch_plan plan = pl_make_plan(job);
     if (job->local && (job->host_count > 1 || !pl_hosts_are_here(&plan.hosts, false)))
         refuse("the job cannot both stay on this host and use others");
     if (job->needs_hosts && !plan.source)
@@ -219,13 +219,13 @@ static _Noreturn void run_here(const struct pl_handover *job)
     execvp(job->command[0], job->command);
 
     /* The supervisor prints the first of these notes, and answers when it has read this one. */
-    char text[PL_NOTE_MOST_TEXT];
+    char text[PL_NOTE_MAX_TEXT];
     int status = explain_failure(job->command[0], errno, text, sizeof text);
     struct pl_note note = {PL_NOTE_END, PL_URGENT, .status = status,
                            .size = (uint32_t)strlen(text) + 1, .body = text};
-    int link = pl_socket_connect(&name, rank, &(pl_rank){0}), descriptor;
-    if (link >= 0 && pl_note_send(link, &note, -1))
-        pl_note_receive(link, &note, NULL, &descriptor);
+    int fd = pl_socket_connect(&name, rank, &(pl_rank){0}), descriptor;
+    if (fd >= 0 && pl_note_send(fd, &note, -1))
+        pl_note_receive(fd, &note, NULL, &descriptor);
     _exit(status);
 }
 
@@ -237,7 +237,7 @@ int main(int argc, char **argv)
     const struct pl_handover *job = &options.job;
     check_wishes(job);
     pl_settings_check(NULL, false);
-    const struct pl_plan *plan = pl_prepare_launch(job);
+    const struct pl_launch_plan *plan = pl_prepare_launch(job);
     /* The ranks of another folder or of a custom command may find what is not here. */
     if (plan->way == PL_HERE || (!plan->folder && !job->custom))
         check_program(job->command[0]);

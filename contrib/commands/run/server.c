@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include "bootstrap/pmix_compat.h"
-#include "job/fatal.h"
 #include "job/system.h"
 #include "launch/variables.h"
+#include "util/fatal.h"
 
 #ifndef PMIX_REGEX /* older releases take the maps as strings */
 #define PMIX_REGEX PMIX_STRING
@@ -28,7 +28,7 @@ static const struct {
     {"HWLOC_PLUGINS_PATH", ""},
 };
 
-enum { LONGEST_PLAIN_NAME = 40, MOST_PLAIN_DIGITS = 9 };
+enum { LONGEST_PLAIN_NAME = 40, MAX_PLAIN_DIGITS = 9 };
 
 static char ***rank_environments;
 
@@ -59,7 +59,7 @@ static const char *plain_host_name(void)
     bool is_plain = isalpha((unsigned char)*name) && length <= LONGEST_PLAIN_NAME &&
                     strspn(name, PL_NAME_LETTERS "-") == length;
     for (size_t i = 0; i < length; i++)
-        is_plain &= strspn(name + i, PL_DIGITS) <= MOST_PLAIN_DIGITS;
+        is_plain &= strspn(name + i, PL_DIGITS) <= MAX_PLAIN_DIGITS;
     return is_plain ? pl_text("%.*s", (int)length, name) : "localhost";
 }
 

@@ -12,16 +12,16 @@
 #include "job/tree.h"
 
 #define LONGEST_DELAY (15 * PL_MS)
-enum { MOST_MEMBERS = 4, MOST_NEIGHBOURS = MOST_MEMBERS + PL_TREE_WIDTH + 1 };
+enum { MAX_MEMBERS = 4, MAX_NEIGHBOURS = MAX_MEMBERS + PL_TREE_WIDTH + 1 };
 
 /* Each rank gives its number, and then rank 0 alone gives something that takes several notes. */
-enum { EXCHANGES = 2, BROADCAST_SIZE = PL_NOTE_MOST_BODY + 100 };
+enum { EXCHANGES = 2, BROADCAST_SIZE = PL_NOTE_MAX_BODY + 100 };
 
 struct host {
     struct pl_supervisor supervisor;
     struct pl_gather gather;
-    struct pl_neighbour neighbours[MOST_NEIGHBOURS];
-    uint64_t last_in[MOST_NEIGHBOURS], last_out[MOST_MEMBERS]; /* keep each connection in order */
+    struct pl_neighbour neighbours[MAX_NEIGHBOURS];
+    uint64_t last_in[MAX_NEIGHBOURS], last_out[MAX_MEMBERS]; /* keep each connection in order */
     uint64_t alarm;
     bool is_gone;
 };
@@ -312,11 +312,11 @@ void cluster_build(unsigned seed)
     has_parent = seed % 10 < 2;
     free(cluster.ranks);
     cluster = (struct cluster){.hosts = count, .frozen_host = SIZE_MAX};
-    assert_non_null(cluster.ranks = calloc(count * MOST_MEMBERS, sizeof *cluster.ranks));
+    assert_non_null(cluster.ranks = calloc(count * MAX_MEMBERS, sizeof *cluster.ranks));
     assert_non_null(hosts = calloc(count, sizeof *hosts));
 
     /* Ranks are dealt round the hosts, so that no host's are contiguous. */
-    for (size_t member = 0; member < MOST_MEMBERS; member++)
+    for (size_t member = 0; member < MAX_MEMBERS; member++)
         for (size_t index = 0; index < count; index++) {
             size_t *members = &hosts[index].supervisor.config.members;
             if (member && (count > 1 || member > 1) && (count > 1000 || random_below(2)))

@@ -35,7 +35,7 @@ extern struct cluster {
     size_t frozen_host; /* it stops for good after start-up; or SIZE_MAX */
 
     unsigned messages, aborts;
-    char message[PL_NOTE_MOST_TEXT]; /* the first */
+    char message[PL_NOTE_MAX_TEXT]; /* the first */
     uint64_t started_at, ended_at;
     struct pl_outcome outcome; /* the root's */
 } cluster;

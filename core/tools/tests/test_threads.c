@@ -15,7 +15,7 @@ static void run_threads(void *(*run)(void *))
 /* What a client without threads gets. */
 PLI_COUNTER_FAMILY(plain, uint32_t, 0)
 
-#define CHECK_FAMILY(family, most)                                                  \
+#define CHECK_FAMILY(family, max)                                                   \
     do {                                                                            \
         family##_t counter = {5};                                                   \
         assert_int_equal(family##_add(&counter, 3, 0), 8);                          \
@@ -23,11 +23,11 @@ PLI_COUNTER_FAMILY(plain, uint32_t, 0)
         assert_false(family##_decrement_and_test(&counter, 0));                     \
         assert_true(family##_decrement_and_test(&counter, GASNETT_ATOMIC_ACQ));     \
         family##_decrement(&counter, 0);                                            \
-        assert_int_equal(family##_swap(&counter, 7, 0), most);                      \
+        assert_int_equal(family##_swap(&counter, 7, 0), max);                       \
         assert_false(family##_compare_and_swap(&counter, 6, 1, 0));                 \
         assert_true(family##_compare_and_swap(&counter, 7, 9, 0));                  \
         assert_int_equal(family##_read(&counter, 0), 9);                            \
-        family##_set(&counter, most, GASNETT_ATOMIC_REL);                           \
+        family##_set(&counter, max, GASNETT_ATOMIC_REL);                            \
         family##_increment(&counter, 0);                                            \
         assert_int_equal(family##_read(&counter, 0), 0);                            \
     } while (0)

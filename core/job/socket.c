@@ -1,4 +1,4 @@
-#include "job/link.h"
+#include "job/socket.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -30,17 +30,17 @@ static socklen_t make_address(const struct pl_socket_name *name, struct sockaddr
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
 }
 
-static struct ucred peer_of(int link)
+static struct ucred peer_of(int fd)
 {
     struct ucred peer = {.uid = (uid_t)-1};
     socklen_t size = sizeof peer;
-    getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
     return peer;
 }
 
-pid_t pl_socket_peer(int link)
+pid_t pl_socket_peer(int fd)
 {
-    return peer_of(link).pid;
+    return peer_of(fd).pid;
 }
 
 int pl_socket_listen(const struct pl_socket_name *name)
@@ -57,32 +57,32 @@ int pl_socket_listen(const struct pl_socket_name *name)
 
 int pl_socket_accept(int listener)
 {
-    int link = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    return link < 0 || peer_of(link).uid == geteuid() ? link : pl_discard(link, EACCES);
+    int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    return fd < 0 || peer_of(fd).uid == geteuid() ? fd : pl_discard(fd, EACCES);
 }
 
 int pl_socket_connect(const struct pl_socket_name *name, pl_rank rank, pl_rank *job_size)
 {
     struct sockaddr_un address;
     socklen_t size = make_address(name, &address);
-    int link = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (link < 0)
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (fd < 0)
         return -1;
-    if (TEMP_FAILURE_RETRY(connect(link, (struct sockaddr *)&address, size)))
-        return pl_discard(link, errno);
-    if (peer_of(link).uid != geteuid())
-        return pl_discard(link, EACCES);
+    if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, size)))
+        return pl_discard(fd, errno);
+    if (peer_of(fd).uid != geteuid())
+        return pl_discard(fd, EACCES);
     struct pl_note note = {.kind = PL_NOTE_HELLO, .rank = rank};
     int descriptor;
-    if (!pl_note_send(link, &note, -1))
-        return pl_discard(link, errno);
-    if (pl_note_receive(link, &note, NULL, &descriptor) <= 0)
-        return pl_discard(link, ECONNRESET);
+    if (!pl_note_send(fd, &note, -1))
+        return pl_discard(fd, errno);
+    if (pl_note_receive(fd, &note, NULL, &descriptor) <= 0)
+        return pl_discard(fd, ECONNRESET);
     *job_size = note.rank;
-    return link;
+    return fd;
 }
 
-bool pl_note_send(int link, const struct pl_note *note, int descriptor)
+bool pl_note_send(int fd, const struct pl_note *note, int descriptor)
 {
     struct iovec parts[] = {{(void *)note, PL_NOTE_HEADER}, {(void *)note->body, note->size}};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = PL_COUNT(parts)};
@@ -95,13 +95,13 @@ bool pl_note_send(int link, const struct pl_note *note, int descriptor)
         message.msg_control = &control;
         message.msg_controllen = sizeof control;
     }
-    return TEMP_FAILURE_RETRY(sendmsg(link, &message, MSG_NOSIGNAL)) >= 0;
+    return TEMP_FAILURE_RETRY(sendmsg(fd, &message, MSG_NOSIGNAL)) >= 0;
 }
 
-int pl_note_receive(int link, struct pl_note *note, char *room, int *descriptor)
+int pl_note_receive(int fd, struct pl_note *note, char *room, int *descriptor)
 {
     union control control;
-    struct iovec parts[] = {{note, PL_NOTE_HEADER}, {room, room ? PL_NOTE_MOST_BODY : 0}};
+    struct iovec parts[] = {{note, PL_NOTE_HEADER}, {room, room ? PL_NOTE_MAX_BODY : 0}};
     struct msghdr message = {.msg_iov = parts,
                              .msg_iovlen = PL_COUNT(parts),
                              .msg_control = &control,
@@ -112,7 +112,7 @@ int pl_note_receive(int link, struct pl_note *note, char *room, int *descriptor)
     /* A peer that left notes unread is reported as a reset, ahead of the notes that it sent. */
     ssize_t size;
     do
-        size = recvmsg(link, &message, MSG_CMSG_CLOEXEC);
+        size = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
     while (size < 0 && (errno == EINTR || errno == ECONNRESET));
     if (size <= 0)
         return size < 0 && errno == EAGAIN ? -1 : 0;

@@ -1,4 +1,4 @@
-#include "job/fatal.h"
+#include "util/fatal.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -6,19 +6,20 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "job/system.h"
-#include "job/watch.h"
-#include "util/clock.h"
 #include "util/print.h"
 
-typedef char message[PL_NOTE_MOST_TEXT];
+typedef char message[1024];
+
+void (*pl_failure_hook)(const char *text, bool is_own);
+struct pl_speaker pl_speaker;
 
 static PL_PRINTF(3, 0) void compose(message text, bool name_rank, const char *format,
                                     va_list arguments)
 {
     int length = 0;
-    if (name_rank && pl_job.size)
-        length = snprintf(text, sizeof(message), "rank %u on %s: ", pl_job.rank, pl_host_name());
+    if (name_rank && pl_speaker.host)
+        length =
+            snprintf(text, sizeof(message), "rank %u on %s: ", pl_speaker.rank, pl_speaker.host);
     vsnprintf(text + length, sizeof(message) - (size_t)length, format, arguments);
 }
 
@@ -29,17 +30,23 @@ void pl_on_early_failure(void (*action)(void))
     after_early_failure = action;
 }
 
+void pl_exit_now(int status)
+{
+    fflush(NULL);
+    _exit(status);
+}
+
 static _Noreturn void fail(const char *text, bool is_own)
 {
-    if (pl_watched())
-        pl_watch_fail(text, is_own);
+    if (pl_failure_hook)
+        pl_failure_hook(text, is_own);
     fflush(stdout);
     pl_print(STDERR_FILENO, "plenum: %s\n", text);
     void (*action)(void) = after_early_failure;
     after_early_failure = NULL;
     if (action)
         action();
-    pl_job_exit(1);
+    pl_exit_now(1);
 }
 
 void pl_fatal(const char *format, ...)
@@ -50,11 +57,6 @@ void pl_fatal(const char *format, ...)
     compose(text, true, format, arguments);
     va_end(arguments);
     fail(text, true);
-}
-
-void pl_wait_for_cause(void)
-{
-    pl_watch_await_end(2 * PL_SECOND);
 }
 
 void pl_fatal_once(const char *format, ...)

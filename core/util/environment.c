@@ -1,4 +1,4 @@
-#include "job/environment.h"
+#include "util/environment.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
-/* The link between a rank and the supervisor of its host: a Unix socket that carries notes. The
+/* The Unix socket that carries notes between a rank and the supervisor of its host. The
  * kernel closes it however the rank dies, and its abstract name leaves no file behind. */
-#ifndef PL_JOB_LINK_H
-#define PL_JOB_LINK_H
+#ifndef PL_JOB_SOCKET_H
+#define PL_JOB_SOCKET_H
 
 #include <sys/types.h>
 
@@ -22,13 +22,13 @@ int pl_socket_accept(int listener);
 int pl_socket_connect(const struct pl_socket_name *name, pl_rank rank, pl_rank *job_size);
 
 /* The process at the other end, or 0 if it is in a namespace that hides it. */
-pid_t pl_socket_peer(int link);
+pid_t pl_socket_peer(int fd);
 
 /* Safe in a signal handler. The descriptor may be -1. */
-bool pl_note_send(int link, const struct pl_note *note, int descriptor);
+bool pl_note_send(int fd, const struct pl_note *note, int descriptor);
 
-/* Returns 1 for a note, 0 if the link is closed, and -1 if a link that does not block is empty.
+/* Returns 1 for a note, 0 if the socket is closed, and -1 if a socket that does not block is empty.
  * Without room, the body is dropped. */
-int pl_note_receive(int link, struct pl_note *note, char *room, int *descriptor);
+int pl_note_receive(int fd, struct pl_note *note, char *room, int *descriptor);
 
 #endif
