@@ -22,9 +22,15 @@ CLEANFILES = run
 # Suites that "make check" runs before ./run.
 CHECK_STEPS =
 
+# Beside the real conduits, one that exists only for the tests.
+TESTED_CONDUITS = $(CONDUITS) late
+folder_of = $(if $(filter late,$1),rigs,$(top_builddir)/conduits)/$1
+tested_library = $(call folder_of,$1)/libgasnet-$1-$2.la
+
 # $(call find_library,CONDUIT,MODE) sets $library to the words that link it. Libtool would take ten
 # times as long, and put a shell script in front of every rank.
-find_library = . $(call library_for,$1,$2) && folder=$(abs_top_builddir)/conduits/$1/.libs && \
+find_library = . $(call tested_library,$1,$2) && \
+	folder=$(abspath $(call folder_of,$1))/.libs && \
 	if test -n "$$dlname"; then library="$$folder/$$dlname -Wl,-rpath,$$folder"; \
 	else library="$$folder/$$old_library $$dependency_libs"; fi
 LINK_JOB = $(CC) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@
@@ -35,21 +41,22 @@ include fabric/module.am
 include faults/module.am
 include install/module.am
 include rigs/module.am
+include rigs/late/module.am
 
-LINKED = $(foreach conduit,$(CONDUITS),$(addprefix $(conduit)/,$(libtests_a_SOURCES:.c=)))
+LINKED = $(foreach conduit,$(TESTED_CONDUITS),$(addprefix $(conduit)/,$(libtests_a_SOURCES:.c=)))
 mode_of = $(if $(filter $(notdir $1).c,$(PAR_TESTS)),par,seq)
 
 .SECONDEXPANSION:
-$(LINKED): $$(@F).$(OBJEXT) libharness.a $$(call library_for,$$(@D),$$(call mode_of,$$@))
+$(LINKED): $$(@F).$(OBJEXT) libharness.a $$(call tested_library,$$(@D),$$(call mode_of,$$@))
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(call find_library,$(@D),$(call mode_of,$@)) && \
 	$(LINK_JOB) $< libharness.a $$library -lm
 
 run: Makefile
 	$(AM_V_GEN)printf '%s\n' '#!/usr/bin/env bash' \
 		"source_dir='$(abs_top_srcdir)'" "build_dir='$(abs_top_builddir)'" \
-		'conduits=($(CONDUITS))' 'seq_tests=(conformance $(SEQ_TESTS:.c=))' \
-		'par_tests=($(PAR_TESTS:.c=))' \
-		'refusal_tests=(nonconformance $(REFUSAL_TESTS:.c=))' \
+		'conduits=($(TESTED_CONDUITS))' 'seq_tests=($(SEQ_TESTS:.c=))' \
+		'par_tests=(conformance $(PAR_TESTS:.c=))' \
+		'refusal_tests=($(REFUSAL_TESTS:.c=))' \
 		'source "$$source_dir/amxtests/runner.sh"' \
 		>$@ && chmod +x $@
 
@@ -61,4 +68,4 @@ check-local: programs $(CHECK_STEPS)
 	@./run $(RUNFLAGS)
 
 clean-local:
-	rm -rf $(CONDUITS)
+	rm -rf $(TESTED_CONDUITS)

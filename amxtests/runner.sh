@@ -352,6 +352,7 @@ visit_conduits() {
         matches "$conduit" "${want_conduits:-*}" || continue
         [[ -z $inside || $inside == "$conduit"/* ]] || continue
         file=$source_dir/conduits/$conduit/variants.sh
+        [[ -f $file ]] || file=$source_dir/amxtests/rigs/$conduit/variants.sh
         [[ -f $file ]] || file=$source_dir/amxtests/default-variants.sh
         "$BASH" -n "$file" || exit
         common_wrapper=() wrapper_needed=false enclosed=false

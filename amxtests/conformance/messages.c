@@ -13,6 +13,17 @@ static void send_to_all(size_t room, size_t size, enum pl_lane lane, bool more)
             keep_polling();
 }
 
+/* No message goes the other way for credit to ride on, and all senders share the receiver. */
+static void stream_one_way(void)
+{
+    enum { MESSAGES = 1500 };
+    begin(RULE_credits, "all ranks send to one that never answers, and give room back");
+    for (size_t i = 0; !IS_RECEIVER && i < 2 * (MESSAGES / pl_job.size + 1); i++)
+        while (!try_send(RECEIVER, i / 128 % PL_LANES, 64, i % 2 * 64, false))
+            keep_polling();
+    settle();
+}
+
 static void send_every_size(void)
 {
     begin(RULE_delivery, "sending sizes from 1 to max_message");
@@ -240,6 +251,7 @@ static void pause_a_peer(void)
 
 void check_messages(void)
 {
+    stream_one_way();
     send_every_size();
     commit_less();
     flood();

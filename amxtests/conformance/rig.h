@@ -37,6 +37,9 @@ void begin(enum rule rule, const char *name);
  * blame(NO_RULE), whatever fails breaks this rule. */
 void blame(enum rule rule);
 
+const char *rule_name(enum rule rule);
+const char *current_scenario(void);
+
 void start_watchdog(void);
 void stop_watchdog(void);
 

@@ -12,15 +12,26 @@ static const char *_Atomic scenario = "starting";
 static _Atomic uint64_t deadline = PL_NEVER;
 static atomic_bool impatient;
 
-void broken(enum rule rule, const char *format, ...)
-{
-    static const struct {
-        const char *name, *place;
-    } rules[] = {
+static const struct {
+    const char *name, *place;
+} rules[] = {
 #define RULE(name, place) {#name, place},
 #include "rules.def"
 #undef RULE
-    };
+};
+
+const char *rule_name(enum rule rule)
+{
+    return rules[rule].name;
+}
+
+const char *current_scenario(void)
+{
+    return scenario;
+}
+
+void broken(enum rule rule, const char *format, ...)
+{
     char detail[256];
     va_list arguments;
     va_start(arguments, format);
