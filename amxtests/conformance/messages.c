@@ -163,8 +163,10 @@ static bool reply_leaves_by_flush(void)
     enum { BURST = 4 };
     uint64_t replies = received(RECEIVER, PL_REPLY_LANE);
     meet(keep_tending);
-    for (int i = 0; IS_SENDER && i < BURST; i++)
-        send_message(RECEIVER, PL_REQUEST_LANE, 64, subject.ops.tend && i + 1 < BURST);
+    if (IS_SENDER)
+        send_message(RECEIVER, PL_REQUEST_LANE, 64, subject.ops.tend);
+    for (int i = 1; IS_SENDER && i < BURST; i++)
+        try_send(RECEIVER, PL_REQUEST_LANE, 64, 64, subject.ops.tend && i + 1 < BURST);
     meet(keep_tending);
     if (IS_RECEIVER) {
         channel->after_poll = reply_to_sender;

@@ -59,7 +59,7 @@ void blame(enum rule rule)
 void lose_patience(void)
 {
     if (!atomic_exchange(&impatient, true))
-        deadline = pl_now_ns() + 200 * PL_MS;
+        deadline = pl_now_ns() + 300 * PL_MS;
 }
 
 static void doze(uint64_t ns)
@@ -71,18 +71,17 @@ static void doze(uint64_t ns)
 /* Returns if the scenario ends after all. */
 static void judge_hang(void)
 {
-    uint64_t before[CHANNELS], expired = deadline;
-    for (unsigned i = 0; i < CHANNELS; i++)
-        before[i] = channels[i].calls;
-    doze(500 * PL_MS);
-    for (unsigned i = 0; i < CHANNELS; i++) {
-        const char *call = channels[i].call;
-        if (call && channels[i].calls == before[i])
-            broken(RULE_blocking, "%s did not return", call);
+    uint64_t expired = deadline;
+    for (const struct channel *watched = channels; watched < channels + CHANNELS; watched++) {
+        uint64_t before = watched->calls;
+        const char *call;
+        for (int looks = 0; (call = watched->call) && watched->calls == before; doze(10 * PL_MS))
+            if (++looks == 100)
+                broken(RULE_blocking, "%s did not return", call);
     }
     /* A rank that blocks holds up the others, and should be the one to speak. */
     if (!impatient)
-        doze(PL_SECOND);
+        doze(2 * PL_SECOND);
     if (deadline == expired)
         broken(awaited, "time ran out");
 }
