@@ -1,10 +1,11 @@
 /* The contract between core and a network, and the only header that a conduit needs.
- * docs/porting.md walks through an example; amxtests/conformance checks every rule.
+ * docs/porting.md walks through an example; amxtests/conformance checks the rules.
  *
  * A conduit has four mandatory operations: open, reserve, commit and poll. Core never calls into
  * one channel from two threads at once, and a conduit never calls back to deliver. So a conduit
- * needs no locks and no threads, and is the same in SEQ and PAR. Nothing but open may block. A
- * fault that cannot be mended ends the job through pl_fatal. */
+ * needs no locks and no threads, and is the same in SEQ and PAR, though successive calls may come
+ * from different threads. Nothing but open may block. A fault that cannot be mended ends the job
+ * through pl_fatal. There is no close: the job ends, and the process exits. */
 #ifndef PL_CONDUIT_H
 #define PL_CONDUIT_H
 
@@ -18,9 +19,9 @@
 #include "util/credits.h" /* optional flow control: see below */
 #include "util/print.h"   /* pl_print */
 
-/* Messages arrive exactly once, whole, and in order for each peer, channel and lane. Core drains
- * both lanes at every poll, so they may share a queue, provided that a paused peer's replies still
- * pass. */
+/* While both sides poll, messages arrive exactly once, whole, and in order for each peer, channel
+ * and lane. Core drains both lanes at every poll, so they may share a queue, provided that a paused
+ * peer's replies still pass. */
 enum pl_lane { PL_REQUEST_LANE, PL_REPLY_LANE, PL_LANES };
 
 /* A conduit whose receiver has a bounded number of buffers can take its flow control, and its
@@ -84,7 +85,8 @@ struct pl_alarm {
     uint64_t deadline; /* or PL_NEVER; 0 if there is work already */
 };
 
-/* Registered memory: peers may reach it, through any channel, without its owner's help. */
+/* Registered memory: peers reach it through any channel, even while its owner does not poll. A
+ * network that needs the target's processor serves them in tend as well as in poll. */
 struct pl_region {
     uint64_t key; /* what a peer must quote */
     void *handle; /* the conduit's own */
@@ -97,14 +99,14 @@ struct pl_transfer {
     void *local; /* any memory; read-only memory too, for a put */
     uint64_t remote, key;
     size_t size;
-    bool copy; /* a put's source must be free for reuse on return */
-    void *cookie;
-    uint64_t remote_offset;               /* in the region that the key names */
+    bool copy;                            /* a put's source must be free for reuse on return */
+    void *cookie;                         /* may be null */
+    uint64_t remote_offset;               /* from the base that was registered under the key */
     const struct pl_region *local_region; /* null unless one region holds all the local bytes */
     uint64_t local_offset;
 };
 
-/* An operation on an aligned word. */
+/* An operation on an aligned word. Those on one word, from all ranks, act one at a time. */
 struct pl_atomic {
     pl_rank peer;
     uint64_t remote, key;
@@ -125,19 +127,24 @@ struct pl_conduit {
     /* Mandatory. */
 
     /* Collective over the job. Addresses travel by pl_job_allgather. A network need not reach
-     * this rank or its neighbours (pl_job.nbrhd), unless it offers atomics. */
+     * this rank or its neighbours (pl_job.nbrhd), unless it offers atomics. A peer may send as soon
+     * as its own open has returned. The other operations are called even if nothing is ever sent.
+     */
     void (*open)(struct pl_conduit_limits *limits);
 
     /* Returns room for a message of 1 to max_message bytes, or null for "poll and try again".
-     * After a success the next call is commit. */
+     * After a success the next call is commit. Memory is bounded: if the peer does not poll,
+     * reserve comes to refuse. Room returns when the peer polls, even if it never sends. */
     void *(*reserve)(pl_rank peer, enum pl_lane lane, size_t size);
 
     /* Sends the first size bytes of the room, or gives it back if size is 0. "more" says that
-     * another message follows at once, so this one may wait for it until the next poll or tend. */
+     * another message follows at once, so this one may wait for it until the next poll or tend.
+     * commit cannot fail, and the message must leave even if no poll follows: a conduit that may
+     * keep bytes back needs tend. */
     void (*commit)(size_t size, bool more);
 
-    /* Makes progress and reports up to max arrivals. Messages stay valid until the next poll.
-     * No peer or lane may starve another. */
+    /* Makes progress and reports up to max arrivals. Messages stay valid, through any other
+     * call, until the next poll. No peer or lane may starve another, even if max is 1. */
     size_t (*poll)(struct pl_arrival *arrivals, size_t max);
 
     /* Optional. */
@@ -199,16 +206,18 @@ struct pl_conduit {
 };
 
 /* A channel is one independent instance of the conduit: different threads are inside different
- * channels at once, so channels share nothing that is written. Channel i talks to channel i of
- * every peer. Its state is the conduit's own; core only passes the pointer back. */
+ * channels at once, so channels share nothing that is written, and one that is full or not polled
+ * holds up no other. Channel i talks to channel i of every peer. Its state is the conduit's own;
+ * core only passes the pointer back. */
 struct pl_channel;
 
 /* Set before open, and the same on every rank: the job uses channels 0 to this less one. */
 extern unsigned pl_channel_limit;
 
 /* For any operation of any channel to call: a peer has begun to use a channel that this rank may
- * not have opened. Core opens it soon, even if the client does not poll. Messages that were
- * committed meanwhile must still arrive, and one-sided operations must still end. */
+ * not have opened. That counts as work for peek and for the alarms. Core opens it soon, even if the
+ * client does not poll. Messages that were committed meanwhile must still arrive, and one-sided
+ * operations must still end. */
 void pl_channel_wanted(unsigned index);
 
 struct pl_channel_ops {
