@@ -393,8 +393,10 @@ summarise() {
         printf "$format" "$conduit" "$name" "${counts[PASS $row]:-0}" "${counts[FAIL $row]:-0}" \
             "${counts[SKIP $row]:-0}"
     done
-    printf '\n%d passed, %d failed\n' "${counts[PASS]:-0}" "${#failures[@]}"
-    ((${#failures[@]} == 0))
+    printf '\n%d passed, %d failed, %d skipped\n' "${counts[PASS]:-0}" "${#failures[@]}" \
+        "${counts[SKIP]:-0}"
+    ((${#failures[@]} == 0)) || return
+    [[ ${counts[PASS]-} ]] || { echo "${0##*/}: every test was skipped" >&2 && false; }
 }
 
 arguments=("$@")
