@@ -184,7 +184,7 @@ static void finish(bool for_everyone)
     close(fd);
 }
 
-/* Passes everything on between MPI and the launcher, but answers MPI's init. */
+/* A proxy between MPI and the launcher, which answers MPI's init itself. */
 static void *stand_between(void *argument)
 {
     static const char answer[] = "cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1\n";

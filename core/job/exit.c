@@ -37,12 +37,10 @@ static void announce_exit(int status)
     pl_tell(PL_NOTE_EXITING, 0);
 }
 
-/* Only then is the rank done: some launchers kill every rank when the first exits with a failure.
- */
+/* A rank is done only after this: some launchers kill all when the first exits with a failure. */
 static void flush_streams(int status)
 {
-    /* A thread that waits for input holds that stream's lock, and there is nothing to flush in it.
-     */
+    /* A thread that waits for input holds stdin's lock, and there is nothing to flush in it. */
     __fsetlocking(stdin, FSETLOCKING_BYCALLER);
     pl_streams_flush();
     pl_establish(PL_FLUSHED);

@@ -178,7 +178,7 @@ static struct pl_blob make_plan(const struct pl_blob *infos, const struct pl_job
     return (struct pl_blob){plan, size};
 }
 
-/* A plan that is too short sends the others home. */
+/* A plan of one byte means that rank 0 has refused the job, and makes the others exit. */
 static void publish_refusal(void)
 {
     pl_bootstrap_exchange(PL_ROUND_OF_PLAN, (struct pl_blob){"", 1});

@@ -10,7 +10,7 @@
 #include "net/door.h"
 #include "net/ports.h"
 
-/* Ranks that can share memory, and so a supervisor. Usually they are those of a host. */
+/* A place: the ranks that can share memory, and so a supervisor. Usually they are a host's. */
 struct pl_place {
     pl_rank first;
     struct pl_socket_name supervisor;

@@ -1,4 +1,4 @@
-/* What travels in the control tree, between a rank and its host's supervisor and between
+/* Notes are the messages of the control tree, between a rank and its host's supervisor and between
  * supervisors. "Up" is towards rank 0's supervisor. */
 #ifndef PL_NOTE_H
 #define PL_NOTE_H

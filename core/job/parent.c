@@ -77,7 +77,7 @@ static bool is_earlier_child(pid_t pid)
     return false;
 }
 
-/* What the ranks started has been adopted by this process, one generation after another. */
+/* This process is a subreaper: it inherits the ranks' orphans, one generation after another. */
 static void kill_orphans(void)
 {
     for (bool found = true; found;) {

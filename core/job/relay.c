@@ -81,7 +81,7 @@ static void show(struct pl_relay *relay, struct stream *stream, size_t size)
     }
     flush(relay);
 
-    /* A row of dots must not hold the others for ever, but one huge line may. */
+    /* Progress dots do not renew the hold on the other pipes, but one huge line does. */
     if (!continues || size == BUFFER_SIZE)
         relay->held_until = pl_now_ns() + HOLD_TIME;
     stream->used -= size;

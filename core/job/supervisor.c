@@ -65,7 +65,7 @@ static void mark_done(struct pl_supervisor *self, struct pl_neighbour *neighbour
     neighbour->progress = PL_DONE;
 }
 
-static void drop_link(struct pl_supervisor *self, struct pl_neighbour *neighbour)
+static void disconnect(struct pl_supervisor *self, struct pl_neighbour *neighbour)
 {
     self->connections -= neighbour->connected;
     neighbour->connected = false;
@@ -147,14 +147,15 @@ static void kill_stragglers(struct pl_supervisor *self)
     bool is_any_silent = false;
     FOR_HOSTS (host, self) {
         is_any_silent |= host->connected;
-        drop_link(self, host);
+        disconnect(self, host);
     }
     if (is_any_silent)
         self->config.actions->abort(self->config.context, self->outcome.status);
 }
 
-/* News floods the tree; the root's status comes last, with its release. Text only goes up, and the
- * news coming back down says that it has been taken over. */
+/* Floods the end through the tree, whenever its urgency or status changes. The message travels only
+ * up, to the root that prints it; an urgent end from above acknowledges it. The root's release
+ * carries the final status. */
 static void end(struct pl_supervisor *self, bool from_above, int status, enum pl_urgency urgency,
                 const char *text)
 {
@@ -337,7 +338,7 @@ void pl_supervisor_reap(struct pl_supervisor *self, size_t index, int wait_statu
     judge_exit(self, member);
 }
 
-/* What is left below becomes a tree of its own. The host above the lost one explains the loss. */
+/* This host becomes the root of its subtree. The lost host's own parent reports a death. */
 static void lose_above(struct pl_supervisor *self, int error)
 {
     const struct pl_neighbour *lost = self->above;
@@ -355,14 +356,14 @@ static void lose_above(struct pl_supervisor *self, int error)
     enter(self, PL_PHASE_QUITTING, PL_QUIT_TIME);
 }
 
-/* One that vanishes under another launcher is never done. So the rest stay for the whole time to
- * quit, and the launcher, which alone knows the cause, meets that death first. */
+/* Under another launcher, a rank that vanishes is not marked done. The others thus wait out
+ * PL_QUIT_TIME, and the launcher, which alone knows the cause, reports that death first. */
 void pl_supervisor_lose(struct pl_supervisor *self, size_t index, int error)
 {
     struct pl_neighbour *lost = &self->config.neighbours[index];
     if (!lost->connected)
         return;
-    drop_link(self, lost);
+    disconnect(self, lost);
     if (lost == self->above)
         lose_above(self, error);
     else if (is_released(self) || self->urgency >= PL_CHECKPOINT)
@@ -404,8 +405,8 @@ void pl_supervisor_join(struct pl_supervisor *self, size_t index)
         tell(self, neighbour, PL_NOTE_LEAVE);
 }
 
-/* Whoever signalled the launcher may have signalled the ranks too, which is no news. A host that
- * has already acted on it cannot go back, and takes the others along. */
+/* During a checkpoint, a rank's SIGTERM is a duplicate of the launcher's, and is ignored. From
+ * another host it counts, since that host has begun to end its ranks. */
 static void hear_end(struct pl_supervisor *self, const struct pl_neighbour *sender,
                      const struct pl_note *note)
 {
@@ -418,7 +419,7 @@ static void hear_end(struct pl_supervisor *self, const struct pl_neighbour *send
 static void hear_leave(struct pl_supervisor *self, struct pl_neighbour *host, int status)
 {
     tell(self, host, PL_NOTE_LEAVE);
-    drop_link(self, host);
+    disconnect(self, host);
     if (host != self->above) {
         mark_done(self, host);
     } else if (!is_released(self)) {
@@ -432,7 +433,7 @@ void pl_supervisor_hear(struct pl_supervisor *self, size_t index, const struct p
 {
     struct pl_neighbour *sender = &self->config.neighbours[index];
     bool from_above = sender == self->above;
-    /* A host whose failure crosses the last word prints it by itself. */
+    /* After the release, another host's failure comes too late. That host prints it itself. */
     if (!sender->connected ||
         (is_released(self) && !is_member(self, sender) && note->kind != PL_NOTE_LEAVE))
         return;

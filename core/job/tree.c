@@ -141,7 +141,7 @@ void pl_tree_connect(struct pl_tree *tree, const struct pl_layout *layout)
         pl_door_close(&door);
     }
 
-    /* A conduit that misses the same host knows more about it, and speaks first. */
+    /* TCP's time-out is longer than the conduit's, whose message about a lost host says more. */
     for (size_t i = 0; i < branches; i++)
         pl_limit_silence(tree->branches[i].fd, timeout ? 2 * timeout + MIN_PATIENCE : 0);
 }

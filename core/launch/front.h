@@ -1,6 +1,6 @@
-/* The front stays between the user and another launcher. Rank 0 calls it, so that signals reach the
- * control tree and the job's own status comes back, whatever that launcher makes of both. Where the
- * launcher is a mere command, the front also numbers the ranks and carries their exchanges. */
+/* The front is a proxy process between the user and another launcher. Rank 0 connects to it, so
+ * that signals reach the control tree and the job's own status comes back, whatever that launcher
+ * makes of both. Under a custom command it also numbers the ranks and carries their exchanges. */
 #ifndef PL_FRONT_H
 #define PL_FRONT_H
 

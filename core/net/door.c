@@ -65,7 +65,7 @@ static int take(struct pl_door *door, size_t index)
     return fd;
 }
 
-/* The oldest makes room. If it was no stranger, it calls again. */
+/* Evicts the oldest unauthenticated connection if need be. A genuine caller retries. */
 static void accept_caller(struct pl_door *door)
 {
     int fd = accept4(door->waiting[0].fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);

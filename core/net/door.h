@@ -1,5 +1,5 @@
-/* TCP connections between holders of one secret. Whatever else reaches the port is dropped, and
- * delays nobody. */
+/* A door is an authenticating TCP listener: it admits holders of one secret. Any other connection
+ * is dropped, and delays nobody. */
 #ifndef PL_DOOR_H
 #define PL_DOOR_H
 
