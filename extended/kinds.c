@@ -1,8 +1,7 @@
 /* Memory kinds: only the host's. */
 #include <gasnet_mk.h>
 
-#include "am/am.h"
-#include "job/fatal.h"
+#include "core.h"
 
 int gex_MK_Create(gex_MK_t *kind_p, gex_Client_t client, const gex_MK_Create_args_t *args,
                   gex_Flags_t flags)

@@ -16,7 +16,7 @@
 
 enum {
     RING_LINE_MESSAGE = PL_CACHE_LINE - PL_FRAME_SIZE,
-    RING_MOST_AHEAD = 24, /* lines that a writer fetches for its next message */
+    RING_MAX_AHEAD = 24, /* lines that a writer fetches for its next message */
     /* From the bottom, a tag has the record's lines, the message's size, and the sender. */
     RING_SIZE_SHIFT = 16,
     RING_SENDER_SHIFT = 40,
@@ -46,7 +46,7 @@ struct ring_writer {
 };
 
 struct ring_reader {
-    const struct ring_line *next;
+    const struct ring_line *_Atomic next;
     struct ring *ring;
     uint32_t mask;
     uint32_t position, cleared, released;
@@ -176,9 +176,9 @@ ring_commit_carefully(struct ring_writer *writer, size_t size, bool awaits_answe
         ring_clear(ring_line_at(writer, writer->position + span));
     ring_publish(writer, span, size);
 
-    /* The next message is probably as large, and its lines are best fetched while this one is under
-     * way. Stores come later than a prefetch would, after the reader's own has taken them. */
-    uint32_t ahead = PL_MIN(PL_MIN(span, RING_MOST_AHEAD), writer->limit - writer->position);
+    /* Prefetches the lines of the next message, which is probably as large, by storing to them. A
+     * prefetch instruction would come too early: the reader's prefetcher would take them back. */
+    uint32_t ahead = PL_MIN(PL_MIN(span, RING_MAX_AHEAD), writer->limit - writer->position);
     for (uint32_t i = 1; awaits_answer && i < ahead; i++)
         ring_clear(ring_line_at(writer, writer->position + i));
 }
@@ -192,18 +192,22 @@ PL_INLINE void ring_commit(struct ring_writer *writer, size_t size, bool awaits_
         ring_publish(writer, 1, size);
 }
 
-PL_INLINE bool ring_has_message(const struct ring_reader *reader)
+/* A hint, which any thread may ask for. If the reader has just moved on, the word that this reads
+ * may be a payload's, and the answer is then as stale as the position. */
+static inline __attribute__((no_sanitize("thread"))) bool
+ring_has_message(const struct ring_reader *reader)
 {
-    return atomic_load_explicit(&reader->next->tag, memory_order_relaxed) != 0;
+    const struct ring_line *next = atomic_load_explicit(&reader->next, memory_order_relaxed);
+    return atomic_load_explicit(&next->tag, memory_order_relaxed) != 0;
 }
 
-/* Takes up to "most" messages, which stay valid until ring_release. */
-PL_INLINE size_t ring_read(struct ring_reader *reader, struct pl_arrival *arrivals, size_t most)
+/* Takes up to max messages, which stay valid until ring_release. */
+PL_INLINE size_t ring_read(struct ring_reader *reader, struct pl_arrival *arrivals, size_t max)
 {
     struct ring_line *lines = reader->ring->lines;
     uint32_t position = reader->position, mask = reader->mask;
     size_t count = 0;
-    while (count < most) {
+    while (count < max) {
         struct ring_line *line = &lines[position & mask];
         uint64_t tag = atomic_load_explicit(&line->tag, memory_order_acquire);
         if (!tag)
@@ -220,7 +224,7 @@ PL_INLINE size_t ring_read(struct ring_reader *reader, struct pl_arrival *arriva
         }
     }
     reader->position = position;
-    reader->next = &lines[position & mask];
+    atomic_store_explicit(&reader->next, &lines[position & mask], memory_order_relaxed);
     return count;
 }
 

@@ -1,6 +1,7 @@
-/* Messages between the ranks of a neighbourhood. Each rank reads up to 16 rings a lane, and a
- * sender picks one by its own number: in a small job every ring has a single writer, and in a
- * large one neither memory nor the cost of a poll grows. */
+/* Messages between the ranks of a neighbourhood. Each channel of a rank reads up to 16 rings a
+ * lane, and a sender picks one by its own number: in a small job every ring has a single writer,
+ * and in a large one neither memory nor the cost of a poll grows. The rings of all channels are
+ * mapped from the start, and cost memory only once they are used. */
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -8,54 +9,80 @@
 #include <unistd.h>
 
 #include "conduit.h"
-#include "job/fatal.h"
-#include "job/job.h"
-#include "job/share.h"
 #include "ring.h"
-#include "util/clock.h"
 
-enum { MOST_RINGS = 16, DATA_PER_LANE = 1 << 20, MOST_DATA_PER_RING = 256 << 10 };
+enum { MAX_RINGS = 16, DATA_PER_LANE = 1 << 20, MAX_DATA_PER_RING = 256 << 10 };
 
-/* The start of a rank's share of the memory. Its rings follow. */
+/* The start of a rank's share of the memory. The rings of each channel follow. */
 struct mailbox {
     struct sockaddr_un bell; /* a datagram sent here ends the owner's sleep */
     socklen_t bell_size;
-    atomic_bool sleeping;
-    atomic_bool paused[]; /* by the sender's index in the neighbourhood */
+    _Atomic uint64_t channels_begun; /* by senders, since the owner last looked */
+    atomic_bool wants_bell;
+    atomic_bool paused[]; /* by channel, then by the sender's index in the neighbourhood */
 };
 
+/* The way to one peer's lane. */
 struct outlet {
     struct ring_writer writer;
     struct mailbox *mailbox;
-    const atomic_bool *paused;
+    const atomic_bool *paused; /* &unannounced until the peer has been told of the channel */
 };
 
-static struct outlet **outlets; /* by job rank: one for each lane */
-static struct outlet *in_hand;
-static struct mailbox *my_mailbox;
-static struct ring_reader readers[MOST_RINGS * PL_LANES];
-static struct ring_reader *readers_end, *resume_at;
-static uint32_t readers_in_use; /* a bit for each whose messages core may still be reading */
-static int bell;
-
 /* A reader that keeps up with a flood takes each line from under its writer, and both then pay a
- * cache miss a message. So while messages come thick and this rank sends none, it looks for new
- * ones only every few microseconds, a pause that is short beside the flood so far. */
+ * cache miss a message. So while messages come thick and the channel sends none, it looks for new
+ * ones only every few microseconds, a delay that is short beside the flood so far. */
 enum {
     FLOOD_MESSAGES = 32,
     FLOOD_INTERVAL_NS = 250,
-    PAUSE_NS_A_MESSAGE = 4,
-    LONGEST_PAUSE_NS = 6000
+    DELAY_NS_A_MESSAGE = 4,
+    LONGEST_DELAY_NS = 6000
 };
-static size_t read_since_send;
-static struct {
-    uint64_t at;
-    size_t read_since_send;
-} last_look;
 
-static uint32_t lines_for(unsigned rings)
+/* The atomics are those that peek reads. */
+struct pl_channel {
+    struct outlet *outlets; /* by index in the neighbourhood, then by lane */
+    struct outlet *in_hand;
+    atomic_size_t read_since_send;
+    unsigned index;
+
+    _Atomic uint32_t readers_in_use; /* a bit for each whose messages core may still be reading */
+    struct ring_reader *readers_end, *resume_at;
+    _Atomic uint64_t next_look;
+    uint64_t last_look;
+    size_t read_at_last_look;
+    struct ring_reader readers[MAX_RINGS * PL_LANES];
+};
+
+static const atomic_bool never_paused, unannounced = true;
+
+static char *memory;
+static size_t mailbox_size, share_size;
+static unsigned rings;
+static uint32_t lines;
+static uint32_t *index_of; /* in the neighbourhood, by job rank */
+static struct mailbox *my_mailbox;
+static int bell;
+
+static struct mailbox *mailbox_at(uint32_t index)
 {
-    uint32_t bytes = MOST_DATA_PER_RING;
+    return (struct mailbox *)(memory + index * share_size);
+}
+
+static struct ring *ring_at(struct mailbox *mailbox, unsigned channel, unsigned number)
+{
+    size_t before = (size_t)channel * rings * PL_LANES + number;
+    return (struct ring *)((char *)mailbox + mailbox_size + before * ring_size(lines));
+}
+
+static atomic_bool *pause_flag(struct mailbox *mailbox, unsigned channel, uint32_t sender)
+{
+    return &mailbox->paused[(size_t)channel * pl_job.nbrhd.size + sender];
+}
+
+static uint32_t lines_a_ring(void)
+{
+    uint32_t bytes = MAX_DATA_PER_RING;
     while (bytes * rings > DATA_PER_LANE)
         bytes /= 2;
     return bytes / PL_CACHE_LINE;
@@ -75,173 +102,230 @@ static void open_bell(void)
 
 static void smp_open(struct pl_conduit_limits *limits)
 {
-    static const atomic_bool never_paused;
     const struct pl_group *group = &pl_job.nbrhd;
-    unsigned rings = PL_MIN(group->size, MOST_RINGS), my_ring = group->index % rings;
-    bool shared = my_ring + rings < group->size;
-    uint32_t lines = lines_for(rings);
-    size_t mailbox_size = pl_round_up(sizeof(struct mailbox) + group->size, PL_NO_SHARING);
-    size_t share = mailbox_size + PL_LANES * rings * ring_size(lines);
-    char *memory = pl_share(share * group->size, "message queues");
-
-    struct outlet *outlet = pl_calloc((size_t)group->size * PL_LANES, sizeof *outlet);
-    outlets = pl_calloc(pl_job.size, sizeof(struct outlet *));
-    for (pl_rank index = 0; index < group->size; index++) {
-        struct mailbox *mailbox = (struct mailbox *)(memory + index * share);
-        outlets[group->members[index]] = outlet;
-        for (unsigned lane = 0; lane < PL_LANES; lane++) {
-            char *ring =
-                (char *)mailbox + mailbox_size + (my_ring * PL_LANES + lane) * ring_size(lines);
-            *outlet++ = (struct outlet){
-                .writer = ring_writer((struct ring *)ring, lines, pl_job.rank, shared),
-                .mailbox = mailbox,
-                .paused = lane == PL_REQUEST_LANE ? &mailbox->paused[group->index] : &never_paused,
-            };
-        }
-    }
-
-    my_mailbox = outlets[pl_job.rank]->mailbox;
-    readers_end = readers + rings * PL_LANES;
-    for (unsigned i = 0; i < rings * PL_LANES; i++) {
-        char *ring = (char *)my_mailbox + mailbox_size + i * ring_size(lines);
-        readers[i] = ring_reader((struct ring *)ring, lines);
-    }
+    rings = PL_MIN(group->size, MAX_RINGS);
+    lines = lines_a_ring();
+    mailbox_size =
+        pl_round_up(sizeof(struct mailbox) + (size_t)pl_channel_limit * group->size, PL_NO_SHARING);
+    share_size = mailbox_size + (size_t)pl_channel_limit * PL_LANES * rings * ring_size(lines);
+    memory = pl_share(share_size * group->size, "message queues");
+    index_of = pl_calloc(pl_job.size, sizeof *index_of);
+    for (pl_rank index = 0; index < group->size; index++)
+        index_of[group->members[index]] = index;
+    my_mailbox = mailbox_at(group->index);
     open_bell();
     limits->max_message = ring_max_message(lines);
 }
 
-static PL_COLD void ring_bell(struct mailbox *mailbox)
+static const atomic_bool *pause_flag_of(const struct pl_channel *channel, struct mailbox *mailbox,
+                                        enum pl_lane lane)
 {
-    if (atomic_exchange(&mailbox->sleeping, false))
+    return lane == PL_REQUEST_LANE ? pause_flag(mailbox, channel->index, pl_job.nbrhd.index)
+                                   : &never_paused;
+}
+
+static struct pl_channel *smp_open_channel(unsigned index)
+{
+    const struct pl_group *group = &pl_job.nbrhd;
+    unsigned my_ring = group->index % rings;
+    bool shared = my_ring + rings < group->size;
+    struct pl_channel *channel = pl_alloc_unshared(sizeof *channel);
+    channel->index = index;
+    channel->outlets = pl_alloc_unshared((size_t)group->size * PL_LANES * sizeof(struct outlet));
+    for (uint32_t i = 0; i < group->size * PL_LANES; i++) {
+        struct mailbox *mailbox = mailbox_at(i / PL_LANES);
+        struct ring *ring = ring_at(mailbox, index, my_ring * PL_LANES + i % PL_LANES);
+        channel->outlets[i] = (struct outlet){
+            .writer = ring_writer(ring, lines, pl_job.rank, shared),
+            .mailbox = mailbox,
+            .paused = index ? &unannounced : pause_flag_of(channel, mailbox, i % PL_LANES),
+        };
+    }
+    channel->readers_end = channel->readers + rings * PL_LANES;
+    for (unsigned i = 0; i < rings * PL_LANES; i++)
+        channel->readers[i] = ring_reader(ring_at(my_mailbox, index, i), lines);
+    return channel;
+}
+
+static PL_COLD void send_wake_up(struct mailbox *mailbox)
+{
+    if (atomic_exchange(&mailbox->wants_bell, false))
         sendto(bell, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&mailbox->bell, mailbox->bell_size);
 }
 
 /* No fence orders this load after the message's store, as one would cost several times the
- * message. So a rank that is just falling asleep can miss its bell; core's naps are short. */
+ * message. smp_arm makes up for that. */
 PL_INLINE void wake_if_asleep(struct mailbox *mailbox)
 {
-    if (pl_unlikely(atomic_load_explicit(&mailbox->sleeping, memory_order_relaxed)))
-        ring_bell(mailbox);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (pl_unlikely(atomic_load_explicit(&mailbox->wants_bell, memory_order_relaxed)))
+        send_wake_up(mailbox);
 }
 
-static void *smp_reserve(pl_rank peer, enum pl_lane lane, size_t size)
+static PL_COLD void *reserve_first(struct pl_channel *channel, enum pl_lane lane, size_t size)
 {
-    struct outlet *outlet = in_hand = &outlets[peer][lane];
+    struct outlet *outlet = channel->in_hand;
+    outlet->mailbox->channels_begun |= UINT64_C(1) << channel->index;
+    outlet->paused = pause_flag_of(channel, outlet->mailbox, lane);
+    return *outlet->paused ? NULL : ring_reserve(&outlet->writer, size);
+}
+
+static void *smp_reserve(struct pl_channel *channel, pl_rank peer, enum pl_lane lane, size_t size)
+{
+    struct outlet *outlet = channel->in_hand = &channel->outlets[index_of[peer] * PL_LANES + lane];
     if (pl_unlikely(atomic_load_explicit(outlet->paused, memory_order_relaxed)))
-        return NULL;
+        return outlet->paused == &unannounced ? reserve_first(channel, lane, size) : NULL;
     return ring_reserve(&outlet->writer, size);
 }
 
-static void smp_commit(size_t size, bool more)
+PL_INLINE size_t read_since_send(const struct pl_channel *channel)
+{
+    return atomic_load_explicit(&channel->read_since_send, memory_order_relaxed);
+}
+
+static void smp_commit(struct pl_channel *channel, size_t size, bool more)
 {
     (void)more;
-    struct outlet *outlet = in_hand;
-    ring_commit(&outlet->writer, size, read_since_send != 0);
-    read_since_send = 0;
+    struct outlet *outlet = channel->in_hand;
+    ring_commit(&outlet->writer, size, read_since_send(channel) != 0);
+    atomic_store_explicit(&channel->read_since_send, 0, memory_order_relaxed);
     wake_if_asleep(outlet->mailbox);
 }
 
-static PL_NOINLINE void let_flood_gather(void)
+PL_INLINE struct ring_reader *first_with_message(const struct pl_channel *channel,
+                                                 struct ring_reader *reader)
 {
-    uint64_t now = pl_now_ns(),
-             pause = PL_MIN(read_since_send * PAUSE_NS_A_MESSAGE, LONGEST_PAUSE_NS);
-    size_t before = last_look.read_since_send < read_since_send ? last_look.read_since_send : 0;
-    if (now - last_look.at < (read_since_send - before) * FLOOD_INTERVAL_NS &&
-        !pl_job.oversubscribed)
-        for (; now - last_look.at < pause; now = pl_now_ns())
-            pl_cpu_relax();
-    last_look.at = now;
-    last_look.read_since_send = read_since_send;
-}
-
-PL_INLINE struct ring_reader *first_with_message(struct ring_reader *reader)
-{
-    while (reader < readers_end && !ring_has_message(reader))
+    struct ring_reader *end = channel->readers_end;
+    while (reader < end && !ring_has_message(reader))
         reader++;
     return reader;
 }
 
+static bool has_news(struct pl_channel *channel)
+{
+    return first_with_message(channel, channel->readers) < channel->readers_end ||
+           atomic_load_explicit(&my_mailbox->channels_begun, memory_order_relaxed);
+}
+
+static PL_NOINLINE bool let_flood_gather(const struct pl_channel *channel)
+{
+    uint64_t until = atomic_load_explicit(&channel->next_look, memory_order_relaxed);
+    while (until && pl_now_ns() < until)
+        pl_cpu_relax();
+    return true;
+}
+
+/* The poll after one that found something has room to give back. */
+static bool smp_peek(struct pl_channel *channel)
+{
+    if (!atomic_load_explicit(&channel->readers_in_use, memory_order_relaxed))
+        return has_news(channel);
+    return read_since_send(channel) <= FLOOD_MESSAGES || let_flood_gather(channel);
+}
+
+static PL_NOINLINE void plan_next_look(struct pl_channel *channel, size_t read, bool caught_up)
+{
+    uint64_t until = 0;
+    if (caught_up && !pl_job.oversubscribed) {
+        uint64_t now = pl_now_ns();
+        size_t before = channel->read_at_last_look < read ? channel->read_at_last_look : 0;
+        if (now - channel->last_look < (read - before) * FLOOD_INTERVAL_NS)
+            until = now + PL_MIN(read * DELAY_NS_A_MESSAGE, LONGEST_DELAY_NS);
+        channel->last_look = now;
+        channel->read_at_last_look = read;
+    }
+    atomic_store_explicit(&channel->next_look, until, memory_order_relaxed);
+}
+
+static PL_COLD void pass_on_channels_begun(void)
+{
+    for (uint64_t begun = atomic_exchange(&my_mailbox->channels_begun, 0); begun;
+         begun &= begun - 1)
+        pl_channel_wanted((unsigned)__builtin_ctzll(begun));
+}
+
 /* A full batch ends a sweep over the rings, and the next poll goes on behind that ring. So a flood
  * starves no other. */
-static PL_NOINLINE size_t read_rings(struct ring_reader *reader, struct pl_arrival *arrivals,
-                                     size_t most)
+static size_t smp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, size_t max)
 {
+    uint32_t in_use = atomic_load_explicit(&channel->readers_in_use, memory_order_relaxed);
+    for (; in_use; in_use &= in_use - 1)
+        ring_release(&channel->readers[__builtin_ctz(in_use)]);
+    if (pl_unlikely(atomic_load_explicit(&my_mailbox->channels_begun, memory_order_relaxed)))
+        pass_on_channels_begun();
+
     size_t count = 0;
-    for (; reader < readers_end; reader = first_with_message(reader + 1)) {
-        readers_in_use |= 1U << (reader - readers);
-        count += ring_read(reader, arrivals + count, most - count);
-        if (count == most) {
-            resume_at = reader + 1;
+    struct ring_reader *reader = channel->resume_at;
+    bool wraps = reader != NULL;
+    channel->resume_at = NULL;
+    for (reader = wraps ? reader : channel->readers;;) {
+        reader = first_with_message(channel, reader);
+        if (reader == channel->readers_end) {
+            if (!wraps)
+                break;
+            wraps = false;
+            reader = channel->readers;
+            continue;
+        }
+        in_use |= 1U << (reader - channel->readers);
+        count += ring_read(reader++, arrivals + count, max - count);
+        if (count == max) {
+            channel->resume_at = reader;
             break;
         }
     }
-    read_since_send += count;
+    atomic_store_explicit(&channel->readers_in_use, in_use, memory_order_relaxed);
+
+    size_t read = read_since_send(channel) + count;
+    atomic_store_explicit(&channel->read_since_send, read, memory_order_relaxed);
+    if (read > FLOOD_MESSAGES && count)
+        plan_next_look(channel, read, count < max);
     return count;
 }
 
-/* The poll after one that found something. */
-static PL_NOINLINE size_t release_and_read(struct pl_arrival *arrivals, size_t most)
+/* A sender that looked just before the flag was set may still have its store in flight, so the
+ * first alarm goes off once that has drained. The flag then stays set until the bell is rung. */
+static struct pl_alarm smp_arm(struct pl_channel *channel)
 {
-    for (; readers_in_use; readers_in_use &= readers_in_use - 1)
-        ring_release(&readers[__builtin_ctz(readers_in_use)]);
-    struct ring_reader *from = resume_at;
-    resume_at = NULL;
-    size_t count = 0;
-    if (from) {
-        count = read_rings(first_with_message(from), arrivals, most);
-        if (count < most)
-            count += read_rings(first_with_message(readers), arrivals + count, most - count);
-    }
-    if (count)
-        return count;
-    if (read_since_send > FLOOD_MESSAGES)
-        let_flood_gather();
-    count = read_rings(first_with_message(readers), arrivals, most);
-    return count;
+    const uint64_t draining_ns = 50 * PL_US;
+    bool was_set = atomic_exchange(&my_mailbox->wants_bell, true);
+    uint64_t deadline = was_set ? PL_NEVER : pl_now_ns() + draining_ns;
+    return (struct pl_alarm){.fd = bell, .deadline = has_news(channel) ? 0 : deadline};
 }
 
-static size_t smp_poll(struct pl_arrival *arrivals, size_t most)
+static void smp_disarm(struct pl_channel *channel)
 {
-    if (readers_in_use)
-        return release_and_read(arrivals, most);
-    struct ring_reader *reader = first_with_message(readers);
-    return reader < readers_end ? read_rings(reader, arrivals, most) : 0;
-}
-
-static struct pl_alarm smp_arm(void)
-{
-    atomic_store(&my_mailbox->sleeping, true);
-    bool work = first_with_message(readers) < readers_end;
-    return (struct pl_alarm){.fd = bell, .deadline = work ? 0 : PL_NEVER};
-}
-
-static void smp_disarm(void)
-{
-    enum { MOST_STALE_RINGS = 8 };
+    enum { MAX_STALE_DATAGRAMS = 8 };
+    (void)channel;
     char byte;
-    atomic_store(&my_mailbox->sleeping, false);
-    for (int i = 0; i < MOST_STALE_RINGS && recv(bell, &byte, 1, 0) >= 0; i++)
+    for (int i = 0; i < MAX_STALE_DATAGRAMS && recv(bell, &byte, 1, 0) >= 0; i++)
         continue;
 }
 
 static void smp_wake(pl_rank peer)
 {
-    wake_if_asleep(outlets[peer]->mailbox);
+    wake_if_asleep(mailbox_at(index_of[peer]));
 }
 
-static void smp_pause(pl_rank peer, bool paused)
+static void smp_pause(struct pl_channel *channel, pl_rank peer, bool paused)
 {
-    size_t index = (size_t)(outlets[peer] - outlets[pl_job.nbrhd.members[0]]) / PL_LANES;
-    atomic_store_explicit(&my_mailbox->paused[index], paused, memory_order_relaxed);
+    atomic_store_explicit(pause_flag(my_mailbox, channel->index, index_of[peer]), paused,
+                          memory_order_relaxed);
 }
 
-const struct pl_conduit pl_conduit_smp = {
-    .open = smp_open,
+static const struct pl_channel_ops channel_ops = {
+    .open = smp_open_channel,
     .reserve = smp_reserve,
     .commit = smp_commit,
     .poll = smp_poll,
     .arm = smp_arm,
     .disarm = smp_disarm,
-    .wake = smp_wake,
     .pause = smp_pause,
+    .peek = smp_peek,
+};
+
+const struct pl_conduit pl_conduit_smp = {
+    .open = smp_open,
+    .wake = smp_wake,
+    .channels = &channel_ops,
 };

@@ -1,12 +1,11 @@
 /* The client's requests and replies with a payload of fixed size. */
 #include "am/calls.h"
 
-#include <sched.h>
+#include "am/backlog.h"
+#include "am/onesided.h"
+#include "am/wait.h"
 
-#include "job/fatal.h"
-#include "job/job.h"
-
-void pl_refuse_reply(gex_Token_t token, const char *call)
+void pl_fail_reply(gex_Token_t token, const char *call)
 {
     if (!token)
         pl_fatal("%s: the token is null. Pass the one that the handler was given.", call);
@@ -17,7 +16,7 @@ void pl_refuse_reply(gex_Token_t token, const char *call)
              token->header->handler);
 }
 
-void pl_refuse_payload(size_t size, size_t limit, const char *call)
+void pl_fail_payload(size_t size, size_t limit, const char *call)
 {
     pl_fatal("%s: a payload of %zu bytes is too long. It may be 0 to %zu bytes.", call, size,
              limit);
@@ -40,14 +39,14 @@ static PL_NOINLINE bool send_slowly(pl_rank peer, struct pl_header header, const
     return pl_send(&message, when_full(header, flags));
 }
 
-PL_INLINE bool send_medium(struct pl_envelope to, const int32_t *args, const void *source,
+PL_INLINE bool send_medium(struct pl_addressed to, const int32_t *args, const void *source,
                            size_t size, gex_Flags_t flags)
 {
     return pl_send_directly(to.peer, to.header, args, source, size, false) ||
            send_slowly(to.peer, to.header, args, source, size, flags);
 }
 
-static bool send_long(struct pl_envelope to, const int32_t *args, const void *source, size_t size,
+static bool send_long(struct pl_addressed to, const int32_t *args, const void *source, size_t size,
                       void *dest, gex_Flags_t flags, const char *call)
 {
     pl_check_payload(size, PLI_MAX_LONG, call);
@@ -58,15 +57,6 @@ static bool send_long(struct pl_envelope to, const int32_t *args, const void *so
                                   .size = size,
                                   .tail = {(uintptr_t)dest, size}};
     return pl_send_long(&message, when_full(to.header, flags), call);
-}
-
-/* GASNet runs a request to the sender itself at once, and programs count on that: they send one
- * and never poll. So some thread must begin a poll after the send. */
-PL_NOINLINE void pl_serve_own_request(void)
-{
-    size_t polls = pl_poll_count;
-    for (pl_poll(); pl_poll_count == polls; pl_poll())
-        sched_yield();
 }
 
 /* A caller that passes GEX_FLAG_IMMEDIATE may hold locks that its handlers take. */
@@ -90,7 +80,7 @@ PL_INLINE int end_reply(bool sent, gex_Token_t token)
 int pli_request_short(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
                       gex_Flags_t flags)
 {
-    struct pl_envelope to =
+    struct pl_addressed to =
         pl_address_request(tm, rank, call, GEX_FLAG_AM_SHORT, "gex_AM_RequestShort");
     return end_request(send_medium(to, args, NULL, 0, flags), to.peer, 0, flags);
 }
@@ -99,7 +89,7 @@ int pli_request_medium(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_
                        const void *source, size_t size, gex_Flags_t flags)
 {
     static const char name[] = "gex_AM_RequestMedium";
-    struct pl_envelope to = pl_address_request(tm, rank, call, GEX_FLAG_AM_MEDIUM, name);
+    struct pl_addressed to = pl_address_request(tm, rank, call, GEX_FLAG_AM_MEDIUM, name);
     pl_check_payload(size, PLI_MAX_MEDIUM, name);
     return end_request(send_medium(to, args, source, size, flags), to.peer, size, flags);
 }
@@ -108,13 +98,13 @@ int pli_request_long(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t 
                      const void *source, size_t size, void *dest, gex_Flags_t flags)
 {
     static const char name[] = "gex_AM_RequestLong";
-    struct pl_envelope to = pl_address_request(tm, rank, call, GEX_FLAG_AM_LONG, name);
+    struct pl_addressed to = pl_address_request(tm, rank, call, GEX_FLAG_AM_LONG, name);
     return end_request(send_long(to, args, source, size, dest, flags, name), to.peer, 0, flags);
 }
 
 int pli_reply_short(gex_Token_t token, unsigned call, const int32_t *args, gex_Flags_t flags)
 {
-    struct pl_envelope to = pl_address_reply(token, call, GEX_FLAG_AM_SHORT, "gex_AM_ReplyShort");
+    struct pl_addressed to = pl_address_reply(token, call, GEX_FLAG_AM_SHORT, "gex_AM_ReplyShort");
     return end_reply(send_medium(to, args, NULL, 0, flags), token);
 }
 
@@ -122,7 +112,7 @@ int pli_reply_medium(gex_Token_t token, unsigned call, const int32_t *args, cons
                      size_t size, gex_Flags_t flags)
 {
     static const char name[] = "gex_AM_ReplyMedium";
-    struct pl_envelope to = pl_address_reply(token, call, GEX_FLAG_AM_MEDIUM, name);
+    struct pl_addressed to = pl_address_reply(token, call, GEX_FLAG_AM_MEDIUM, name);
     pl_check_payload(size, PLI_MAX_MEDIUM, name);
     return end_reply(send_medium(to, args, source, size, flags), token);
 }
@@ -131,6 +121,6 @@ int pli_reply_long(gex_Token_t token, unsigned call, const int32_t *args, const 
                    size_t size, void *dest, gex_Flags_t flags)
 {
     static const char name[] = "gex_AM_ReplyLong";
-    struct pl_envelope to = pl_address_reply(token, call, GEX_FLAG_AM_LONG, name);
+    struct pl_addressed to = pl_address_reply(token, call, GEX_FLAG_AM_LONG, name);
     return end_reply(send_long(to, args, source, size, dest, flags, name), token);
 }

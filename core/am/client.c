@@ -1,20 +1,16 @@
 /* Starting and ending the library, and what a client may ask about the job. */
 #include <fenv.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "am/am.h"
-#include "am/hold.h"
+#include "am/directory.h"
+#include "am/dispatch.h"
+#include "am/exchange.h"
+#include "am/progress_thread.h"
+#include "am/segment.h"
+#include "am/sleep.h"
 #include "am/wait.h"
-#include "job/fatal.h"
-#include "job/job.h"
+#include "am/worker.h"
 #include "library.h"
-
-struct pli_client pl_client;
-bool pl_reference_only;
-
-static atomic_bool verbose_errors = true;
 
 static void join_job(int *argc, char ***argv)
 {
@@ -40,6 +36,7 @@ int gex_Client_Init(gex_Client_t *client_p, gex_EP_t *ep_p, gex_TM_t *tm_p, cons
     /* Fortran reports the flags at its end, and may trap on them. PMIx and we both raise some. */
     fenv_t floating_point;
     feholdexcept(&floating_point);
+    pl_locks_start();
     pl_threads_start();
     join_job(argc, argv);
     pl_client.name = memcpy(pl_malloc(strlen(name) + 1), name, strlen(name) + 1);
@@ -47,14 +44,14 @@ int gex_Client_Init(gex_Client_t *client_p, gex_EP_t *ep_p, gex_TM_t *tm_p, cons
     pl_reference_only = pl_setting_value(&pl_settings[PL_PLENUM_REFERENCE]);
 
     pl_waiting_start();
-    pl_links_start();
-    pl_hold_start();
-    pl_segments_start();
+    pl_sleep_start();
+    pl_workers_start();
+    pl_dispatch_start();
+    pl_directory_start();
     pl_endpoints_start();
     pl_exchange_start();
     pl_library.start_extended();
-    if (pl_link_count > 1)
-        pl_caretaker_start();
+    pl_progress_thread_start();
     pl_segments_agree(); /* also the barrier after which messages may come */
     fesetenv(&floating_point);
     pl_started = true;
@@ -89,13 +86,6 @@ void gex_Client_SetCData(gex_Client_t client, const void *value)
 void *gex_Client_QueryCData(gex_Client_t client)
 {
     return (void *)PL_VALID(client)->cdata;
-}
-
-void pl_refuse_null(const char *argument, const char *call)
-{
-    if (!pl_started)
-        pl_refuse_context(call);
-    pl_fatal("%s: the %s is null. Pass one that the library has made.", call, argument);
 }
 
 gex_Rank_t gex_System_QueryJobRank(void)
@@ -143,59 +133,4 @@ void gex_System_QueryMyPosition(gex_Rank_t *nbrhd_count_p, gex_Rank_t *nbrhd_p,
         *host_count_p = pl_job.host.count;
     if (host_p)
         *host_p = pl_job.host.of[pl_job.rank];
-}
-
-int gex_System_GetVerboseErrors(void)
-{
-    return verbose_errors;
-}
-
-void gex_System_SetVerboseErrors(int enable)
-{
-    verbose_errors = enable != 0;
-}
-
-int pl_error(int code, const char *format, ...)
-{
-    if (verbose_errors) {
-        char text[512];
-        va_list arguments;
-        va_start(arguments, format);
-        vsnprintf(text, sizeof text, format, arguments);
-        va_end(arguments);
-        pl_warn("%s", text);
-    }
-    return code;
-}
-
-static const struct error {
-    int code;
-    const char *name, *meaning;
-} errors[] = {
-    {GASNET_OK, "GASNET_OK", "no error"},
-    {GASNET_ERR_NOT_INIT, "GASNET_ERR_NOT_INIT", "the library has not been initialised"},
-    {GASNET_ERR_RESOURCE, "GASNET_ERR_RESOURCE", "a resource is used up or unavailable"},
-    {GASNET_ERR_BAD_ARG, "GASNET_ERR_BAD_ARG", "an argument is invalid"},
-    {GASNET_ERR_NOT_READY, "GASNET_ERR_NOT_READY", "the operation is not complete yet"},
-    {GASNET_ERR_BARRIER_MISMATCH, "GASNET_ERR_BARRIER_MISMATCH",
-     "ranks named a barrier differently"},
-    {-1, "unknown", "not an error code of this library"},
-};
-
-static const struct error *find_error(int code)
-{
-    const struct error *error = errors;
-    while (error->code != code && error < errors + PL_COUNT(errors) - 1)
-        error++;
-    return error;
-}
-
-const char *gasnet_ErrorName(int code)
-{
-    return find_error(code)->name;
-}
-
-const char *gasnet_ErrorDesc(int code)
-{
-    return find_error(code)->meaning;
 }

@@ -1,18 +1,64 @@
-/* Where every endpoint's segment is, and the check that an address lies inside it. */
-#include "am/link.h"
-#include "am/onesided.h"
-#include "job/fatal.h"
-#include "job/job.h"
+#include "am/directory.h"
 
-/* The segment of a peer's further endpoint. The newest comes first; none is ever freed, so
- * readers need no lock. */
-struct pl_published {
-    struct pl_published *next;
+#include "am/worker.h"
+
+/* What an endpoint has published, other than by attaching. The newest comes first; none is ever
+ * freed, so readers need no lock. */
+struct published {
+    struct published *next;
     gex_EP_Index_t endpoint;
     struct pl_remote_segment segment;
 };
 
-struct pli_window *pl_windows;
+struct pl_attached *pl_attached;
+bool pl_one_sided;
+
+static struct published *_Atomic *published; /* by job rank */
+
+void pl_directory_start(void)
+{
+    pl_windows = pl_calloc(pl_job.size, sizeof *pl_windows);
+    pl_attached = pl_calloc(pl_job.size, sizeof *pl_attached);
+    published = pl_calloc(pl_job.size, sizeof *published);
+    pl_one_sided =
+        pl_transport_count > 1 && pl_transports[PL_NETWORK].limits.one_sided && !pl_reference_only;
+}
+
+void pl_bind_segment(struct pli_endpoint *endpoint, struct pli_segment *segment)
+{
+    endpoint->size = 0;
+    endpoint->segment = segment;
+    if (segment) {
+        endpoint->base = (uintptr_t)segment->base;
+        endpoint->size = segment->size;
+    }
+}
+
+static const struct pli_endpoint *endpoint_holding(const void *address, size_t size)
+{
+    const struct pli_endpoint *endpoint;
+    for (size_t i = 0; i < GASNET_MAXEPS && (endpoint = pl_endpoints[i]); i++) {
+        size_t extent = endpoint->size, offset = (uintptr_t)address - endpoint->base;
+        if (offset < extent && size <= extent - offset)
+            return endpoint;
+    }
+    return NULL;
+}
+
+const struct pli_segment *pl_own_segment_holding(const void *address, size_t size)
+{
+    const struct pli_endpoint *endpoint = endpoint_holding(address, size);
+    return endpoint ? endpoint->segment : NULL;
+}
+
+void pl_check_own_range(pl_rank source, const void *address, size_t size, const char *what)
+{
+    if (pl_unlikely(size && !endpoint_holding(address, size)))
+        pl_fatal("%s from rank %u names %zu bytes at %p, which lie in no segment of this rank. "
+                 "Complete all operations on a segment before gex_Segment_Destroy, and start none "
+                 "after it.",
+                 what, source, size, address);
+}
 
 struct pl_remote_segment pl_segment_at(gex_EP_Location_t owner)
 {
@@ -22,10 +68,9 @@ struct pl_remote_segment pl_segment_at(gex_EP_Location_t owner)
         return own ? (struct pl_remote_segment){(uintptr_t)own->base, own->size, own->region.key}
                    : (struct pl_remote_segment){0};
     }
-    const struct pl_peer *peer = &pl_peers[owner.gex_rank];
-    if (owner.gex_ep_index == 0)
-        return peer->segment;
-    for (const struct pl_published *entry = peer->other_segments; entry; entry = entry->next)
+    if (owner.gex_ep_index == 0 && pl_attached[owner.gex_rank].segment.size)
+        return pl_attached[owner.gex_rank].segment;
+    for (const struct published *entry = published[owner.gex_rank]; entry; entry = entry->next)
         if (entry->endpoint == owner.gex_ep_index)
             return entry->segment;
     return (struct pl_remote_segment){0};
@@ -33,18 +78,13 @@ struct pl_remote_segment pl_segment_at(gex_EP_Location_t owner)
 
 void pl_segment_learn(gex_EP_Location_t owner, struct pl_remote_segment segment)
 {
-    struct pl_peer *peer = &pl_peers[owner.gex_rank];
     struct pl_remote_segment known = pl_segment_at(owner);
     if (owner.gex_rank == pl_job.rank ||
         (known.base == segment.base && known.size == segment.size && known.key == segment.key))
         return;
-    if (owner.gex_ep_index == 0) {
-        peer->segment = segment;
-        return;
-    }
-    struct pl_published *entry = pl_malloc(sizeof *entry);
-    *entry = (struct pl_published){peer->other_segments, owner.gex_ep_index, segment};
-    while (!atomic_compare_exchange_weak(&peer->other_segments, &entry->next, entry))
+    struct published *entry = pl_malloc(sizeof *entry);
+    *entry = (struct published){published[owner.gex_rank], owner.gex_ep_index, segment};
+    while (!atomic_compare_exchange_weak(&published[owner.gex_rank], &entry->next, entry))
         continue;
 }
 
@@ -53,11 +93,11 @@ static char *local_base(gex_EP_Location_t owner, struct pl_remote_segment segmen
 {
     if (owner.gex_rank == pl_job.rank)
         return (char *)segment.base;
-    return owner.gex_ep_index == 0 ? pl_peers[owner.gex_rank].mapped : NULL;
+    return owner.gex_ep_index == 0 ? pl_attached[owner.gex_rank].mapped : NULL;
 }
 
-static _Noreturn PL_COLD void refuse_range(gex_EP_Location_t owner, const void *address,
-                                           size_t size, const char *call)
+static _Noreturn PL_COLD void fail_range(gex_EP_Location_t owner, const void *address, size_t size,
+                                         const char *call)
 {
     struct pl_remote_segment segment = pl_segment_at(owner);
     if (!segment.size)
@@ -76,14 +116,14 @@ struct pl_target pl_resolve(gex_EP_Location_t owner, const void *address, size_t
     struct pl_remote_segment segment = pl_segment_at(owner);
     size_t offset = (uintptr_t)address - segment.base;
     if (pl_unlikely(offset >= segment.size || size > segment.size - offset))
-        refuse_range(owner, address, size, call);
+        fail_range(owner, address, size, call);
 
-    struct pl_target target = {.peer = owner.gex_rank, .key = segment.key};
+    struct pl_target target = {.peer = owner.gex_rank, .key = segment.key, .base = segment.base};
     char *base = local_base(owner, segment);
     if (base && !pl_reference_only)
         target.local = base + offset;
     else
-        target.one_sided = pl_peers[target.peer].link == pl_network_link && pl_network_one_sided();
+        target.one_sided = pl_one_sided && pl_transport_to(target.peer) == PL_NETWORK;
     return target;
 }
 

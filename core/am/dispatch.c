@@ -1,10 +1,11 @@
 /* Receiving: puts large messages together, and calls handlers. */
+#include "am/dispatch.h"
+
 #include <stdlib.h>
 
+#include "am/backlog.h"
+#include "am/directory.h"
 #include "am/hold.h"
-#include "am/message.h"
-#include "am/onesided.h"
-#include "job/fatal.h"
 
 /* A Medium that is arriving in pieces. A peer's threads may each have one under way. */
 struct pl_assembly {
@@ -15,15 +16,78 @@ struct pl_assembly {
 
 enum { CLIENT_KINDS = GEX_FLAG_AM_SHORT | GEX_FLAG_AM_MEDLONG | GEX_FLAG_AM_REQREP };
 
-static pl_handler *internal_handlers[PL_HANDLER_IDS];
-static struct pl_assembly *spare_assembly;
+enum { MAX_INTERNAL_HANDLERS = 32, ACKNOWLEDGEMENT = 0 };
 
-void pl_am_register(enum pl_handler_id id, pl_handler *handler)
+struct pl_lock pl_handler_lock;
+
+static bool serial_handlers;
+
+static struct internal_handler {
+    pl_handler *run;
+    bool needs_lock;
+} internal_handlers[MAX_INTERNAL_HANDLERS];
+
+pl_handler_id pl_am_register(pl_handler *handler, enum pl_exclusion exclusion)
 {
-    internal_handlers[id] = handler;
+    static pl_handler_id count;
+    if (count == MAX_INTERNAL_HANDLERS)
+        pl_fatal("the library has more than %d handlers. Raise MAX_INTERNAL_HANDLERS.", count);
+    internal_handlers[count] = (struct internal_handler){
+        handler, exclusion == PL_SERIAL || (exclusion == PL_LIKE_A_CLIENTS && serial_handlers)};
+    return count++;
 }
 
-static _Noreturn PL_COLD void refuse_malformed(pl_rank source)
+static void on_acknowledgement(struct pli_token *token)
+{
+    const struct pl_acknowledgement *acknowledgement = token->head;
+    pl_counter_finish(acknowledgement->counter, acknowledgement->parts);
+}
+
+void pl_dispatch_start(void)
+{
+    serial_handlers = !pl_setting_value(&pl_settings[PL_PLENUM_CONCURRENT_HANDLERS]);
+    pl_am_register(on_acknowledgement, PL_CONCURRENT);
+}
+
+static PL_NOINLINE void send_owed(struct pl_worker *worker)
+{
+    struct pl_outgoing message = {.header =
+                                      pl_internal_header(ACKNOWLEDGEMENT, sizeof worker->owed,
+                                                         GEX_FLAG_AM_REPLY | GEX_FLAG_AM_MEDIUM),
+                                  .peer = worker->owed_to,
+                                  .args = &worker->owed};
+    pl_try_send(&message, PL_ALWAYS_QUEUE);
+    worker->owed.parts = 0;
+}
+
+void pl_am_acknowledge(const struct pli_token *token, struct pl_counter *remote_counter)
+{
+    struct pl_worker *worker = pl_self.worker;
+    if (worker->owed.parts &&
+        (worker->owed_to != token->source || worker->owed.counter != remote_counter))
+        send_owed(worker);
+    worker->owed_to = token->source;
+    worker->owed.counter = remote_counter;
+    worker->owed.parts++;
+}
+
+void pl_am_answer_with(const struct pli_token *token, struct pl_counter *remote_counter, void *dest,
+                       const void *source, size_t size)
+{
+    struct pl_acknowledgement head = {remote_counter, 1};
+    struct pl_outgoing message = {
+        .header =
+            pl_internal_header(ACKNOWLEDGEMENT, sizeof head, GEX_FLAG_AM_REPLY | GEX_FLAG_AM_LONG),
+        .peer = token->source,
+        .borrowed = true,
+        .args = &head,
+        .data = source,
+        .size = size,
+        .tail = {(uintptr_t)dest, size}};
+    pl_try_send(&message, PL_ALWAYS_QUEUE);
+}
+
+static _Noreturn PL_COLD void fail_malformed(pl_rank source)
 {
     pl_fatal(
         "a malformed message came from rank %u. Build all ranks against one release of Plenum.",
@@ -39,11 +103,14 @@ static const char *category_name(unsigned kind)
 PL_INLINE const gex_AM_Entry_t *entry_of(const struct pli_endpoint *endpoint, unsigned handler)
 {
     const gex_AM_Entry_t *entry = &endpoint->handlers[handler - GEX_AM_INDEX_BASE];
-    return pl_likely(entry->gex_fnptr) ? entry
-                                       : &pl_world.endpoint->handlers[handler - GEX_AM_INDEX_BASE];
+    if (pl_likely(__atomic_load_n(&entry->gex_fnptr, __ATOMIC_ACQUIRE)))
+        return entry;
+    static const gex_AM_Entry_t none;
+    entry = &pl_world.endpoint->handlers[handler - GEX_AM_INDEX_BASE];
+    return __atomic_load_n(&entry->gex_fnptr, __ATOMIC_ACQUIRE) ? entry : &none;
 }
 
-static _Noreturn PL_COLD void refuse_client_message(const struct pli_token *token)
+static _Noreturn PL_COLD void fail_client_message(const struct pli_token *token)
 {
     const struct pl_header *header = token->header;
     const struct pli_endpoint *endpoint = pl_endpoints[header->endpoint];
@@ -63,7 +130,7 @@ static _Noreturn PL_COLD void refuse_client_message(const struct pli_token *toke
              entry->gex_name ? entry->gex_name : "unnamed", entry->gex_flags, entry->gex_nargs);
 }
 
-static _Noreturn PL_COLD void refuse_return(const struct pli_token *token)
+static _Noreturn PL_COLD void fail_return(const struct pli_token *token)
 {
     pl_fatal("handler %u returned with a handler-safe lock held, or with a prepared reply. Unlock, "
              "and commit or cancel, before returning.",
@@ -87,11 +154,11 @@ PL_INLINE void run_client_handler(struct pli_token *token, struct pl_header head
     const struct pli_endpoint *endpoint =
         atomic_load_explicit(&pl_endpoints[header.endpoint], memory_order_acquire);
     if (pl_unlikely(!endpoint || header.handler < GEX_AM_INDEX_BASE))
-        refuse_client_message(token);
+        fail_client_message(token);
     const gex_AM_Entry_t *entry = entry_of(endpoint, header.handler);
     if (pl_unlikely(header.kind & CLIENT_KINDS & ~entry->gex_flags ||
                     (entry->gex_nargs != header.nargs && entry->gex_nargs != PL_ANY_ARITY)))
-        refuse_client_message(token);
+        fail_client_message(token);
 
     void (*function)(void) = (void (*)(void))entry->gex_fnptr;
     const gex_AM_Arg_t *args = token->head;
@@ -99,17 +166,17 @@ PL_INLINE void run_client_handler(struct pli_token *token, struct pl_header head
         switch (header.nargs) {
             PLI_EACH_ARITY(CALL_SHORT)
         default:
-            refuse_malformed(token->source);
+            fail_malformed(token->source);
         }
     } else {
         switch (header.nargs) {
             PLI_EACH_ARITY(CALL_WITH_PAYLOAD)
         default:
-            refuse_malformed(token->source);
+            fail_malformed(token->source);
         }
     }
     if (pl_unlikely(pl_self.restricted > 1))
-        refuse_return(token);
+        fail_return(token);
 }
 
 void pl_am_run_client_handler(const struct pli_token *token, gex_EP_Index_t endpoint,
@@ -128,105 +195,161 @@ PL_INLINE void run_handler(struct pli_token *token, struct pl_header header)
     token->may_reply = header.kind & GEX_FLAG_AM_REQUEST;
     if (!(header.kind & PL_INTERNAL))
         run_client_handler(token, header);
-    else if (pl_likely(header.handler < PL_HANDLER_IDS && internal_handlers[header.handler]))
-        internal_handlers[header.handler](token);
+    else if (pl_likely(header.handler < MAX_INTERNAL_HANDLERS &&
+                       internal_handlers[header.handler].run))
+        internal_handlers[header.handler].run(token);
     else
-        refuse_malformed(token->source);
+        fail_malformed(token->source);
 }
 
-/* The link in the peer's list that points to the assembly, which is made if need be. */
-static struct pl_assembly **find_assembly(pl_rank source, uint64_t where, size_t size)
+/* The pointer to the assembly in its peer's list. It is made if need be. */
+static struct pl_assembly **find_assembly(struct pl_worker *worker, pl_rank source, uint64_t where,
+                                          size_t size)
 {
     if ((uint32_t)where + size > PLI_MAX_MEDIUM)
-        refuse_malformed(source);
-    struct pl_assembly **at = &pl_peers[source].assemblies;
+        fail_malformed(source);
+    struct pl_assembly **at = &worker->peers[source].assemblies;
     while (*at && (*at)->number != where >> 32)
         at = &(*at)->next;
     if (!*at) {
-        *at = spare_assembly ? spare_assembly : pl_malloc(sizeof **at);
-        spare_assembly = NULL;
+        *at = worker->spare_assembly ? worker->spare_assembly : pl_malloc(sizeof **at);
+        worker->spare_assembly = NULL;
         (*at)->next = NULL;
         (*at)->number = (uint32_t)(where >> 32);
     }
     return at;
 }
 
-static void place_piece(const struct pl_arrival *arrival, struct pl_header header)
+/* The library's own Long replies go where this rank's request said, which may be any memory. */
+static void check_long(pl_rank source, struct pl_header header, uint64_t where, size_t size)
+{
+    if (!(header.kind & PL_INTERNAL))
+        pl_check_own_range(source, (void *)where, size, "a Long message");
+    else if (header.kind & GEX_FLAG_AM_REQUEST)
+        pl_check_own_range(source, (void *)where, size, "a put");
+}
+
+static void place_piece(struct pl_worker *worker, const struct pl_arrival *arrival,
+                        struct pl_header header)
 {
     uint64_t where;
     if (arrival->size < PL_PIECE_DATA_AT)
-        refuse_malformed(arrival->peer);
+        fail_malformed(arrival->peer);
     memcpy(&where, (char *)arrival->data + sizeof header, sizeof where);
     size_t size = arrival->size - PL_PIECE_DATA_AT;
+    if (header.kind & GEX_FLAG_AM_LONG)
+        check_long(arrival->peer, header, where, size);
     char *dest = header.kind & GEX_FLAG_AM_LONG
                      ? (char *)where
-                     : (*find_assembly(arrival->peer, where, size))->data + (uint32_t)where;
+                     : (*find_assembly(worker, arrival->peer, where, size))->data + (uint32_t)where;
     memcpy(dest, (char *)arrival->data + PL_PIECE_DATA_AT, size);
 }
 
-static void finish_with_tail(struct pli_token *token, const struct pl_arrival *arrival,
-                             struct pl_header header)
+static void finish_with_tail(struct pl_worker *worker, struct pli_token *token,
+                             const struct pl_arrival *arrival, struct pl_header header)
 {
     struct pl_tail tail;
     size_t data_at = pl_tail_at(header.nargs) + sizeof tail;
     if (arrival->size < data_at)
-        refuse_malformed(arrival->peer);
+        fail_malformed(arrival->peer);
     memcpy(&tail, (char *)arrival->data + pl_tail_at(header.nargs), sizeof tail);
     size_t size = arrival->size - data_at;
     if (size > tail.total)
-        refuse_malformed(arrival->peer);
+        fail_malformed(arrival->peer);
 
     struct pl_assembly *assembly = NULL;
     token->data = (void *)tail.where;
     token->size = tail.total;
     if (header.kind & GEX_FLAG_AM_MEDIUM) {
-        struct pl_assembly **at = find_assembly(arrival->peer, tail.where, tail.total);
+        struct pl_assembly **at = find_assembly(worker, arrival->peer, tail.where, tail.total);
         assembly = *at;
         *at = assembly->next;
         token->data = assembly->data;
+    } else {
+        check_long(arrival->peer, header, tail.where, tail.total);
     }
     if (size)
         memcpy((char *)token->data + tail.total - size, (char *)arrival->data + data_at, size);
     run_handler(token, header);
     if (assembly) {
-        free(spare_assembly);
-        spare_assembly = assembly;
+        free(worker->spare_assembly);
+        worker->spare_assembly = assembly;
     }
 }
 
-void pl_dispatch(const struct pl_arrival *arrivals, size_t count)
+/* Returns false if another thread is running handlers. */
+PL_INLINE bool may_run(struct pl_worker *worker, struct pl_header header)
 {
-    for (const struct pl_arrival *arrival = arrivals; arrival < arrivals + count; arrival++) {
+    if (worker->has_handler_lock)
+        return true;
+    bool needs_lock = header.kind & PL_INTERNAL
+                          ? internal_handlers[header.handler % MAX_INTERNAL_HANDLERS].needs_lock
+                          : serial_handlers;
+    return !needs_lock ||
+           (worker->has_handler_lock = pl_trylock(&pl_handler_lock, PL_HANDLER_LEVEL));
+}
+
+PL_INLINE bool dispatch_message(struct pl_worker *worker, const struct pl_arrival *arrival)
+{
+    struct pli_token token;
+    token.source = arrival->peer;
+    token.header = arrival->data;
+    token.head = token.header + 1;
+    struct pl_header header = *token.header;
+    if (pl_unlikely(header.kind & PL_PIECE)) {
+        place_piece(worker, arrival, header);
+    } else if (pl_unlikely(!may_run(worker, header))) {
+        return false;
+    } else if (header.kind & PL_TAIL) {
+        finish_with_tail(worker, &token, arrival, header);
+    } else {
+        if (pl_unlikely(arrival->size < pl_short_size(header.nargs)))
+            fail_malformed(arrival->peer);
+        if (!(header.kind & GEX_FLAG_AM_SHORT)) {
+            size_t data_at = pl_medium_data_at(header.nargs);
+            token.data = (char *)arrival->data + data_at;
+            token.size = arrival->size > data_at ? arrival->size - data_at : 0;
+        }
+        run_handler(&token, header);
+    }
+    return true;
+}
+
+size_t pl_dispatch(struct pl_worker *worker, const struct pl_arrival *arrivals, size_t count)
+{
+    const struct pl_arrival *arrival = arrivals;
+    size_t held = 0;
+    for (; arrival < arrivals + count; arrival++) {
         if (pl_unlikely(arrival->size < sizeof(struct pl_header))) {
             if (arrival->size)
-                refuse_malformed(arrival->peer);
+                fail_malformed(arrival->peer);
             if (arrival->data)
                 pl_counter_finish(arrival->data, 1);
-            continue;
-        }
-        if (pl_unlikely(atomic_load_explicit(&pl_holding, memory_order_relaxed)) &&
-            pl_hold_back(arrival))
-            continue;
-        struct pli_token token;
-        token.source = arrival->peer;
-        token.header = arrival->data;
-        token.head = token.header + 1;
-        struct pl_header header = *token.header;
-        if (header.kind & PL_PIECE) {
-            place_piece(arrival, header);
-        } else if (header.kind & PL_TAIL) {
-            finish_with_tail(&token, arrival, header);
-        } else {
-            if (pl_unlikely(arrival->size < pl_short_size(header.nargs)))
-                refuse_malformed(arrival->peer);
-            if (!(header.kind & GEX_FLAG_AM_SHORT)) {
-                size_t data_at = pl_medium_data_at(header.nargs);
-                token.data = (char *)arrival->data + data_at;
-                token.size = arrival->size > data_at ? arrival->size - data_at : 0;
-            }
-            run_handler(&token, header);
+        } else if (pl_unlikely(atomic_load_explicit(&worker->holding, memory_order_relaxed)) &&
+                   pl_hold_back(worker, arrival)) {
+            held++;
+        } else if (!dispatch_message(worker, arrival)) {
+            break;
         }
     }
+    pl_count_up(&worker->handled, (size_t)(arrival - arrivals) - held);
+    return (size_t)(arrival - arrivals);
+}
+
+bool pl_dispatch_held(struct pl_worker *worker, const struct pl_arrival *arrival)
+{
+    bool handled = dispatch_message(worker, arrival);
+    pl_count_up(&worker->handled, handled);
+    return handled;
+}
+
+void pl_dispatch_end(struct pl_worker *worker)
+{
+    if (worker->has_handler_lock)
+        pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
+    worker->has_handler_lock = false;
+    if (worker->owed.parts)
+        send_owed(worker);
 }
 
 gex_TI_t gex_Token_Info(gex_Token_t token, gex_Token_Info_t *info, gex_TI_t mask)

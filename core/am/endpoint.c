@@ -2,13 +2,10 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "am/am.h"
-#include "am/objects.h"
-#include "am/progress.h"
+#include "am/directory.h"
+#include "am/thread.h"
 #include "job/fatal.h"
 #include "job/job.h"
-
-struct pli_endpoint *_Atomic pl_endpoints[GASNET_MAXEPS];
 
 static pthread_mutex_t setup_lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned endpoint_count;
@@ -64,7 +61,7 @@ int gex_EP_BindSegment(gex_EP_t ep, gex_Segment_t segment, gex_Flags_t flags)
         return pl_error(GASNET_ERR_BAD_ARG,
                         "%s: endpoint %u has a segment. Create another endpoint.", __func__,
                         ep->index);
-    ep->segment = segment;
+    pl_bind_segment(ep, segment);
     return GASNET_OK;
 }
 
@@ -87,6 +84,17 @@ static int check_entry(const gex_AM_Entry_t *entry, size_t position, const char 
             "GEX_FLAG_AM_REQUEST or _REPLY.",
             call, position, entry->gex_flags);
     return GASNET_OK;
+}
+
+/* Other threads may be dispatching. They read the function first, so it is written last. */
+static void install(gex_AM_Entry_t *slot, const gex_AM_Entry_t *entry)
+{
+    slot->gex_index = entry->gex_index;
+    slot->gex_flags = entry->gex_flags;
+    slot->gex_nargs = entry->gex_nargs;
+    slot->gex_cdata = entry->gex_cdata;
+    slot->gex_name = entry->gex_name;
+    __atomic_store_n(&slot->gex_fnptr, entry->gex_fnptr, __ATOMIC_RELEASE);
 }
 
 /* Changes nothing unless the whole table fits. */
@@ -121,7 +129,7 @@ static int register_handlers(gex_EP_t ep, gex_AM_Entry_t *table, size_t count, c
                 continue;
             entry->gex_index = (gex_AM_Index_t)(GEX_AM_INDEX_BASE + highest);
         }
-        ep->handlers[entry->gex_index - GEX_AM_INDEX_BASE] = *entry;
+        install(&ep->handlers[entry->gex_index - GEX_AM_INDEX_BASE], entry);
     }
     return GASNET_OK;
 }
@@ -133,9 +141,9 @@ int gex_EP_RegisterHandlers(gex_EP_t ep, gex_AM_Entry_t *table, size_t count)
     if (!ep || (count && !table))
         return pl_error(GASNET_ERR_BAD_ARG, "%s: the endpoint or the table is null.", __func__);
     pl_check_may_block(__func__);
-    pl_lock(PL_PROGRESS_LOCK);
+    pthread_mutex_lock(&setup_lock);
     int result = register_handlers(ep, table, count, __func__);
-    pl_unlock(PL_PROGRESS_LOCK);
+    pthread_mutex_unlock(&setup_lock);
     return result;
 }
 

@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "am/am.h"
-#include "am/progress.h"
+#include "am/dispatch.h"
+#include "am/exchange.h"
+#include "am/send.h"
+#include "am/wait.h"
 #include "job/fatal.h"
 #include "job/job.h"
 
@@ -22,6 +24,7 @@ struct part {
     char data[];
 };
 
+static pl_handler_id handler;
 static struct part *parts;
 static atomic_uint exchanges_begun;
 
@@ -46,28 +49,28 @@ static void on_part(struct pli_token *token)
 
 void pl_exchange_start(void)
 {
-    pl_am_register(PL_H_EXCHANGE, on_part);
+    handler = pl_am_register(on_part, PL_SERIAL);
 }
 
 static void send_part(pl_rank peer, enum step step, const char *data, size_t size,
                       enum pl_when_full when_full)
 {
     struct label label = {step, exchanges_begun};
-    struct pl_message message = {PL_H_EXCHANGE, &label, sizeof label, .data = data, .size = size};
+    struct pl_message message = {handler, &label, sizeof label, .data = data, .size = size};
     pl_am_request(peer, &message, when_full);
 }
 
 /* A peer sends to this rank in one round only, and its parts arrive in order. */
 static struct part *take_part(pl_rank source)
 {
-    pl_lock(PL_PROGRESS_LOCK);
+    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
     struct part **at = &parts;
     while (*at && (*at)->source != source)
         at = &(*at)->next;
     struct part *part = *at;
     if (part)
         *at = part->next;
-    pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
     return part;
 }
 

@@ -3,100 +3,73 @@
 #include <stdlib.h>
 
 #include "am/message.h"
-#include "am/progress.h"
-#include "job/fatal.h"
 
 struct held {
-    struct held *next;
+    struct pl_node node;
     struct pl_arrival arrival;
     _Alignas(PL_FRAME_ALIGN) char frame[];
 };
 
 /* One peer's requests, in order. Never empty. */
 struct pl_hold {
-    struct pl_hold *next;
+    struct pl_node node;
     pl_rank peer;
-    struct held *first, *last;
+    struct pl_queue requests;
 };
 
-static bool release(void);
-
-atomic_uint pl_holding;
-
-/* Under the progress lock. */
-static struct pl_hold *holds;
-static struct pl_hook releaser = {.run = release};
-
-void pl_hold_start(void)
+static void set_hold(struct pl_worker *worker, pl_rank peer, struct pl_hold *hold)
 {
-    pl_add_hook(&releaser);
-}
-
-void pl_set_congested(pl_rank peer, bool congested)
-{
-    pl_peers[peer].congested = congested;
-    pl_holding += congested ? 1U : -1U;
-}
-
-static void set_hold(pl_rank peer, struct pl_hold *hold)
-{
-    struct pl_link *link = pl_peers[peer].link;
-    pl_peers[peer].hold = hold;
-    pl_holding += hold ? 1U : -1U;
-    releaser.active = holds != NULL;
-    if (link->conduit.pause) {
-        pl_lock(link->lock);
-        link->conduit.pause(peer, hold != NULL);
-        pl_unlock(link->lock);
+    struct pl_link *link = &worker->links[pl_transport_to(peer)];
+    worker->peers[peer].hold = hold;
+    worker->holding += hold ? 1U : -1U;
+    if (link->ops.pause) {
+        pl_lock_channels(worker);
+        link->ops.pause(link->channel, peer, hold != NULL);
+        pl_unlock_channels(worker);
     }
 }
 
-bool pl_hold_back(const struct pl_arrival *message)
+bool pl_hold_back(struct pl_worker *worker, const struct pl_arrival *message)
 {
-    struct pl_peer *peer = &pl_peers[message->peer];
-    struct pl_hold *hold = peer->hold;
+    struct pl_peer_state *peer = &worker->peers[message->peer];
     if (pl_lane_of(*(struct pl_header *)message->data) == PL_REPLY_LANE ||
-        (hold ? message == &hold->first->arrival : !peer->congested))
+        (!peer->hold && !peer->congested))
         return false;
 
+    if (!peer->hold) {
+        struct pl_hold *hold = pl_calloc(1, sizeof *hold);
+        hold->peer = message->peer;
+        pl_queue_push(&worker->holds, &hold->node);
+        set_hold(worker, message->peer, hold);
+        worker->chores |= PL_HOLDS;
+    }
     struct held *held = pl_malloc(sizeof *held + PL_FRAME_SIZE + message->size);
-    held->next = NULL;
     held->arrival = *message;
     held->arrival.data = memcpy(held->frame + PL_FRAME_SIZE, message->data, message->size);
-    pl_count_up(&peer->link->received, (size_t)-1); /* it counts when it is handled */
-    if (hold) {
-        hold->last->next = held;
-        hold->last = held;
-    } else {
-        hold = pl_malloc(sizeof *hold);
-        *hold = (struct pl_hold){holds, message->peer, held, held};
-        holds = hold;
-        set_hold(message->peer, hold);
-    }
+    pl_queue_push(&peer->hold->requests, &held->node);
     return true;
 }
 
-static bool release(void)
+bool pl_release_holds(struct pl_worker *worker,
+                      bool (*handle)(struct pl_worker *, const struct pl_arrival *))
 {
     bool worked = false;
-    for (struct pl_hold **at = &holds; *at;) {
-        struct pl_hold *hold = *at;
-        struct pl_peer *peer = &pl_peers[hold->peer];
-        while (hold->first && !peer->congested) {
-            struct held *held = hold->first;
-            pl_dispatch(&held->arrival, 1);
-            pl_count_up(&peer->link->received, 1);
-            hold->first = held->next;
-            free(held);
+    struct pl_queue all = pl_queue_take(&worker->holds);
+    for (struct pl_node *node; (node = pl_queue_pop(&all));) {
+        struct pl_hold *hold = PL_ENTRY(node, struct pl_hold, node);
+        while (hold->requests.first && !worker->peers[hold->peer].congested &&
+               handle(worker, &PL_ENTRY(hold->requests.first, struct held, node)->arrival)) {
+            free(PL_ENTRY(pl_queue_pop(&hold->requests), struct held, node));
             worked = true;
         }
-        if (hold->first) {
-            at = &hold->next;
+        if (hold->requests.first) {
+            pl_queue_push(&worker->holds, node);
         } else {
-            *at = hold->next;
-            set_hold(hold->peer, NULL);
+            set_hold(worker, hold->peer, NULL);
             free(hold);
         }
     }
+    if (!worker->holds.first)
+        worker->chores &= ~PL_HOLDS;
     return worked;
 }

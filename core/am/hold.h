@@ -1,19 +1,18 @@
-/* While too many replies wait for a peer, its requests are held back, since each could add another.
- * The first one held also pauses the peer, which bounds how many more can come. */
+/* Back-pressure. While too many replies wait for a peer, its requests are held back, since each
+ * could add another. The first one held also pauses the peer, which bounds how many more come. */
 #ifndef PL_HOLD_H
 #define PL_HOLD_H
 
-#include "am/link.h"
+#include "am/worker.h"
 
-/* Not 0 while any peer is congested or has requests held. */
-extern atomic_uint pl_holding;
+/* Both need the worker's serving lock. */
 
-void pl_hold_start(void);
+/* Returns whether it took a copy of the message, to be released later. */
+PL_COLD bool pl_hold_back(struct pl_worker *worker, const struct pl_arrival *message);
 
-/* With the lock of the peer's link held, and only for a change. */
-void pl_set_congested(pl_rank peer, bool congested);
-
-/* Under the progress lock. Returns whether it took a copy, which a later poll will dispatch. */
-PL_COLD bool pl_hold_back(const struct pl_arrival *message);
+/* Offers "handle" each held request whose peer is no longer congested, until it declines one.
+ * Returns whether it took any. */
+bool pl_release_holds(struct pl_worker *worker,
+                      bool (*handle)(struct pl_worker *, const struct pl_arrival *));
 
 #endif

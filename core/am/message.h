@@ -13,7 +13,13 @@
 #include <endian.h>
 #include <string.h>
 
-#include "am/am.h"
+#include <plenum/am.h>
+
+#include "conduit.h"
+
+typedef uint8_t pl_handler_id; /* of the library's own messages */
+
+enum { PL_MAX_HEAD = 96 };
 
 /* Beside GEX_FLAG_AM_{SHORT,MEDIUM,LONG} and GEX_FLAG_AM_{REQUEST,REPLY}. */
 enum { PL_INTERNAL = 1 << 5, PL_PIECE = 1 << 6, PL_TAIL = 1 << 7 };
@@ -26,8 +32,8 @@ struct pl_header {
     uint8_t unused[3];
 };
 
-/* A load that spans several recent stores waits until all earlier stores have reached the cache,
- * and the last message's may be waiting for the receiver. So a header is made as one word. */
+/* Store forwarding fails for a load that spans several stores: it then waits for the whole store
+ * buffer, where the last message may be waiting for the receiver's cache. So this is one word. */
 PL_INLINE struct pl_header pl_make_header(uint16_t handler_and_nargs, uint8_t kind,
                                           uint8_t endpoint, uint8_t source_endpoint)
 {
@@ -36,6 +42,13 @@ PL_INLINE struct pl_header pl_make_header(uint16_t handler_and_nargs, uint8_t ki
                             (uint64_t)source_endpoint << 32);
     memcpy(&header, &word, sizeof header);
     return header;
+}
+
+PL_INLINE struct pl_header pl_internal_header(pl_handler_id handler, size_t head_size,
+                                              unsigned kind)
+{
+    return pl_make_header(PLI_CALL(handler, head_size / sizeof(uint32_t)), PL_INTERNAL | kind, 0,
+                          0);
 }
 
 struct pl_tail {
@@ -64,7 +77,7 @@ static inline enum pl_lane pl_lane_of(struct pl_header header)
     return header.kind & GEX_FLAG_AM_REPLY ? PL_REPLY_LANE : PL_REQUEST_LANE;
 }
 
-/* The arguments were stored a moment ago, perhaps one by one, so no load may be wider than one. */
+/* The arguments were stored a moment ago, perhaps one by one; see pl_make_header. */
 PL_INLINE void pl_write_head(void *room, struct pl_header header, const void *args)
 {
     memcpy(room, &header, sizeof header);
@@ -76,7 +89,15 @@ PL_INLINE void pl_write_head(void *room, struct pl_header header, const void *ar
     }
 }
 
-/* Runs the handlers of a batch of arrivals, under the progress lock. */
-void pl_dispatch(const struct pl_arrival *arrivals, size_t count);
+/* A message on its way into a channel. */
+struct pl_outgoing {
+    struct pl_header header;
+    pl_rank peer;
+    bool more, borrowed; /* as in struct pl_message */
+    const void *args;
+    const char *data; /* the part of the payload that has not left */
+    size_t size;
+    struct pl_tail tail; /* a Long's destination and size; "size" is 0 if it is there already */
+};
 
 #endif

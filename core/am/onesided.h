@@ -1,42 +1,31 @@
-/* The network's own puts, gets and atomics, and the counters that show when operations are done. */
+/* The network's own puts, gets and atomics. */
 #ifndef PL_ONESIDED_H
 #define PL_ONESIDED_H
 
-#include <stdatomic.h>
-
-#include "am/am.h"
-
-/* Operations in flight. Each side has one writer at a time, so neither needs an atomic update:
- * "started" belongs to the thread that starts them, "finished" to the progress lock. */
-struct pl_counter {
-    size_t started;
-    atomic_size_t finished;
-};
-
-static inline bool pl_counter_done(const struct pl_counter *counter)
-{
-    return atomic_load_explicit(&counter->finished, memory_order_acquire) == counter->started;
-}
-
-/* Under the progress lock. The counter may be freed as soon as it is done. */
-static inline void pl_counter_finish(struct pl_counter *counter, size_t count)
-{
-    size_t finished = atomic_load_explicit(&counter->finished, memory_order_relaxed);
-    atomic_store_explicit(&counter->finished, finished + count, memory_order_release);
-}
+#include "am/counter.h"
+#include "am/directory.h"
+#include "am/send.h"
 
 /* Up to this size, copying a put's source is quicker than waiting until the network has read it. */
 enum { PL_COPY_PUTS_UP_TO = 32 << 10 };
 
-/* What the network offers; all false without one, and under PLENUM_REFERENCE. */
-bool pl_network_one_sided(void);
-bool pl_network_atomics(void);
+/* Bit 1 << op for each enum pl_atomic_op that the network does on words of that size. None without
+ * a network, and under PLENUM_REFERENCE. */
+unsigned pl_network_atomics(size_t size);
 
-/* Each starts the whole operation, with a struct pl_counter or null as its cookie, and returns
- * true. With PL_REFUSE, it returns false instead if it cannot even begin. PL_QUEUE is not allowed.
- */
-bool pl_network_put(struct pl_transfer transfer, enum pl_when_full when_full);
-bool pl_network_get(struct pl_transfer transfer, enum pl_when_full when_full);
+/* Each starts the whole operation, counts its parts unless the counter is null, and returns true.
+ * With PL_REFUSE, it returns false instead if it cannot even begin. PL_QUEUE is not allowed. */
+bool pl_network_put(const struct pl_target *target, void *dest, const void *source, size_t size,
+                    bool copy, struct pl_counter *counter, enum pl_when_full when_full);
+bool pl_network_get(const struct pl_target *target, void *dest, const void *source, size_t size,
+                    struct pl_counter *counter, enum pl_when_full when_full);
 bool pl_network_atomic(const struct pl_atomic *atomic, enum pl_when_full when_full);
+
+/* Between puts and a request that must find their data in place. Where the network does not keep
+ * that order, it waits until the counter is done. */
+void pl_order_after_puts(const struct pl_counter *counter, const char *call);
+
+/* For core: sends a client's Long by the quickest way to its destination, which it checks. */
+bool pl_send_long(struct pl_outgoing *message, enum pl_when_full when_full, const char *call);
 
 #endif

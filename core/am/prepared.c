@@ -1,13 +1,15 @@
-/* Negotiated payloads. A Medium that fits the conduit is built in place, with the link's lock held
- * from prepare to commit; that is safe, since the client may not communicate in between. Anything
- * else is sent at commit like a fixed payload. */
+/* Negotiated payloads. In SEQ, a Medium that fits the conduit is built in place, with the channel
+ * lock held from prepare to commit. In PAR another thread might wait for that lock, so there, and
+ * for anything else, the payload is sent at commit like a fixed one. */
 #include <plenum/prepared.h>
 
 #include <stdlib.h>
 
+#include "am/backlog.h"
 #include "am/calls.h"
-#include "job/fatal.h"
-#include "job/job.h"
+#include "am/onesided.h"
+#include "am/wait.h"
+#include "library.h"
 
 struct pli_prepared {
     struct pl_header header;
@@ -25,17 +27,17 @@ static _Thread_local struct pli_prepared prepared __attribute__((tls_model("init
 
 static bool reserve_in_place(struct pli_prepared *sd, size_t least)
 {
-    struct pl_link *link = pl_peers[sd->peer].link;
+    struct pl_link *link = &pl_self.worker->links[pl_transport_to(sd->peer)];
     enum pl_lane lane = pl_lane_of(sd->header);
     size_t data_at = pl_medium_data_at(sd->header.nargs);
-    size_t size = PL_MIN(sd->size, link->limits.max_message - data_at);
-    if (size < least)
+    size_t size = PL_MIN(sd->size, link->max_message - data_at);
+    if (size < least || pl_library.threaded)
         return false;
-    pl_lock(link->lock);
-    if (!pl_lane_has_backlog(sd->peer, lane))
-        sd->room = link->conduit.reserve(sd->peer, lane, data_at + size);
+    pl_lock_channels(pl_self.worker);
+    if (!pl_lane_has_backlog(pl_self.worker, sd->peer, lane))
+        sd->room = link->ops.reserve(link->channel, sd->peer, lane, data_at + size);
     if (!sd->room) {
-        pl_unlock(link->lock);
+        pl_unlock_channels(pl_self.worker);
         return false;
     }
     sd->buffer = sd->room + data_at;
@@ -51,20 +53,21 @@ static void open_descriptor(struct pli_prepared *sd)
         sd->token->may_reply = false;
 }
 
-static gex_AM_SrcDesc_t prepare(struct pl_envelope to, gex_Token_t token, const void *buffer,
-                                size_t least, size_t most, gex_Event_t *lc_opt, gex_Flags_t flags,
+static gex_AM_SrcDesc_t prepare(struct pl_addressed to, gex_Token_t token, const void *buffer,
+                                size_t least, size_t max, gex_Event_t *lc_opt, gex_Flags_t flags,
                                 unsigned nargs, const char *call)
 {
     bool medium = to.header.kind & GEX_FLAG_AM_MEDIUM, immediate = flags & GEX_FLAG_IMMEDIATE;
     size_t limit = medium ? PLI_MAX_MEDIUM : PLI_MAX_LONG;
     pl_check_payload(least, limit, call);
-    if (most < least)
-        pl_fatal("%s: most_payload is %zu. It must be at least least_payload, %zu.", call, most,
+    if (max < least)
+        pl_fatal("%s: most_payload is %zu. It must be at least least_payload, %zu.", call, max,
                  least);
     if (nargs > PLI_MAX_ARGS)
         pl_fatal("%s: %u arguments are too many. There may be 0 to %d.", call, nargs, PLI_MAX_ARGS);
     if (prepared.open)
         pl_fatal("%s: this thread has a prepared message. Commit or cancel that first.", call);
+    pl_choose_worker();
     if (!token && !immediate)
         pl_poll_occasionally(medium ? least : 0);
 
@@ -75,7 +78,7 @@ static gex_AM_SrcDesc_t prepare(struct pl_envelope to, gex_Token_t token, const 
         /* After a prepare that could not block, the commit does not either. */
         .when_full = token || immediate ? PL_QUEUE : PL_POLL,
         .buffer = (void *)buffer,
-        .size = PL_MIN(most, limit),
+        .size = PL_MIN(max, limit),
         .lc_opt = lc_opt,
         .token = token,
     };
@@ -84,7 +87,7 @@ static gex_AM_SrcDesc_t prepare(struct pl_envelope to, gex_Token_t token, const 
         if (immediate && !pl_nothing_waits_before(to.peer, pl_lane_of(to.header)))
             return GEX_AM_SRCDESC_NO_OP;
         if (!buffer) {
-            sd->size = PL_MAX(least, PL_MIN(most, PLI_MAX_MEDIUM));
+            sd->size = PL_MAX(least, PL_MIN(max, PLI_MAX_MEDIUM));
             sd->buffer = pl_malloc(PL_MAX(sd->size, 1));
             sd->staged = true;
         }
@@ -94,38 +97,38 @@ static gex_AM_SrcDesc_t prepare(struct pl_envelope to, gex_Token_t token, const 
 }
 
 gex_AM_SrcDesc_t gex_AM_PrepareRequestMedium(gex_TM_t tm, gex_Rank_t rank, const void *buffer,
-                                             size_t least, size_t most, gex_Event_t *lc_opt,
+                                             size_t least, size_t max, gex_Event_t *lc_opt,
                                              gex_Flags_t flags, unsigned int nargs)
 {
     return prepare(pl_address_request(tm, rank, 0, GEX_FLAG_AM_MEDIUM, __func__), NULL, buffer,
-                   least, most, lc_opt, flags, nargs, __func__);
+                   least, max, lc_opt, flags, nargs, __func__);
 }
 
 gex_AM_SrcDesc_t gex_AM_PrepareReplyMedium(gex_Token_t token, const void *buffer, size_t least,
-                                           size_t most, gex_Event_t *lc_opt, gex_Flags_t flags,
+                                           size_t max, gex_Event_t *lc_opt, gex_Flags_t flags,
                                            unsigned int nargs)
 {
     return prepare(pl_address_reply(token, 0, GEX_FLAG_AM_MEDIUM, __func__), token, buffer, least,
-                   most, lc_opt, flags, nargs, __func__);
+                   max, lc_opt, flags, nargs, __func__);
 }
 
 gex_AM_SrcDesc_t gex_AM_PrepareRequestLong(gex_TM_t tm, gex_Rank_t rank, const void *buffer,
-                                           size_t least, size_t most, void *dest,
+                                           size_t least, size_t max, void *dest,
                                            gex_Event_t *lc_opt, gex_Flags_t flags,
                                            unsigned int nargs)
 {
     (void)dest;
     return prepare(pl_address_request(tm, rank, 0, GEX_FLAG_AM_LONG, __func__), NULL, buffer, least,
-                   most, lc_opt, flags, nargs, __func__);
+                   max, lc_opt, flags, nargs, __func__);
 }
 
 gex_AM_SrcDesc_t gex_AM_PrepareReplyLong(gex_Token_t token, const void *buffer, size_t least,
-                                         size_t most, void *dest, gex_Event_t *lc_opt,
+                                         size_t max, void *dest, gex_Event_t *lc_opt,
                                          gex_Flags_t flags, unsigned int nargs)
 {
     (void)dest;
     return prepare(pl_address_reply(token, 0, GEX_FLAG_AM_LONG, __func__), token, buffer, least,
-                   most, lc_opt, flags, nargs, __func__);
+                   max, lc_opt, flags, nargs, __func__);
 }
 
 static struct pli_prepared *check_open(gex_AM_SrcDesc_t sd, const char *call)
@@ -150,10 +153,10 @@ size_t gex_AM_SrcDescSize(gex_AM_SrcDesc_t sd)
 /* A total of 0 gives the room back. */
 static void commit_in_place(const struct pli_prepared *sd, size_t total)
 {
-    struct pl_link *link = pl_peers[sd->peer].link;
-    link->conduit.commit(total, false);
+    struct pl_link *link = &pl_self.worker->links[pl_transport_to(sd->peer)];
+    link->ops.commit(link->channel, total, false);
     pl_link_used(link);
-    pl_unlock(link->lock);
+    pl_unlock_channels(pl_self.worker);
 }
 
 /* Takes the message out of the thread's descriptor, which a handler may need while this polls. */

@@ -1,99 +1,186 @@
-/* Polling. */
 #include "am/progress.h"
 
-#include <sched.h>
+#include "am/backlog.h"
+#include "am/dispatch.h"
+#include "am/hold.h"
+#include "am/sleep.h"
 
-#include "am/send.h"
-#include "am/wait.h"
-#include "job/fatal.h"
-#include "job/job.h"
+enum { MAX_BATCHES = 16 };
 
-enum { BATCH = 64, MOST_BATCHES = 16, EMPTY_POLLS_PER_YIELD = 8 };
+/* A worker counts as attended for this long after a poll by one of its own threads. Until then
+ * other pollers leave it alone, so that its cache lines and its biases stay with that thread. */
+#define LEASE (16 * PL_US)
 
-bool pl_started;
-atomic_bool pl_finished;
-atomic_size_t pl_poll_count;
+/* Bits of what serving a worker came to. */
+enum { WORKED = 1, UNFINISHED = 2 };
 
-bool (*_Atomic pl_after_poll)(void);
-
-static struct pl_hook *hooks;
+static struct pl_hook *_Atomic hooks;
 
 void pl_add_hook(struct pl_hook *hook)
 {
-    struct pl_hook **end = &hooks;
+    struct pl_hook *_Atomic *end = &hooks;
     while (*end)
         end = &(*end)->next;
     hook->next = NULL;
     *end = hook;
 }
 
-PL_INLINE bool run_hooks(void)
-{
-    bool worked = false;
-    for (struct pl_hook *hook = hooks; hook; hook = hook->next)
-        if (hook->active)
-            worked |= hook->run();
-    return worked;
-}
-
-/* Handlers run without the link's lock, so other threads can send meanwhile. */
-PL_INLINE bool serve(struct pl_link *link, enum pl_lock_id lock, size_t most)
-{
-    struct pl_arrival arrivals[BATCH];
-    bool worked = false;
-    for (int batch = 0; batch < MOST_BATCHES; batch++) {
-        pl_lock(lock);
-        if (pl_unlikely(pl_link_has_backlog(link)))
-            worked |= pl_flush_backlogs(link);
-        size_t count = link->conduit.poll(arrivals, most);
-        pl_unlock(lock);
-        if (!count)
-            break;
-        worked = true;
-        pl_dispatch(arrivals, count);
-        pl_count_up(&link->received, count);
-        if (count < BATCH)
-            break;
-    }
-    return worked;
-}
-
-PL_INLINE bool make_progress(bool serve_links, size_t most_local)
-{
-    if (!pl_trylock(PL_PROGRESS_LOCK))
-        return false;
-    pl_self.restricted++;
-    bool worked = false, served_network = false;
-    if (serve_links) {
-        pl_count_up(&pl_poll_count, 1);
-        worked = serve(pl_local_link, PL_LOCAL_LOCK, most_local);
-        if (pl_link_count > 1)
-            served_network = serve(pl_network_link, PL_NETWORK_LOCK, BATCH);
-    }
-    worked |= run_hooks() || served_network;
-    if (served_network && pl_network_link->conduit.flush) {
-        pl_lock(PL_NETWORK_LOCK);
-        pl_network_link->conduit.flush();
-        pl_unlock(PL_NETWORK_LOCK);
-    }
-    pl_self.restricted--;
-    pl_unlock(PL_PROGRESS_LOCK);
-    if (worked && pl_unlikely(atomic_load_explicit(&pl_threads_asleep, memory_order_relaxed)))
-        pl_wake_threads();
-    return worked;
-}
-
-PL_INLINE bool poll_for(size_t most_local)
+PL_INLINE bool end_poll(bool worked)
 {
     pl_self.requests_since_poll = 0;
-    bool worked = make_progress(true, most_local);
-    bool (*after)(void) = atomic_load_explicit(&pl_after_poll, memory_order_relaxed);
-    return (pl_unlikely(after) && after()) || worked;
+    if (worked)
+        pl_wake_threads(); /* now, since a hook may take long */
+    for (struct pl_hook *hook = hooks; hook; hook = hook->next) {
+        if (atomic_load_explicit(&hook->active, memory_order_relaxed) && hook->run()) {
+            worked = true;
+            pl_wake_threads();
+        }
+    }
+    return worked;
+}
+
+/* Handles the batch from "next" on, and parks what cannot be handled yet. */
+PL_INLINE unsigned dispatch_batch(struct pl_worker *worker, size_t next, size_t end)
+{
+    size_t taken = pl_dispatch(worker, worker->batch + next, end - next);
+    if (pl_likely(next + taken == end))
+        return WORKED;
+    worker->batch_next = next + taken;
+    worker->batch_end = end;
+    worker->chores |= PL_PARKED;
+    return taken ? WORKED | UNFINISHED : UNFINISHED;
+}
+
+/* Handlers run without the channel lock, so other threads can send meanwhile. */
+PL_INLINE unsigned serve_link(struct pl_worker *worker, struct pl_link *link, size_t max)
+{
+    unsigned result = 0;
+    for (int batch = 0; batch < MAX_BATCHES; batch++) {
+        pl_lock_channels(worker);
+        size_t count = link->ops.poll(link->channel, worker->batch, max);
+        pl_count_up(&link->received, count);
+        pl_unlock_channels(worker);
+        if (!count)
+            break;
+        result |= dispatch_batch(worker, 0, count);
+        if (count < PL_BATCH || result & UNFINISHED)
+            break;
+    }
+    return result;
+}
+
+static PL_NOINLINE unsigned do_chores(struct pl_worker *worker)
+{
+    unsigned result = 0;
+    if (pl_chores(worker) & PL_BACKLOGS) {
+        pl_lock_channels(worker);
+        result = pl_flush_backlogs(worker) ? WORKED : 0;
+        pl_unlock_channels(worker);
+    }
+    if (pl_chores(worker) & PL_PARKED) {
+        worker->chores &= ~PL_PARKED;
+        result |= dispatch_batch(worker, worker->batch_next, worker->batch_end);
+    }
+    if (pl_chores(worker) & PL_HOLDS && !(result & UNFINISHED) &&
+        pl_release_holds(worker, pl_dispatch_held))
+        result |= WORKED;
+    return result;
+}
+
+/* Polls shared memory for up to max_local messages a batch, unless that is 0. */
+static PL_NOINLINE unsigned serve(struct pl_worker *worker, size_t max_local, bool poll_network)
+{
+    if (!pl_trylock(&worker->serving_lock, PL_SERVING_LEVEL))
+        return UNFINISHED;
+    struct pl_worker *own = pl_self.worker;
+    struct pl_link *network = &worker->links[PL_NETWORK];
+    pl_self.worker = worker;
+    pl_self.restricted++;
+
+    unsigned result = pl_unlikely(pl_chores(worker)) ? do_chores(worker) : 0;
+    unsigned needs_flush = result;
+    if (max_local && !(result & UNFINISHED))
+        result |= serve_link(worker, &worker->links[PL_SHARED_MEMORY], max_local);
+    if (poll_network && !(result & UNFINISHED))
+        result |= needs_flush |= serve_link(worker, network, PL_BATCH);
+    if (result)
+        pl_dispatch_end(worker);
+    if (needs_flush && network->ops.flush) {
+        pl_lock_channels(worker);
+        network->ops.flush(network->channel);
+        pl_unlock_channels(worker);
+    }
+
+    pl_self.restricted--;
+    pl_self.worker = own;
+    pl_unlock(&worker->serving_lock, PL_SERVING_LEVEL);
+    return result;
+}
+
+PL_INLINE bool poll_worker(struct pl_worker *worker, size_t max_local, bool alone)
+{
+    struct pl_link *local = &worker->links[PL_SHARED_MEMORY], *network = &worker->links[PL_NETWORK];
+    if (pl_unlikely(!atomic_load_explicit(&worker->polled, memory_order_relaxed)))
+        atomic_store_explicit(&worker->polled, true, memory_order_relaxed);
+    bool on_local = local->ops.peek(local->channel);
+    bool on_network =
+        network->channel && (!network->ops.peek || (alone && network->ops.peek_is_costly) ||
+                             network->ops.peek(network->channel));
+    if (!on_local && !on_network && pl_likely(!pl_chores(worker)))
+        return false;
+    return serve(worker, on_local ? max_local : 0, on_network) & WORKED;
+}
+
+/* A poller that cannot get on only reads, so that it does not slow the one that can. */
+static bool is_being_served(const struct pl_worker *worker)
+{
+    return pl_lock_looks_held(&worker->serving_lock, PL_SERVING_LEVEL) ||
+           (pl_chores(worker) & PL_PARKED &&
+            pl_lock_looks_held(&pl_handler_lock, PL_HANDLER_LEVEL));
+}
+
+static PL_NOINLINE bool poll_with_company(size_t max_local)
+{
+    enum { POLLS_PER_COUNT = 1024 };
+    if (pl_self.uncounted_polls++ % POLLS_PER_COUNT == POLLS_PER_COUNT - 1)
+        pl_poll_count += POLLS_PER_COUNT;
+    pl_count_thread();
+    struct pl_worker *own = pl_polled_worker();
+    bool alone = atomic_load_explicit(&pl_thread_count, memory_order_relaxed) == 1;
+    bool worked = !is_being_served(own) && poll_worker(own, max_local, alone);
+    uint64_t in_use = pl_workers_in_use();
+    if (in_use == 1)
+        return worked;
+
+    uint64_t now = pl_now_ns();
+    if (now + LEASE / 2 > atomic_load_explicit(&own->attended_until, memory_order_relaxed))
+        atomic_store_explicit(&own->attended_until, now + LEASE, memory_order_relaxed);
+    PL_FOR_EACH_INDEX (index, in_use) {
+        struct pl_worker *worker = pl_worker_wanted(index);
+        if (!worker || worker == own)
+            continue;
+        /* A parked worker's thread may never win the handler lock against a flood. */
+        if ((now > atomic_load_explicit(&worker->attended_until, memory_order_relaxed) ||
+             pl_chores(worker) & PL_PARKED) &&
+            !is_being_served(worker))
+            worked |= poll_worker(worker, PL_BATCH, alone);
+    }
+    return worked;
+}
+
+PL_INLINE bool poll_for(size_t max_local)
+{
+    bool alone = pl_self.counted && pl_workers_in_use() == 1 &&
+                 atomic_load_explicit(&pl_thread_count, memory_order_relaxed) == 1;
+    if (pl_unlikely(!alone))
+        return end_poll(poll_with_company(max_local));
+    pl_count_up(&pl_poll_count, 1);
+    return end_poll(poll_worker(&pl_first_worker, max_local, true));
 }
 
 bool pl_poll(void)
 {
-    return poll_for(BATCH);
+    return poll_for(PL_BATCH);
 }
 
 bool pl_poll_again(void)
@@ -101,38 +188,23 @@ bool pl_poll_again(void)
     return poll_for(1);
 }
 
-bool pl_run_hooks(void)
+/* No peek here: another thread may have taken the message, and not yet have handled it. */
+bool pl_drain_own_worker(void)
 {
-    return make_progress(false, 0);
+    unsigned result = serve(pl_self.worker, PL_BATCH, false);
+    if (result & WORKED)
+        pl_wake_threads();
+    pl_poll();
+    return !(result & UNFINISHED);
 }
 
 size_t pl_arrival_count(void)
 {
     size_t count = 0;
-    for (unsigned i = 0; i < pl_link_count; i++)
-        count += atomic_load_explicit(&pl_links[i].received, memory_order_relaxed);
-    return count;
-}
-
-int gasnet_AMPoll(void)
-{
-    pl_check_may_block(__func__);
-    if (pl_poll()) {
-        pl_self.empty_polls = 0;
-    } else if (pl_job.oversubscribed && ++pl_self.empty_polls >= EMPTY_POLLS_PER_YIELD) {
-        /* The caller is probably spinning, and what it waits for needs this core. */
-        pl_self.empty_polls = 0;
-        sched_yield();
+    PL_FOR_EACH_INDEX (index, pl_workers_in_use()) {
+        const struct pl_worker *worker = pl_workers[index];
+        if (worker)
+            count += atomic_load_explicit(&worker->handled, memory_order_acquire);
     }
-    return GASNET_OK;
-}
-
-void pl_refuse_context(const char *call)
-{
-    if (!pl_started)
-        pl_fatal("%s: called before initialisation. Call gex_Client_Init or gasnet_init first.",
-                 call);
-    pl_fatal("%s: called inside a handler, with a handler-safe lock held, or between a prepare and "
-             "its commit. Only a reply may be sent there, and nothing may poll or block.",
-             call);
+    return count;
 }

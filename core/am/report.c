@@ -1,14 +1,12 @@
-/* What a rank says when asked why it is not getting on. */
+#include "am/report.h"
+
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "am/link.h"
-#include "am/wait.h"
-#include "job/job.h"
+#include "am/thread.h"
+#include "am/worker.h"
 #include "library.h"
-#include "util/clock.h"
-#include "util/print.h"
 
 enum { NOTES = 8, TEXT_SIZE = 200 };
 
@@ -23,11 +21,11 @@ static struct note {
 } notes[NOTES];
 static pthread_mutex_t notes_lock = PTHREAD_MUTEX_INITIALIZER;
 
-void pl_note_stall(const struct pl_wait *wait)
+void pl_note_stall(const char *call, pl_stall_fn *stalled, void *context)
 {
-    struct note note = {.thread = &pl_self, .call = wait->call, .written = pl_now_ns()};
-    if (wait->stalled)
-        wait->stalled(wait->context, note.text, sizeof note.text);
+    struct note note = {.thread = &pl_self, .call = call, .written = pl_now_ns()};
+    if (stalled)
+        stalled(context, note.text, sizeof note.text);
 
     pthread_mutex_lock(&notes_lock);
     struct note *place = notes;
@@ -63,11 +61,25 @@ static void report_waits(int fd)
 void pl_report(int fd)
 {
     report_waits(fd);
-    for (const struct pl_link *link = pl_links; link < pl_links + pl_link_count; link++) {
+    for (unsigned id = 0; id < pl_transport_count; id++) {
+        size_t sent = 0, received = 0, queued = 0;
+        unsigned workers = 0;
+        PL_FOR_EACH_INDEX (index, pl_workers_in_use()) {
+            const struct pl_worker *worker = pl_workers[index];
+            if (!worker)
+                continue;
+            workers++;
+            sent += worker->links[id].sent;
+            received += worker->links[id].received;
+            queued += worker->links[id].queued;
+        }
         pl_print(fd, "plenum: rank %u on %s: %zu sent, %zu received, %zu queued, %zu polls\n",
-                 pl_job.rank, link == pl_local_link ? "shared memory" : pl_library.conduit_name,
-                 link->sent, link->received, link->queued, pl_poll_count);
-        if (link->conduit.report)
-            link->conduit.report(fd);
+                 pl_job.rank, id == PL_NETWORK ? pl_library.conduit_name : "shared memory", sent,
+                 received, queued, pl_poll_count);
+        if (pl_transports[id].conduit->report)
+            pl_transports[id].conduit->report(fd);
+        if (id + 1 == pl_transport_count && workers > 1)
+            pl_print(fd, "plenum: rank %u uses %u of %u workers\n", pl_job.rank, workers,
+                     pl_channel_limit);
     }
 }

@@ -1,16 +1,15 @@
-/* This rank's segments. */
+#include "am/segment.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "am/link.h"
-#include "am/onesided.h"
-#include "am/progress.h"
-#include "job/fatal.h"
-#include "job/job.h"
-#include "job/share.h"
+#include "am/directory.h"
+#include "am/exchange.h"
+#include "am/thread.h"
+#include "am/worker.h"
 
 size_t pl_max_global_segment;
 void (*gasnet_client_attach_hook)(void *base, uintptr_t size);
@@ -18,11 +17,6 @@ void (*gasnet_client_attach_hook)(void *base, uintptr_t size);
 static size_t page_size(void)
 {
     return (size_t)sysconf(_SC_PAGESIZE);
-}
-
-void pl_segments_start(void)
-{
-    pl_windows = pl_calloc(pl_job.size, sizeof *pl_windows);
 }
 
 void pl_segments_agree(void)
@@ -49,23 +43,24 @@ uintptr_t gasnet_getMaxGlobalSegmentSize(void)
     return pl_max_global_segment;
 }
 
-static bool expose(struct pli_segment *segment)
+static bool register_memory(struct pli_segment *segment)
 {
-    if (!pl_network_one_sided())
+    if (!pl_one_sided)
         return true;
-    pl_lock(PL_NETWORK_LOCK);
-    bool exposed = pl_network_link->conduit.expose(segment->base, segment->size, &segment->region);
-    pl_unlock(PL_NETWORK_LOCK);
-    return exposed;
+    pl_lock_channels(&pl_first_worker);
+    bool registered = pl_transports[PL_NETWORK].conduit->register_memory(
+        segment->base, segment->size, &segment->region);
+    pl_unlock_channels(&pl_first_worker);
+    return registered;
 }
 
-static void conceal(struct pli_segment *segment)
+static void deregister_memory(struct pli_segment *segment)
 {
-    if (!pl_network_one_sided())
+    if (!pl_one_sided)
         return;
-    pl_lock(PL_NETWORK_LOCK);
-    pl_network_link->conduit.conceal(&segment->region);
-    pl_unlock(PL_NETWORK_LOCK);
+    pl_lock_channels(&pl_first_worker);
+    pl_transports[PL_NETWORK].conduit->deregister_memory(&segment->region);
+    pl_unlock_channels(&pl_first_worker);
 }
 
 /* Collective. An attach fails on every rank or on none, so that nobody is left waiting. */
@@ -108,8 +103,8 @@ static void map_neighbours(char *memory, const size_t *sizes)
 {
     for (pl_rank i = 0; i < pl_job.nbrhd.size; i++) {
         pl_rank rank = pl_job.nbrhd.members[i];
-        pl_peers[rank].mapped = memory && sizes[rank] ? memory : NULL;
-        if (pl_peers[rank].mapped)
+        pl_attached[rank].mapped = memory && sizes[rank] ? memory : NULL;
+        if (pl_attached[rank].mapped)
             memory += sizes[rank];
     }
 }
@@ -120,12 +115,12 @@ static void publish(const struct pli_segment *segment, size_t size, const char *
     struct pl_remote_segment *all = pl_calloc(pl_job.size, sizeof *all);
     pl_exchange(&mine, sizeof mine, all, call);
     for (pl_rank rank = 0; rank < pl_job.size; rank++) {
-        pl_segment_learn((gex_EP_Location_t){rank, 0}, all[rank]);
-        if (pl_peers[rank].mapped && !pl_reference_only)
+        pl_attached[rank].segment = all[rank];
+        if (pl_attached[rank].mapped && !pl_reference_only)
             pl_windows[rank] = (struct pli_window){.base = all[rank].base,
                                                    .size = all[rank].size,
                                                    .words = all[rank].size - (sizeof(uint64_t) - 1),
-                                                   .local = pl_peers[rank].mapped};
+                                                   .local = pl_attached[rank].mapped};
     }
     free(all);
     /* No message may need the table before every rank has it. */
@@ -150,14 +145,14 @@ int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *c
         char *memory = total ? pl_share(total, "segments") : NULL;
         map_neighbours(memory, sizes);
         segment = (struct pli_segment){
-            .base = pl_peers[pl_job.rank].mapped, .size = size, .origin = PL_ATTACHED};
+            .base = pl_attached[pl_job.rank].mapped, .size = size, .origin = PL_ATTACHED};
         if (size && gasnet_client_attach_hook)
             gasnet_client_attach_hook(segment.base, size);
-        bool exposed = size && expose(&segment);
-        error = agree_on_error(size && !exposed ? GASNET_ERR_RESOURCE : GASNET_OK, call);
+        bool registered = size && register_memory(&segment);
+        error = agree_on_error(size && !registered ? GASNET_ERR_RESOURCE : GASNET_OK, call);
         if (error) {
-            if (exposed)
-                conceal(&segment);
+            if (registered)
+                deregister_memory(&segment);
             if (memory)
                 munmap(memory, total);
             map_neighbours(NULL, sizes);
@@ -168,7 +163,8 @@ int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *c
         return error;
 
     attached = true;
-    *segment_p = pl_world.endpoint->segment = size ? &segment : NULL;
+    *segment_p = size ? &segment : NULL;
+    pl_bind_segment(pl_world.endpoint, *segment_p);
     publish(&segment, size, call);
     return GASNET_OK;
 }
@@ -216,7 +212,7 @@ int gex_Segment_Create(gex_Segment_t *segment_p, gex_Client_t client, gex_Addr_t
                             __func__, made.size, strerror(errno));
     }
     struct pli_segment *segment = memcpy(pl_malloc(sizeof made), &made, sizeof made);
-    if (!expose(segment)) {
+    if (!register_memory(segment)) {
         release(segment);
         return GASNET_ERR_RESOURCE;
     }
@@ -232,8 +228,8 @@ void gex_Segment_Destroy(gex_Segment_t segment, gex_Flags_t flags)
         pl_fatal("%s: the segment from gex_Segment_Attach lasts as long as the job.", __func__);
     for (size_t i = 0; i < GASNET_MAXEPS && pl_endpoints[i]; i++)
         if (pl_endpoints[i]->segment == segment)
-            pl_endpoints[i]->segment = NULL;
-    conceal(segment);
+            pl_bind_segment(pl_endpoints[i], NULL);
+    deregister_memory(segment);
     release(segment);
 }
 

@@ -1,68 +1,48 @@
-/* Sending: the direct path, the cutting of large messages, and the backlog. */
+/* Sending, for callers that may have to wait; and the library's own messages, which travel beside
+ * the client's, between job ranks, with a struct in place of the arguments. */
 #ifndef PL_SEND_H
 #define PL_SEND_H
 
-#include "am/link.h"
 #include "am/message.h"
 #include "am/progress.h"
 
-/* A message on its way into a conduit. */
-struct pl_outgoing {
-    struct pl_header header;
-    pl_rank peer;
-    bool more, borrowed; /* as in struct pl_message */
-    const void *args;
-    const char *data; /* the part of the payload that has not left */
+/* The head is a struct of at most PL_MAX_HEAD bytes, in whole 4-byte words. With dest set, the
+ * message is a Long request of any size, into a segment of the peer's. Otherwise it is a Medium of
+ * at most PLI_MAX_MEDIUM bytes. Both head and data are free for reuse on return. */
+struct pl_message {
+    pl_handler_id handler;
+    const void *head;
+    size_t head_size;
+    const void *data;
     size_t size;
-    struct pl_tail tail; /* a Long's destination and size; "size" is 0 if it is there already */
+    void *dest;
+    bool borrowed; /* data stays as it is until it has arrived, so a backlog need not copy it */
+    bool more;     /* another message to this peer follows at once */
 };
+
+/* What a request does when the conduit has no room. */
+enum pl_when_full {
+    PL_POLL,   /* polls until there is; not for restricted contexts */
+    PL_REFUSE, /* returns false, having sent nothing */
+    PL_QUEUE,  /* waits in the peer's backlog: the sender must bound how much it sends this way */
+};
+
+/* Messages to one peer keep their order, within a lane, only if they go through one worker: those
+ * that one thread sends outside handlers, or those of one worker's handlers. Handlers and
+ * hooks may send requests too, with PL_REFUSE or PL_QUEUE. */
+bool pl_am_request(pl_rank peer, const struct pl_message *message, enum pl_when_full when_full);
+
+/* Never blocks, and any number may answer one request, from its handler or later. */
+void pl_am_reply(pl_rank peer, const struct pl_message *message);
+
+/* The largest payload that reaches this peer in one piece, after a head of that size. Larger
+ * Mediums cost the receiver a copy. */
+size_t pl_am_piece_size(pl_rank peer, size_t head_size);
+
+/* The rest is for core. */
 
 /* Returns false only for PL_REFUSE. */
 bool pl_send(struct pl_outgoing *message, enum pl_when_full when_full);
-
-/* Sends a client's Long by the quickest way to its destination, which it checks. */
-bool pl_send_long(struct pl_outgoing *message, enum pl_when_full when_full, const char *call);
-
-/* For a caller that may refuse, but must decide before it sends: accepting only when this is true,
- * and then sending with PL_QUEUE, keeps the backlog to one message a thread. */
-bool pl_nothing_waits_before(pl_rank peer, enum pl_lane lane);
-
-/* With the link's lock held. Returns whether anything left. */
-bool pl_flush_backlogs(struct pl_link *link);
-bool pl_lane_has_backlog(pl_rank peer, enum pl_lane lane);
-
-PL_INLINE bool pl_send_directly_on(struct pl_link *link, enum pl_lock_id lock, pl_rank peer,
-                                   struct pl_header header, const void *args, const void *data,
-                                   size_t size, bool more)
-{
-    size_t data_at = pl_medium_data_at(header.nargs);
-    size_t total = size ? data_at + size : pl_short_size(header.nargs);
-    if ((size && total > link->limits.max_message) || !pl_lock_by_bias(lock))
-        return false;
-    char *room =
-        pl_link_has_backlog(link) ? NULL : link->conduit.reserve(peer, pl_lane_of(header), total);
-    if (pl_likely(room)) {
-        pl_write_head(room, header, args);
-        if (size)
-            memcpy(room + data_at, data, size);
-        link->conduit.commit(total, more);
-        pl_link_used(link);
-    }
-    pl_unlock_by_bias(lock);
-    return room != NULL;
-}
-
-/* Sends a Short or a Medium in one step if it can; otherwise pl_send is to be called. A copy for
- * each link makes its addresses constants, which need no saving across the conduit's calls. */
-PL_INLINE bool pl_send_directly(pl_rank peer, struct pl_header header, const void *args,
-                                const void *data, size_t size, bool more)
-{
-    if (pl_peers[peer].link == pl_local_link)
-        return pl_send_directly_on(pl_local_link, PL_LOCAL_LOCK, peer, header, args, data, size,
-                                   more);
-    return pl_send_directly_on(pl_network_link, PL_NETWORK_LOCK, peer, header, args, data, size,
-                               more);
-}
 
 /* A thread that only sends still serves the others now and then. Large payloads count for more,
  * since their replies may be as large, and would otherwise overflow into a backlog. */

@@ -2,16 +2,13 @@
 #include <stdlib.h>
 
 #include "am/objects.h"
-#include "am/progress.h"
 #include "job/fatal.h"
 #include "job/job.h"
 
-struct pl_team pl_world;
-
-void pl_refuse_rank(gex_TM_t tm, gex_Rank_t rank, const char *call)
+void pl_fail_rank(gex_TM_t tm, gex_Rank_t rank, const char *call)
 {
     if (!tm)
-        pl_refuse_null("team", call);
+        pl_fail_null("team", call);
     pl_fatal("%s: rank %u is out of range. The team has ranks 0 to %u.", call, rank,
              pl_team_of(tm)->size - 1);
 }
@@ -19,7 +16,7 @@ void pl_refuse_rank(gex_TM_t tm, gex_Rank_t rank, const char *call)
 struct pl_team *pl_check_team(gex_TM_t tm, const char *call)
 {
     if (!tm)
-        pl_refuse_null("team", call);
+        pl_fail_null("team", call);
     if (pl_team_of(tm)->is_pair)
         pl_fatal("%s: a pair from gex_TM_Pair serves point-to-point calls only. Pass a team.",
                  call);

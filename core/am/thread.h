@@ -1,4 +1,4 @@
-/* Each thread's state, and the few locks that guard the library. */
+/* Each thread's state, and the checks that it may make a call where it is. */
 #ifndef PL_THREAD_H
 #define PL_THREAD_H
 
@@ -6,76 +6,71 @@
 
 #include "util/base.h"
 
-/* A thread that holds the progress lock may take a conduit's lock; no other nesting is allowed. */
-enum pl_lock_id {
-    PL_PROGRESS_LOCK, /* held while handlers and hooks run, so they never run concurrently */
-    PL_LOCAL_LOCK,    /* the shared-memory conduit */
-    PL_NETWORK_LOCK,
-    PL_LOCKS
-};
-
 struct pl_thread {
-    atomic_bool holds_by_bias[PL_LOCKS];
-    bool registered;     /* its end will be noticed */
-    unsigned restricted; /* handlers, handler-safe locks and prepared messages that it is inside */
-    unsigned requests_since_poll;
-    unsigned empty_polls;
+    /* Its messages go through this: its own worker, or in a handler the one that it is serving.
+     * Until it first sends, this is pl_no_worker, whose direct path is always closed. */
+    struct pl_worker *worker;
+    /* How many handlers, handler-safe locks and prepared messages it is inside. Code that calls
+     * the client under a lock counts too. While it is not 0, nothing may poll or block. */
+    unsigned restricted;
+    unsigned requests_since_poll, empty_polls, uncounted_polls;
+    bool counted;       /* in pl_thread_count */
+    bool claims_worker; /* it counts among its worker's threads */
 };
 
 extern _Thread_local struct pl_thread pl_self __attribute__((tls_model("initial-exec")));
 
-/* An atomic exchange would wait for the sender's earlier stores to reach the receiver's cache,
- * which costs several times a message. So a lock that one thread keeps taking becomes biased to it,
- * and is then taken with plain stores. Another thread ends the bias with membarrier(2). */
-extern struct pl_lock {
-    _Alignas(PL_NO_SHARING) struct pl_thread *_Atomic biased_to;
-    atomic_uint word; /* a futex: free, held, or held with sleepers */
-    /* The rest belongs to the word. */
-    struct pl_thread *favourite; /* has the bias, or lost it and may still be inside */
-    struct pl_thread *last_holder;
-    unsigned streak, penalty;
-} pl_locks[PL_LOCKS];
-
-/* Live threads that have taken a lock. Usually those are one of the client's and the caretaker. */
+/* The client's live threads that have polled or sent. */
 extern atomic_uint pl_thread_count;
-enum { PL_USUAL_THREADS = 2 };
+
+extern bool pl_started;
+
+/* The client has returned from main, and this rank only serves the others. */
+extern atomic_bool pl_finished;
+
+_Noreturn PL_COLD void pl_fail_context(const char *call);
+
+PL_INLINE void pl_check_started(const char *call)
+{
+    if (pl_unlikely(!pl_started))
+        pl_fail_context(call);
+}
+
+/* Every call that may poll or block starts with this. */
+PL_INLINE void pl_check_may_block(const char *call)
+{
+    if (pl_unlikely(pl_self.restricted || !pl_started))
+        pl_fail_context(call);
+}
+
+extern struct pl_worker pl_no_worker;
+PL_COLD struct pl_worker *pl_claim_worker(void);
+
+/* The worker to send through. A thread's first send chooses one that no other live thread has, as
+ * far as the limit allows, and the thread keeps it, so that its messages stay in order. A send
+ * under a lock makes no choice: a client's call that sends so calls this beforehand. */
+PL_INLINE struct pl_worker *pl_choose_worker(void)
+{
+    return pl_likely(pl_self.worker != &pl_no_worker) ? pl_self.worker : pl_claim_worker();
+}
+
+/* The rest is for core. */
+
+extern struct pl_worker pl_first_worker;
+
+/* The worker that the thread's polls attend. */
+PL_INLINE struct pl_worker *pl_polled_worker(void)
+{
+    return pl_self.worker == &pl_no_worker ? &pl_first_worker : pl_self.worker;
+}
 
 void pl_threads_start(void);
-bool pl_lock_unbiased(enum pl_lock_id id, bool wait);
-void pl_unlock_unbiased(enum pl_lock_id id);
+PL_COLD void pl_count_new_thread(void);
 
-PL_INLINE void pl_unlock_by_bias(enum pl_lock_id id)
+PL_INLINE void pl_count_thread(void)
 {
-    atomic_store_explicit(&pl_self.holds_by_bias[id], false, memory_order_release);
-}
-
-PL_INLINE bool pl_lock_by_bias(enum pl_lock_id id)
-{
-    atomic_store_explicit(&pl_self.holds_by_bias[id], true, memory_order_relaxed);
-    atomic_signal_fence(memory_order_seq_cst); /* the revoker's membarrier makes this a real one */
-    if (pl_likely(atomic_load_explicit(&pl_locks[id].biased_to, memory_order_acquire) == &pl_self))
-        return true;
-    pl_unlock_by_bias(id);
-    return false;
-}
-
-PL_INLINE void pl_lock(enum pl_lock_id id)
-{
-    if (!pl_lock_by_bias(id))
-        pl_lock_unbiased(id, true);
-}
-
-PL_INLINE bool pl_trylock(enum pl_lock_id id)
-{
-    return pl_lock_by_bias(id) || pl_lock_unbiased(id, false);
-}
-
-PL_INLINE void pl_unlock(enum pl_lock_id id)
-{
-    if (pl_likely(atomic_load_explicit(&pl_self.holds_by_bias[id], memory_order_relaxed)))
-        pl_unlock_by_bias(id);
-    else
-        pl_unlock_unbiased(id);
+    if (pl_unlikely(!pl_self.counted))
+        pl_count_new_thread();
 }
 
 #endif

@@ -1,43 +1,39 @@
-/* What polling, waiting and the library's own threads share. */
+/* The one way to wait: test the condition, take a step, and test again. */
 #ifndef PL_WAIT_H
 #define PL_WAIT_H
 
-#include <poll.h>
+#include <plenum/progress.h>
 
-#include "am/progress.h"
-#include "conduit.h"
+#include "am/report.h"
+#include "am/thread.h"
 
-/* Some thread sleeps that has not been woken yet. */
-extern atomic_bool pl_threads_asleep;
+/* Whoever meets a wait's condition must announce it. A handler or hook that worked does that by
+ * itself; anything else calls pl_wake or pl_wake_threads afterwards. */
+struct pl_wait {
+    const char *call; /* for the report of a hung job; null if a long wait is no sign of one */
+    pl_stall_fn *stalled;
+    void *context;
+    uint64_t deadline; /* if not 0, no step sleeps past it */
+    bool sleeps_soon;  /* as with GASNET_WAIT_BLOCK, whatever the client's mode */
+    bool unannounced;  /* nobody will announce the condition, so it never sleeps for long */
+    struct pli_patience patience; /* starts at 0 */
+};
 
-#define PL_STALL_INTERVAL (250 * PL_MS)
+/* Polls once. The longer that has been in vain, the longer it rests: it spins, yields, and then
+ * sleeps until something is announced or for about a millisecond. */
+void pl_wait_step(struct pl_wait *wait);
+
+#define PL_WAIT_WHILE(condition, call_name) \
+    for (struct pl_wait wait_ = {.call = (call_name)}; (condition); pl_wait_step(&wait_))
+
+/* The rest is for core. */
 
 void pl_waiting_start(void);
 
-/* For a wait whose last poll has only just found nothing. It takes one neighbour's message at most,
- * since looking for a second would be a cache miss ahead of the first one's handler. */
-bool pl_poll_again(void);
+/* Polls until a request that this thread has sent to its own rank has been handled. */
+void pl_serve_own_request(void);
 
-/* A poll that leaves the links alone. */
-bool pl_run_hooks(void);
-
-/* Sleeps until a message comes or another thread has made progress, for at most that long. */
-void pl_sleep(uint64_t most_ns);
-
-/* A bell is an eventfd that ends pl_await_alarms. */
-int pl_bell_create(void);
-void pl_bell_ring(int bell);
-
-/* Sleeps until the bell rings, one of at most two alarms goes off, or the deadline passes. */
-void pl_await_alarms(int bell, const struct pl_alarm *alarms, size_t count, uint64_t deadline);
-
-/* Notes, for pl_report, that this thread has been in that wait for a while. */
-void pl_note_stall(const struct pl_wait *wait);
-
-/* The job's hooks. */
+/* Serves other ranks after the client has finished. */
 void pl_serve_until(bool (*done)(void));
-void pl_report(int fd);
-
-void pl_receive_thread_start(void);
 
 #endif

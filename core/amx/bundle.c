@@ -3,27 +3,9 @@
 #include <stdio.h>
 
 #include "am/objects.h"
+#include "am/wait.h"
 #include "amx/state.h"
 #include "job/fatal.h"
-
-int AMX_VerboseErrors = 1;
-atomic_uint pl_amx_users;
-struct pli_amx_bundle *pl_amx_bundles;
-_Thread_local struct pl_amx_thread pl_amx_self;
-struct pl_amx_loopback pl_amx_loopback;
-
-int pl_amx_error(int code, const char *call, const char *format, ...)
-{
-    if (AMX_VerboseErrors) {
-        char text[256];
-        va_list arguments;
-        va_start(arguments, format);
-        vsnprintf(text, sizeof text, format, arguments);
-        va_end(arguments);
-        pl_warn("%s: %s", call, text);
-    }
-    return code;
-}
 
 void AMX_FatalErr(const char *format, ...)
 {
@@ -45,12 +27,13 @@ int pl_amx_init(int *argc, char ***argv)
         return AM_ERR_RESOURCE;
 
     /* No message can come yet, since no other rank knows an endpoint here. */
-    bool locked = pl_amx_lock("AM_Init");
+    if (!pl_amx_self.running)
+        pl_check_may_block("AM_Init");
+    PL_AMX_LOCK;
     if (!receiving)
         pl_amx_receiving_start();
     receiving = true;
     pl_amx_users++;
-    pl_amx_unlock(&locked);
     return AM_OK;
 }
 
@@ -68,7 +51,7 @@ static void free_bundle(struct pli_amx_bundle *bundle)
 
 int AM_Terminate(void)
 {
-    PL_AMX_REQUIRE_NO_HANDLER(__func__);
+    PL_AMX_EXCLUDE_HANDLERS;
     PL_AMX_ENTER(__func__);
     if (--pl_amx_users == 0)
         for (struct pli_amx_bundle *bundle = pl_amx_bundles; bundle; bundle = bundle->next)
@@ -94,7 +77,7 @@ int AM_AllocateBundle(int type, eb_t *bundle)
 
 int AM_FreeBundle(eb_t bundle)
 {
-    PL_AMX_REQUIRE_NO_HANDLER(__func__);
+    PL_AMX_EXCLUDE_HANDLERS;
     PL_AMX_ENTER(__func__);
     PL_AMX_REQUIRE_BUNDLE(bundle);
     free_bundle(bundle);

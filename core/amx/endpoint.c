@@ -5,17 +5,9 @@
 #include "amx/state.h"
 #include "job/fatal.h"
 
-enum { FIRST_TRANSLATIONS = 256, MOST_TRANSLATIONS = PL_MAX_RANKS };
+enum { FIRST_TRANSLATIONS = 256, MAX_TRANSLATIONS = PL_MAX_RANKS };
 
-static struct pli_amx_endpoint **by_index, *free_endpoints;
-static uint32_t indices_used;
-
-struct pli_amx_endpoint *pl_amx_find(uint32_t id)
-{
-    uint32_t index = id % PL_AMX_ENDPOINTS;
-    struct pli_amx_endpoint *endpoint = index < indices_used ? by_index[index] : NULL;
-    return endpoint && endpoint->id == id && endpoint->bundle ? endpoint : NULL;
-}
+static struct pli_amx_endpoint *free_endpoints;
 
 static void join_bundle(struct pli_amx_endpoint *endpoint, struct pli_amx_bundle *bundle)
 {
@@ -23,7 +15,7 @@ static void join_bundle(struct pli_amx_endpoint *endpoint, struct pli_amx_bundle
     endpoint->next = bundle->endpoints;
     bundle->endpoints = endpoint;
     bundle->waiting += pl_amx_count_waiting(endpoint);
-    if (endpoint->first_waiting)
+    if (endpoint->set_aside.first)
         pl_amx_signal(bundle);
 }
 
@@ -42,17 +34,17 @@ int AM_AllocateEndpoint(eb_t bundle, ep_t *endpoint, en_t *name)
     PL_AMX_ENTER(__func__);
     PL_AMX_REQUIRE_BUNDLE(bundle);
     PL_AMX_REQUIRE_RESULT(endpoint && name);
-    PL_AMX_REQUIRE_IN(__func__, free_endpoints || indices_used < PL_AMX_ENDPOINTS, AM_ERR_RESOURCE,
-                      "this rank has %d endpoints, which is the limit. Free some.",
+    PL_AMX_REQUIRE_IN(__func__, free_endpoints || pl_amx_indices_used < PL_AMX_ENDPOINTS,
+                      AM_ERR_RESOURCE, "this rank has %d endpoints, which is the limit. Free some.",
                       PL_AMX_ENDPOINTS);
     struct pli_amx_endpoint *made = free_endpoints;
     if (made) {
         free_endpoints = made->next;
     } else {
-        if (!by_index)
-            by_index = pl_calloc(PL_AMX_ENDPOINTS, sizeof(struct pli_amx_endpoint *));
-        made = by_index[indices_used] = pl_malloc(sizeof *made);
-        made->id = indices_used++;
+        if (!pl_amx_by_index)
+            pl_amx_by_index = pl_calloc(PL_AMX_ENDPOINTS, sizeof(struct pli_amx_endpoint *));
+        made = pl_amx_by_index[pl_amx_indices_used] = pl_malloc(sizeof *made);
+        made->id = pl_amx_indices_used++;
     }
     *made = (struct pli_amx_endpoint){.id = made->id + PL_AMX_ENDPOINTS,
                                       .translations =
@@ -78,7 +70,7 @@ void pl_amx_free_endpoint(struct pli_amx_endpoint *endpoint)
 
 int AM_FreeEndpoint(ep_t endpoint)
 {
-    PL_AMX_REQUIRE_NO_HANDLER(__func__);
+    PL_AMX_EXCLUDE_HANDLERS;
     PL_AMX_ENTER_ENDPOINT(endpoint);
     pl_amx_free_endpoint(endpoint);
     return AM_OK;
@@ -86,7 +78,7 @@ int AM_FreeEndpoint(ep_t endpoint)
 
 int AM_MoveEndpoint(ep_t endpoint, eb_t from, eb_t to)
 {
-    PL_AMX_REQUIRE_NO_HANDLER(__func__);
+    PL_AMX_EXCLUDE_HANDLERS;
     PL_AMX_ENTER_ENDPOINT(endpoint);
     PL_AMX_REQUIRE_BUNDLE(to);
     PL_AMX_REQUIRE(endpoint->bundle == from,
@@ -231,7 +223,7 @@ int AMX_SetTranslationTag(ep_t endpoint, int index, tag_t tag)
 int AM_MaxNumTranslations(int *count)
 {
     PL_AMX_REQUIRE_RESULT(count);
-    *count = MOST_TRANSLATIONS;
+    *count = MAX_TRANSLATIONS;
     return AM_OK;
 }
 
@@ -246,8 +238,8 @@ int AM_GetNumTranslations(ep_t endpoint, int *count)
 int AM_SetNumTranslations(ep_t endpoint, int count)
 {
     PL_AMX_ENTER_ENDPOINT(endpoint);
-    PL_AMX_REQUIRE(count >= 0 && count <= MOST_TRANSLATIONS, "the count is %d. It may be 0 to %d.",
-                   count, MOST_TRANSLATIONS);
+    PL_AMX_REQUIRE(count >= 0 && count <= MAX_TRANSLATIONS, "the count is %d. It may be 0 to %d.",
+                   count, MAX_TRANSLATIONS);
     count = PL_MAX(count, FIRST_TRANSLATIONS);
     for (int index = count; index < endpoint->translation_count; index++)
         PL_AMX_REQUIRE_IN(__func__, !pl_amx_mapped(endpoint, index), AM_ERR_IN_USE,

@@ -3,10 +3,10 @@
 #ifndef PL_AMX_MESSAGE_H
 #define PL_AMX_MESSAGE_H
 
-#include "am/am.h"
+#include "am/send.h"
 #include "amx/state.h"
 
-struct pl_envelope {
+struct pl_amx_envelope {
     tag_t tag;
     uint64_t dest_offset;
     uint32_t to, from; /* endpoints' ids */
@@ -15,7 +15,7 @@ struct pl_envelope {
     int32_t args[AM_MaxShort()]; /* only nargs of them travel */
 };
 
-_Static_assert(sizeof(struct pl_envelope) <= PL_MAX_HEAD && AM_MaxMedium() <= PLI_MAX_MEDIUM,
+_Static_assert(sizeof(struct pl_amx_envelope) <= PL_MAX_HEAD && AM_MaxMedium() <= PLI_MAX_MEDIUM,
                "an AM-2 message fits into one of core's");
 
 /* The payload of AM_GET_XFER_M. */
@@ -27,13 +27,13 @@ struct pl_amx_token {
     amx_argblock_t argblock; /* first, so that handler 0's argblock is a token too */
     struct pli_amx_endpoint *endpoint;
     pl_rank source;
-    const struct pl_envelope *envelope;
+    const struct pl_amx_envelope *envelope;
     bool may_reply;
 };
 
-static inline size_t pl_envelope_size(const struct pl_envelope *envelope)
+static inline size_t pl_amx_envelope_size(const struct pl_amx_envelope *envelope)
 {
-    return offsetof(struct pl_envelope, args) + envelope->nargs * sizeof *envelope->args;
+    return offsetof(struct pl_amx_envelope, args) + envelope->nargs * sizeof *envelope->args;
 }
 
 static inline bool pl_amx_is_request(op_t opcode)
@@ -51,7 +51,7 @@ static inline amx_category_t pl_amx_category(op_t opcode)
 const char *pl_amx_call_name(op_t opcode);
 
 /* Every reply and returned message leaves by this. */
-void pl_amx_send_reply(pl_rank peer, const struct pl_envelope *envelope, const void *data,
+void pl_amx_send_reply(pl_rank peer, const struct pl_amx_envelope *envelope, const void *data,
                        size_t size);
 
 /* Sends the reply to a request whose handler is running, or to a get. */

@@ -7,19 +7,19 @@
 #include "job/job.h"
 
 /* Requests come back with ECONGESTION while this much waits for bundles that are not polled. */
-enum { MOST_BYTES_WAITING = 32 << 20 };
+enum { MAX_BYTES_WAITING = 32 << 20 };
 
 struct arrival {
     pl_rank source;
-    const struct pl_envelope *envelope;
+    const struct pl_amx_envelope *envelope;
     void *data;
     size_t size;
 };
 
 struct pl_set_aside {
-    struct pl_set_aside *next;
+    struct pl_node node;
     struct arrival arrival;
-    struct pl_envelope envelope;
+    struct pl_amx_envelope envelope;
     _Alignas(PL_FRAME_ALIGN) char data[];
 };
 
@@ -31,8 +31,8 @@ static void send_back(const struct arrival *arrival, int status)
 {
     if (arrival->envelope->status)
         return; /* its sender has gone too */
-    struct pl_envelope envelope = {0};
-    memcpy(&envelope, arrival->envelope, pl_envelope_size(arrival->envelope));
+    struct pl_amx_envelope envelope = {0};
+    memcpy(&envelope, arrival->envelope, pl_amx_envelope_size(arrival->envelope));
     envelope.to = arrival->envelope->from;
     envelope.from = arrival->envelope->to;
     bool rejected = status == EBADENDPOINT && !pl_amx_is_request(envelope.opcode);
@@ -40,7 +40,7 @@ static void send_back(const struct arrival *arrival, int status)
     pl_amx_send_reply(arrival->source, &envelope, arrival->data, arrival->size);
 }
 
-static _Noreturn PL_COLD void refuse_returned(const struct pl_amx_token *token)
+static _Noreturn PL_COLD void fail_returned(const struct pl_amx_token *token)
 {
     static const char *const causes[] = {
         [EBADTAG] = "EBADTAG: the tag is not the endpoint's. Make AM_Map and AM_SetTag agree",
@@ -52,7 +52,7 @@ static _Noreturn PL_COLD void refuse_returned(const struct pl_amx_token *token)
         [EUNREACHABLE] = "EUNREACHABLE: it has finished. Pass a barrier before returning from main",
         [EREPLYREJECTED] = "EREPLYREJECTED: the endpoint has been freed. Await its replies first",
     };
-    const struct pl_envelope *envelope = token->envelope;
+    const struct pl_amx_envelope *envelope = token->envelope;
     pl_fatal("%s%u to handler %u came back from rank %u with %s, or set handler 0 to catch this.",
              pl_amx_call_name(envelope->opcode), envelope->nargs, envelope->handler, token->source,
              causes[envelope->status]);
@@ -74,27 +74,31 @@ static void call_handler(struct pl_amx_token *token, amx_category_t category)
     const amx_argblock_t *message = &token->argblock;
     amx_handler_fn_t function = token->endpoint->handlers[message->handler];
     pl_amx_self.running = token;
+    pl_amx_unlock();
     switch (message->nargs) {
         PLI_EACH_ARITY(CALL_HANDLER)
     default:
         break;
     }
+    pl_amx_lock();
     pl_amx_self.running = NULL;
 }
 
 static void call_handler_0(struct pl_amx_token *token)
 {
     amx_handler_fn_t function = token->endpoint->handlers[0];
-    const struct pl_envelope *envelope = token->envelope;
+    const struct pl_amx_envelope *envelope = token->envelope;
     if (!function)
-        refuse_returned(token);
+        fail_returned(token);
     if (envelope->opcode == AM_GET_XFER_M) {
         token->argblock.nbytes = ((const struct pl_amx_range *)token->argblock.data)->size;
         token->argblock.data = NULL;
     }
     token->endpoint->stats.ReturnedMessages++;
     pl_amx_self.running = token;
+    pl_amx_unlock();
     ((void (*)(int, op_t, void *))function)(envelope->status, envelope->opcode, token);
+    pl_amx_lock();
     pl_amx_self.running = NULL;
 }
 
@@ -127,7 +131,7 @@ static int answer_get(struct pl_amx_token *token)
 static int admit(struct pl_amx_token *token)
 {
     struct pli_amx_endpoint *endpoint = token->endpoint;
-    const struct pl_envelope *envelope = token->envelope;
+    const struct pl_amx_envelope *envelope = token->envelope;
     amx_category_t category = pl_amx_category(envelope->opcode);
     bool request = token->may_reply = pl_amx_is_request(envelope->opcode);
     if (request && endpoint->tag != AM_ALL &&
@@ -155,7 +159,7 @@ static int admit(struct pl_amx_token *token)
 
 static void deliver(struct pli_amx_endpoint *endpoint, const struct arrival *arrival)
 {
-    const struct pl_envelope *envelope = arrival->envelope;
+    const struct pl_amx_envelope *envelope = arrival->envelope;
     struct pl_amx_token token = {.argblock = {envelope->handler, envelope->nargs, envelope->args,
                                               arrival->data, arrival->size, envelope->dest_offset},
                                  .endpoint = endpoint,
@@ -173,13 +177,11 @@ static void deliver(struct pli_amx_endpoint *endpoint, const struct arrival *arr
 static void set_aside(struct pli_amx_endpoint *endpoint, const struct arrival *arrival)
 {
     struct pl_set_aside *entry = pl_malloc(sizeof *entry + arrival->size);
-    entry->next = NULL;
     entry->arrival =
         (struct arrival){arrival->source, &entry->envelope, entry->data, arrival->size};
-    memcpy(&entry->envelope, arrival->envelope, pl_envelope_size(arrival->envelope));
+    memcpy(&entry->envelope, arrival->envelope, pl_amx_envelope_size(arrival->envelope));
     memcpy(entry->data, arrival->data, arrival->size);
-    *(endpoint->first_waiting ? &endpoint->last_waiting->next : &endpoint->first_waiting) = entry;
-    endpoint->last_waiting = entry;
+    pl_queue_push(&endpoint->set_aside, &entry->node);
     endpoint->bundle->waiting++;
     bytes_waiting += sizeof *entry + arrival->size;
     hook.active = true;
@@ -187,8 +189,8 @@ static void set_aside(struct pli_amx_endpoint *endpoint, const struct arrival *a
 
 void pl_amx_empty_queue(struct pli_amx_endpoint *endpoint, int status)
 {
-    for (struct pl_set_aside *entry; (entry = endpoint->first_waiting);) {
-        endpoint->first_waiting = entry->next;
+    for (struct pl_node *node; (node = pl_queue_pop(&endpoint->set_aside));) {
+        struct pl_set_aside *entry = PL_ENTRY(node, struct pl_set_aside, node);
         endpoint->bundle->waiting--;
         bytes_waiting -= sizeof *entry + entry->arrival.size;
         hook.active = bytes_waiting != 0;
@@ -203,7 +205,7 @@ void pl_amx_empty_queue(struct pli_amx_endpoint *endpoint, int status)
 size_t pl_amx_count_waiting(const struct pli_amx_endpoint *endpoint)
 {
     size_t count = 0;
-    for (const struct pl_set_aside *entry = endpoint->first_waiting; entry; entry = entry->next)
+    for (const struct pl_node *node = endpoint->set_aside.first; node; node = node->next)
         count++;
     return count;
 }
@@ -219,16 +221,27 @@ static bool empty_bundle(struct pli_amx_bundle *bundle, int status)
 
 static bool serve_waiting(void)
 {
+    const struct pli_amx_bundle *serving = pl_amx_self.serving;
+    if (!(pl_finished || (serving && serving->waiting)) ||
+        !pl_trylock(&pl_handler_lock, PL_HANDLER_LEVEL))
+        return false;
+    pl_self.restricted++;
+    pl_amx_lock();
     /* No poll will come, and the senders should learn that rather than wait for ever. */
     if (pl_finished)
         for (struct pli_amx_bundle *bundle = pl_amx_bundles; bundle; bundle = bundle->next)
             empty_bundle(bundle, EUNREACHABLE);
-    return empty_bundle(pl_amx_self.serving, 0);
+    bool worked = empty_bundle(pl_amx_self.serving, 0);
+    pl_amx_unlock();
+    pl_self.restricted--;
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
+    return worked;
 }
 
 static void on_message(struct pli_token *token)
 {
     struct arrival arrival = {token->source, token->head, token->data, token->size};
+    PL_AMX_LOCK;
     struct pli_amx_endpoint *endpoint = pl_amx_find(arrival.envelope->to);
     if (!token->may_reply && token->source == pl_job.rank)
         pl_amx_loopback.arrived++;
@@ -240,7 +253,7 @@ static void on_message(struct pli_token *token)
     if (endpoint->bundle == pl_amx_self.serving) {
         pl_amx_empty_queue(endpoint, 0);
         deliver(endpoint, &arrival);
-    } else if (token->may_reply && bytes_waiting >= MOST_BYTES_WAITING) {
+    } else if (token->may_reply && bytes_waiting >= MAX_BYTES_WAITING) {
         send_back(&arrival, ECONGESTION);
     } else {
         set_aside(endpoint, &arrival);
@@ -249,7 +262,7 @@ static void on_message(struct pli_token *token)
 
 void pl_amx_receiving_start(void)
 {
-    pl_am_register(PL_H_AMX, on_message);
+    pl_amx_handler = pl_am_register(on_message, PL_SERIAL);
     pl_add_hook(&hook);
 }
 
@@ -287,6 +300,7 @@ int AM_GetMsgTag(void *token, tag_t *tag)
 int AMX_GetSourceId(void *token, int *index)
 {
     REQUIRE_TOKEN(token, index);
+    PL_AMX_LOCK;
     const struct pli_amx_endpoint *endpoint = pl_amx_self.running->endpoint;
     en_t source = source_name(token);
     /* Most tables are in the order of ranks, so the search starts there. */
@@ -306,7 +320,7 @@ int AMX_GetSourceId(void *token, int *index)
 int AMX_GetTokenInfo(void *token, handler_t *handler, amx_category_t *category, int *is_request)
 {
     REQUIRE_TOKEN(token, handler && category && is_request);
-    const struct pl_envelope *envelope = pl_amx_self.running->envelope;
+    const struct pl_amx_envelope *envelope = pl_amx_self.running->envelope;
     *handler = envelope->handler;
     *category = pl_amx_category(envelope->opcode);
     *is_request = pl_amx_is_request(envelope->opcode);

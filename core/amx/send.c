@@ -22,7 +22,7 @@ PL_INLINE int check_message(const struct pli_amx_send *message, const char *call
     return AM_OK;
 }
 
-PL_INLINE void fill_envelope(struct pl_envelope *envelope, const struct pli_amx_send *message,
+PL_INLINE void fill_envelope(struct pl_amx_envelope *envelope, const struct pli_amx_send *message,
                              const struct pli_amx_endpoint *from, uint32_t to, tag_t tag)
 {
     envelope->tag = tag;
@@ -43,7 +43,7 @@ PL_INLINE void count_sent(amx_stats_t *stats, const struct pli_amx_send *message
     amx_category_t category = pl_amx_category(message->opcode);
     bool request = pl_amx_is_request(message->opcode);
     uint64_t data = message->nargs * sizeof(int32_t) + (message->data ? message->size : 0);
-    uint64_t total = data + offsetof(struct pl_envelope, args);
+    uint64_t total = data + offsetof(struct pl_amx_envelope, args);
     (request ? stats->RequestsSent : stats->RepliesSent)[category] += times;
     (request ? stats->RequestDataBytesSent : stats->ReplyDataBytesSent)[category] += times * data;
     (request ? stats->RequestTotalBytesSent : stats->ReplyTotalBytesSent)[category] +=
@@ -52,7 +52,7 @@ PL_INLINE void count_sent(amx_stats_t *stats, const struct pli_amx_send *message
 }
 
 struct request {
-    struct pl_envelope envelope;
+    struct pl_amx_envelope envelope;
     pl_rank peer;
     struct pli_amx_bundle *bundle;
 };
@@ -96,33 +96,32 @@ int pli_amx_request(ep_t endpoint, int index, const struct pli_amx_send *message
 
     struct pl_amx_range range = {message->source_offset, message->size};
     bool get = message->opcode == AM_GET_XFER_M;
-    struct pl_message carrier = {PL_H_AMX, &request.envelope, pl_envelope_size(&request.envelope),
-                                 .data = get ? &range : message->data,
-                                 .size = get ? sizeof range : message->size};
+    struct pl_message carrier = {
+        pl_amx_handler, &request.envelope, pl_amx_envelope_size(&request.envelope),
+        .data = get ? &range : message->data, .size = get ? sizeof range : message->size};
     pl_amx_self.serving = request.bundle;
     bool sent = pl_am_request(request.peer, &carrier, may_wait ? PL_POLL : PL_REFUSE);
     pl_amx_self.serving = NULL;
     if (sent)
         return AM_OK;
 
-    pl_lock(PL_PROGRESS_LOCK);
+    PL_AMX_LOCK;
     count_sent(&endpoint->stats, message, (uint64_t)-1);
-    pl_unlock(PL_PROGRESS_LOCK);
     return AM_ERR_IN_USE;
 }
 
-void pl_amx_send_reply(pl_rank peer, const struct pl_envelope *envelope, const void *data,
+void pl_amx_send_reply(pl_rank peer, const struct pl_amx_envelope *envelope, const void *data,
                        size_t size)
 {
     if (peer == pl_job.rank)
         pl_amx_loopback.sent++;
-    pl_am_reply(peer, &(struct pl_message){PL_H_AMX, envelope, pl_envelope_size(envelope),
+    pl_am_reply(peer, &(struct pl_message){pl_amx_handler, envelope, pl_amx_envelope_size(envelope),
                                            .data = data, .size = size});
 }
 
 void pl_amx_answer(struct pl_amx_token *token, const struct pli_amx_send *reply)
 {
-    struct pl_envelope envelope;
+    struct pl_amx_envelope envelope;
     fill_envelope(&envelope, reply, token->endpoint, token->envelope->from, token->envelope->tag);
     count_sent(&token->endpoint->stats, reply, 1);
     token->may_reply = false;
@@ -138,6 +137,7 @@ int pli_amx_reply(void *token, const struct pli_amx_send *message)
     PL_AMX_REQUIRE_IN(call, running->may_reply, AM_ERR_BAD_ARG,
                       "only a request's handler may reply, and only once.");
     int error = check_message(message, call);
+    PL_AMX_LOCK;
     if (!error)
         pl_amx_answer(running, message);
     return error;

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "am/am.h"
+#include "am/exchange.h"
+#include "am/progress.h"
 #include "amx/state.h"
 #include "job/fatal.h"
 #include "library.h"

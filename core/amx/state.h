@@ -1,12 +1,15 @@
-/* AM-2's bundles and endpoints. All of their state belongs to the progress lock. Neither is ever
- * given back to malloc, so a handle that has been freed is recognised until it is reused. */
+/* AM-2's bundles and endpoints. One lock guards all their state, and is let go while a handler
+ * runs. Neither is ever given back to malloc, so a handle that has been freed is recognised until
+ * it is reused. */
 #ifndef PL_AMX_STATE_H
 #define PL_AMX_STATE_H
 
 #include <amx.h>
 
-#include "am/progress.h"
-#include "job/job.h"
+#include "am/dispatch.h"
+#include "am/sleep.h"
+#include "am/thread.h"
+#include "util/queue.h"
 
 struct pli_amx_bundle {
     struct pli_amx_bundle *next;
@@ -15,7 +18,7 @@ struct pli_amx_bundle {
     int event_mask;
     atomic_bool signalled; /* the semaphore */
     struct pli_amx_endpoint *endpoints;
-    size_t waiting; /* messages that its endpoints have set aside */
+    atomic_size_t waiting; /* messages that its endpoints have set aside */
 };
 
 struct pl_translation {
@@ -35,11 +38,13 @@ struct pli_amx_endpoint {
     uintptr_t segment_size;
     struct pl_translation *translations;
     int translation_count;
-    struct pl_set_aside *first_waiting, *last_waiting;
+    struct pl_queue set_aside;
     amx_stats_t stats;
     amx_handler_fn_t handlers[AM_MaxNumHandlers()];
 };
 
+extern struct pl_lock pl_amx_state_lock;
+extern pl_handler_id pl_amx_handler;
 extern atomic_uint pl_amx_users; /* calls of AM_Init less those of AM_Terminate */
 extern struct pli_amx_bundle *pl_amx_bundles;
 
@@ -48,13 +53,16 @@ extern _Thread_local struct pl_amx_thread {
     struct pl_amx_token *running;   /* the token of the handler that it is in */
 } pl_amx_self __attribute__((tls_model("initial-exec")));
 
-/* Replies and returned messages from this rank to itself. They arrive in order. */
+/* Replies and returned messages from this rank to itself. */
 extern struct pl_amx_loopback {
     _Atomic uint64_t sent, arrived;
 } pl_amx_loopback;
 
 /* AM_Init, with the command line. */
 int pl_amx_init(int *argc, char ***argv);
+
+extern struct pli_amx_endpoint **pl_amx_by_index;
+extern uint32_t pl_amx_indices_used;
 
 /* Null unless this rank has that endpoint now. */
 struct pli_amx_endpoint *pl_amx_find(uint32_t id);
@@ -66,6 +74,7 @@ static inline void pl_amx_signal(struct pli_amx_bundle *bundle)
     if (bundle->event_mask == AM_NOTEMPTY) {
         bundle->event_mask = AM_NOEVENTS;
         atomic_store_explicit(&bundle->signalled, true, memory_order_release);
+        pl_wake_threads();
     }
 }
 
@@ -78,20 +87,28 @@ size_t pl_amx_count_waiting(const struct pli_amx_endpoint *endpoint);
 /* Says why if AMX_VerboseErrors is set, and returns the code. */
 PL_COLD int pl_amx_error(int code, const char *call, const char *format, ...) PL_PRINTF(3, 4);
 
-/* An AM-2 handler holds the lock already. */
-PL_INLINE bool pl_amx_lock(const char *call)
+PL_INLINE void pl_amx_lock(void)
 {
-    if (pl_amx_self.running)
-        return false;
-    pl_check_may_block(call);
-    pl_lock(PL_PROGRESS_LOCK);
-    return true;
+    pl_lock(&pl_amx_state_lock, PL_OBJECT_LEVEL);
 }
 
-PL_INLINE void pl_amx_unlock(const bool *locked)
+PL_INLINE void pl_amx_unlock(void)
 {
-    if (*locked)
-        pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_amx_state_lock, PL_OBJECT_LEVEL);
+}
+
+PL_INLINE void pl_amx_leave(const bool *unused)
+{
+    (void)unused;
+    pl_amx_unlock();
+}
+
+/* A worker may have been parked meanwhile, and its threads have gone to sleep. */
+PL_INLINE void pl_amx_admit_handlers(const bool *unused)
+{
+    (void)unused;
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
+    pl_wake_threads();
 }
 
 /* The public calls are mostly checks, each of which returns an error code. The code is repeated so
@@ -116,9 +133,22 @@ PL_INLINE void pl_amx_unlock(const bool *locked)
     PL_AMX_REQUIRE((bundle) && (bundle)->live, "the bundle is null or has been freed.")
 
 /* These hold the lock until the function returns. */
-#define PL_AMX_ENTER(call)     \
-    PL_AMX_REQUIRE_INIT(call); \
-    __attribute__((cleanup(pl_amx_unlock), unused)) const bool locked_ = pl_amx_lock(call)
+#define PL_AMX_LOCK \
+    pl_amx_lock();  \
+    __attribute__((cleanup(pl_amx_leave), unused)) const bool locked_ = true
+#define PL_AMX_ENTER(call)        \
+    PL_AMX_REQUIRE_INIT(call);    \
+    if (!pl_amx_self.running)     \
+        pl_check_may_block(call); \
+    PL_AMX_LOCK
+/* Before that, in a call that takes an endpoint from its bundle: none of its handlers may be
+ * running when the call returns, so it alone waits for them. */
+#define PL_AMX_EXCLUDE_HANDLERS                  \
+    PL_AMX_REQUIRE_NO_HANDLER(__func__);         \
+    PL_AMX_REQUIRE_INIT(__func__);               \
+    pl_check_may_block(__func__);                \
+    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL); \
+    __attribute__((cleanup(pl_amx_admit_handlers), unused)) const bool excluded_ = true
 #define PL_AMX_ENTER_ENDPOINT_IN(call, endpoint)                              \
     PL_AMX_ENTER(call);                                                       \
     PL_AMX_REQUIRE_IN(call, (endpoint) && (endpoint)->bundle, AM_ERR_BAD_ARG, \

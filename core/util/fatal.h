@@ -21,6 +21,13 @@ void *pl_realloc(void *memory, size_t size) __attribute__((returns_nonnull));
 /* Flushes the streams, and ends this process alone, without its exit handlers. */
 _Noreturn void pl_exit_now(int status);
 
+/* Zeroed memory that shares no cache line with any other, and can never be freed. */
+static inline void *pl_alloc_unshared(size_t size)
+{
+    char *memory = pl_calloc(1, pl_round_up(size, PL_NO_SHARING) + PL_NO_SHARING);
+    return memory + (-(uintptr_t)memory & (PL_NO_SHARING - 1));
+}
+
 /* An internal invariant, checked after --enable-debug. */
 #ifdef GASNET_DEBUG
 #define pl_assert(condition) \

@@ -2,11 +2,12 @@
  * the same instructions that its neighbours use directly, so the two mix on one word. */
 #include "domain.h"
 
-#include "am/objects.h"
+#include "core.h"
 #include "extended.h"
-#include "job/fatal.h"
 #include "names.h"
 #include "rma/event.h"
+
+static pl_handler_id atomic_id, atomic_answer_id;
 
 /* An operation that neither fetches nor compares sends only the part before "padding". */
 struct request {
@@ -40,15 +41,16 @@ static void on_request(struct pli_token *token)
     const struct request *request = token->head;
     gex_DT_t type = 1U << request->type_bit;
     gex_OP_t op = 1U << request->op_bit;
+    pl_check_own_range(token->source, request->word, pli_word_size(type), "an atomic operation");
     uint64_t old =
         apply(type, request->word, op, request->first, op & long_operations ? request->second : 0,
               request->ordered ? GEX_FLAG_AD_ACQ | GEX_FLAG_AD_REL : 0);
     if (!(op & PLI_FETCHING_OPS)) {
-        pl_acknowledge(token->source, request->counter);
+        pl_am_acknowledge(token, request->counter);
         return;
     }
     struct answer answer = {request->counter, request->result, old, type};
-    pl_am_reply(token->source, &(struct pl_message){.handler = PL_H_ATOMIC_ANSWER,
+    pl_am_reply(token->source, &(struct pl_message){.handler = atomic_answer_id,
                                                     .head = &answer,
                                                     .head_size = sizeof answer});
 }
@@ -62,18 +64,20 @@ static void on_answer(struct pli_token *token)
 
 void pl_atomics_start(void)
 {
-    pl_am_register(PL_H_ATOMIC, on_request);
-    pl_am_register(PL_H_ATOMIC_ANSWER, on_answer);
+    atomic_id = pl_am_register(on_request, PL_CONCURRENT);
+    atomic_answer_id = pl_am_register(on_answer, PL_CONCURRENT);
 }
 
-static bool ask_network(gex_EP_Location_t owner, const struct request *request, gex_OP_t op,
+static bool ask_network(const struct pl_target *target, const struct request *request, gex_OP_t op,
                         enum pl_when_full when_full)
 {
     struct pl_atomic atomic = {
-        .peer = owner.gex_rank,
+        .peer = target->peer,
         .remote = (uintptr_t)request->word,
-        .key = pl_segment_at(owner).key,
-        .op = op & (GEX_OP_CAS | GEX_OP_FCAS) ? PL_COMPARE_SWAP : PL_FETCH_ADD,
+        .key = target->key,
+        .remote_offset = (uintptr_t)request->word - target->base,
+        .size = pli_word_size(1U << request->type_bit),
+        .op = pl_network_op_for(op),
         .operand = request->first,
         .swap = request->second,
         .fetched = op & PLI_FETCHING_OPS ? request->result : NULL,
@@ -92,7 +96,7 @@ static bool ask_owner(pl_rank owner, const struct request *request, gex_OP_t op,
                       enum pl_when_full when_full)
 {
     struct pl_message message = {
-        .handler = PL_H_ATOMIC,
+        .handler = atomic_id,
         .head = request,
         .head_size = op & long_operations ? sizeof *request : offsetof(struct request, padding),
     };
@@ -126,7 +130,7 @@ static gex_Event_t start(gex_AD_t ad, gex_DT_t type, void *result, gex_Rank_t ra
 {
     const struct pl_domain *domain = pl_domain_of(ad);
     if (pl_unlikely(!domain))
-        pl_refuse_null("ad", call);
+        pl_fail_null("ad", call);
     check_operation(domain, type, result, address, op, call);
     gex_TM_t tm = flags & GEX_FLAG_RANK_IS_JOBRANK ? &pl_world.inlined : domain->tm;
     gex_EP_Location_t owner = pl_locate(tm, rank, call);
@@ -154,7 +158,7 @@ static gex_Event_t start(gex_AD_t ad, gex_DT_t type, void *result, gex_Rank_t ra
         .result = result,
     };
     bool accepted = domain->by_network
-                        ? ask_network(owner, &request, op, pl_when_full_for(flags))
+                        ? ask_network(&target, &request, op, pl_when_full_for(flags))
                         : ask_owner(target.peer, &request, op, pl_when_full_for(flags));
     return pl_operation_end(&operation, accepted);
 }

@@ -4,11 +4,7 @@
 
 #include <stdlib.h>
 
-#include "am/objects.h"
-#include "am/onesided.h"
-#include "am/progress.h"
-#include "job/fatal.h"
-#include "job/job.h"
+#include "core.h"
 
 #define WITH_FETCHING(ops) ((ops) | GEX_OP_TO_FETCHING(ops))
 
@@ -29,14 +25,29 @@ static void check_operations(gex_DT_t type, gex_OP_t ops)
                  ops);
 }
 
-/* What a 64-bit fetch-and-add and compare-and-swap can do in one step. */
+#define SUMS WITH_FETCHING(GEX_OP_ADD | GEX_OP_SUB | GEX_OP_INC | GEX_OP_DEC)
+
+static const gex_OP_t done_by[PL_ATOMIC_OPS] = {
+    [PL_FETCH_ADD] = SUMS | GEX_OP_GET,       [PL_COMPARE_SWAP] = WITH_FETCHING(GEX_OP_CAS),
+    [PL_SWAP] = WITH_FETCHING(GEX_OP_SET),    [PL_FETCH_AND] = WITH_FETCHING(GEX_OP_AND),
+    [PL_FETCH_OR] = WITH_FETCHING(GEX_OP_OR), [PL_FETCH_XOR] = WITH_FETCHING(GEX_OP_XOR),
+};
+
+enum pl_atomic_op pl_network_op_for(gex_OP_t op)
+{
+    enum pl_atomic_op found = PL_FETCH_ADD;
+    while (found < PL_ATOMIC_OPS && !(done_by[found] & op))
+        found++;
+    return found;
+}
+
 static gex_OP_t network_operations(gex_DT_t type)
 {
-    gex_OP_t on_bits = GEX_OP_GET | WITH_FETCHING(GEX_OP_CAS);
-    gex_OP_t sums = WITH_FETCHING(GEX_OP_ADD | GEX_OP_SUB | GEX_OP_INC | GEX_OP_DEC);
-    if (pli_word_size(type) != 8)
-        return 0;
-    return type & integer_types ? on_bits | sums : on_bits;
+    gex_OP_t ops = 0;
+    for (unsigned op = 0; op < PL_ATOMIC_OPS; op++)
+        if (pl_network_atomics(pli_word_size(type)) >> op & 1)
+            ops |= done_by[op];
+    return type & integer_types ? ops : ops & ~SUMS;
 }
 
 static bool spans_neighbourhoods(gex_TM_t tm)
@@ -59,7 +70,7 @@ void gex_AD_Create(gex_AD_t *ad_p, gex_TM_t tm, gex_DT_t type, gex_OP_t ops, gex
 
     struct pl_domain *domain = pl_malloc(sizeof *domain);
     *domain = (struct pl_domain){.tm = tm, .type = type, .ops = ops, .flags = flags};
-    domain->by_network = pl_network_atomics() && !(ops & ~network_operations(type)) &&
+    domain->by_network = !(ops & ~network_operations(type)) &&
                          !(flags & (GEX_FLAG_AD_FAVOR_MY_RANK | GEX_FLAG_AD_FAVOR_MY_NBRHD)) &&
                          spans_neighbourhoods(tm);
     if (!domain->by_network) {

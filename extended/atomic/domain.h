@@ -4,7 +4,7 @@
 
 #include <gasnet_ratomic.h>
 
-#include "util/base.h"
+#include "core.h"
 
 struct pl_domain {
     struct pli_domain inlined;
@@ -17,6 +17,9 @@ struct pl_domain {
      * target, this rank included, or for none. */
     bool by_network;
 };
+
+/* The network's operation that does this one in a single step, or PL_ATOMIC_OPS. */
+enum pl_atomic_op pl_network_op_for(gex_OP_t op);
 
 static inline struct pl_domain *pl_domain_of(gex_AD_t ad)
 {

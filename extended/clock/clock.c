@@ -9,13 +9,11 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "am/am.h"
-#include "am/progress.h"
 #include "clock/lead.h"
+#include "core.h"
 #include "extended.h"
-#include "job/fatal.h"
-#include "job/job.h"
-#include "tools/ticks.h"
+
+static pl_handler_id clock_id;
 
 /* Each level of the tree adds half a round trip to the error, so the tree is wide. */
 enum { FAN_OUT = 32, TRIPS = 64, MAX_SECONDS = 3600 };
@@ -53,9 +51,9 @@ static void on_message(struct pli_token *token)
     const struct head *head = token->head;
     if (head->kind == QUESTION) {
         struct head answer = {plenum_wtime(), ANSWER};
-        pl_am_reply(token->source, &(struct pl_message){.handler = PL_H_CLOCK,
-                                                        .head = &answer,
-                                                        .head_size = sizeof answer});
+        pl_am_reply(
+            token->source,
+            &(struct pl_message){.handler = clock_id, .head = &answer, .head_size = sizeof answer});
     } else if (head->kind == ANSWER) {
         under_way.received = plenum_wtime();
         under_way.remote = head->time;
@@ -67,14 +65,14 @@ static void on_message(struct pli_token *token)
 
 void pl_clock_start(void)
 {
-    pl_am_register(PL_H_CLOCK, on_message);
+    clock_id = pl_am_register(on_message, PL_SERIAL);
 }
 
 static void tell(pl_rank peer, enum kind kind)
 {
     struct head head = {.kind = kind};
     pl_am_request(
-        peer, &(struct pl_message){.handler = PL_H_CLOCK, .head = &head, .head_size = sizeof head},
+        peer, &(struct pl_message){.handler = clock_id, .head = &head, .head_size = sizeof head},
         PL_POLL);
 }
 

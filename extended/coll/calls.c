@@ -2,13 +2,13 @@
 #include <gasnet_coll.h>
 
 #include "coll/engine.h"
-#include "job/fatal.h"
+#include "core.h"
 
 static bool set_root(struct pl_collective *collective, gex_Rank_t root)
 {
     struct pl_team *members = collective->team->members;
     if (root >= members->size)
-        pl_refuse_rank(&members->inlined, root, collective->call);
+        pl_fail_rank(&members->inlined, root, collective->call);
     collective->root = root;
     return members->rank == root;
 }

@@ -5,8 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "am/progress.h"
-#include "job/fatal.h"
+#include "core.h"
 #include "util/clock.h"
 
 enum {
@@ -31,7 +30,17 @@ static const char *const kind_names[PL_KINDS] = {
 };
 
 static bool run_hook(void);
-static struct pl_hook hook = {.run = run_hook};
+static bool run_hook_locked(void)
+{
+    if (!pl_trylock(&pl_handler_lock, PL_HANDLER_LEVEL))
+        return false;
+    pl_self.restricted++;
+    bool worked = run_hook();
+    pl_self.restricted--;
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
+    return worked;
+}
+static struct pl_hook hook = {.run = run_hook_locked};
 static struct pl_collectives *busy_teams;
 
 void pl_engine_start(void)
@@ -249,7 +258,7 @@ static bool run_hook(void)
 static void describe_stall(void *event, char *text, size_t size)
 {
     const struct pl_collective *collective = event;
-    pl_lock(PL_PROGRESS_LOCK);
+    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
     pl_self.restricted++;
     if (!pl_counter_done(&collective->event.counter)) {
         struct pl_collectives *team = collective->team;
@@ -259,7 +268,7 @@ static void describe_stall(void *event, char *text, size_t size)
         probe_if_stalled(team);
     }
     pl_self.restricted--;
-    pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
 }
 
 void pl_collective_prepare(struct pl_collective *collective, enum pl_kind kind, gex_TM_t tm,
@@ -267,7 +276,7 @@ void pl_collective_prepare(struct pl_collective *collective, enum pl_kind kind, 
 {
     static char nothing;
     pl_check_may_block(call);
-    collective->team = (tm == &pl_world.inlined ? &pl_world : pl_check_team(tm, call))->collectives;
+    collective->team = (tm == &pl_world.inlined ? &pl_world : pl_check_team(tm, call))->attachment;
     collective->call = call;
     collective->kind = kind;
     collective->root = 0;
@@ -281,7 +290,7 @@ void pl_collective_prepare(struct pl_collective *collective, enum pl_kind kind, 
 static struct pli_event *start(struct pl_collective *collective, bool outlives_caller)
 {
     struct pl_collectives *team = collective->team;
-    pl_lock(PL_PROGRESS_LOCK);
+    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
     pl_self.restricted++; /* as in a hook: sending must not poll */
     uint64_t number = collective->number = ++team->started;
 
@@ -308,7 +317,7 @@ static struct pli_event *start(struct pl_collective *collective, bool outlives_c
         team->last = collective;
     }
     pl_self.restricted--;
-    pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
 
     /* A rank whose collectives never wait must still serve the others. */
     if (!collective && number % STARTS_PER_POLL == 0)

@@ -7,9 +7,9 @@
 #ifndef PL_ENGINE_H
 #define PL_ENGINE_H
 
-#include "am/objects.h"
 #include "coll/board.h"
 #include "coll/operator.h"
+#include "core.h"
 #include "rma/event.h"
 
 enum pl_kind {
@@ -118,7 +118,7 @@ struct pl_collectives {
     /* The links'. */
     uint64_t id; /* the same on all members, and never used again */
     struct pl_collectives *next_in_bucket;
-    struct pl_link *links; /* by team rank */
+    struct pl_coll_link *links; /* by team rank */
     uint64_t probed_at, probed_number;
 
     /* Its calls', which the client keeps from running concurrently. */
@@ -162,7 +162,7 @@ struct pl_seat {
     uint64_t last_round;
 };
 
-/* Sets members->collectives. The seats go by team rank. All members pass the same id, size and
+/* Sets members->attachment. The seats go by team rank. All members pass the same id, size and
  * "crowded", and none may start a collective before all have opened. */
 void pl_collectives_open(struct pl_team *members, uint64_t id, const struct pl_seat *seats,
                          size_t staging_size, bool crowded);

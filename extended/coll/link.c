@@ -5,9 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "am/progress.h"
 #include "coll/engine.h"
-#include "job/fatal.h"
+#include "core.h"
+
+static pl_handler_id coll_id, coll_credit_id, coll_probe_id;
 
 enum {
     WINDOW = 4 * PL_SAFE_SEND,
@@ -23,7 +24,7 @@ struct piece {
 };
 
 /* The counts are running totals of cost, and wrap. */
-struct pl_link {
+struct pl_coll_link {
     struct piece *first, *last;
     uint32_t sent, credited;
     uint32_t consumed, reported;
@@ -63,7 +64,7 @@ static struct head head_for(const struct pl_collectives *team, gex_Rank_t peer)
                          team->links[peer].consumed};
 }
 
-static void take_credit(struct pl_link *link, const struct head *head)
+static void take_credit(struct pl_coll_link *link, const struct head *head)
 {
     if ((int32_t)(head->consumed - link->credited) > 0) /* the two lanes overtake each other */
         link->credited = head->consumed;
@@ -71,10 +72,10 @@ static void take_credit(struct pl_link *link, const struct head *head)
 
 bool pl_link_send(struct pl_collectives *team, const struct pl_step *step)
 {
-    struct pl_link *link = &team->links[step->peer];
+    struct pl_coll_link *link = &team->links[step->peer];
     pl_rank peer = pl_job_rank_of(team, step->peer);
     struct head head = head_for(team, step->peer);
-    struct pl_message message = {.handler = PL_H_COLL, .head = &head, .head_size = sizeof head};
+    struct pl_message message = {.handler = coll_id, .head = &head, .head_size = sizeof head};
 
     size_t most = pl_am_piece_size(peer, sizeof head), element = team->first->op.element_size;
     if (step->size > most && element <= PL_STREAMED_ELEMENT)
@@ -102,21 +103,21 @@ static bool consume(struct pl_collectives *team, const struct pl_step *step, uin
     pl_engine_take(team, team->moved, data, size);
     team->moved += size;
 
-    struct pl_link *link = &team->links[step->peer];
+    struct pl_coll_link *link = &team->links[step->peer];
     link->consumed += (uint32_t)size + PIECE_COST;
     if (link->consumed - link->reported >= CREDIT_BATCH) {
         struct head head = head_for(team, step->peer);
         link->reported = link->consumed;
         pl_am_reply(pl_job_rank_of(team, step->peer),
                     &(struct pl_message){
-                        .handler = PL_H_COLL_CREDIT, .head = &head, .head_size = sizeof head});
+                        .handler = coll_credit_id, .head = &head, .head_size = sizeof head});
     }
     return team->moved == step->size;
 }
 
 bool pl_link_receive(struct pl_collectives *team, const struct pl_step *step)
 {
-    struct pl_link *link = &team->links[step->peer];
+    struct pl_coll_link *link = &team->links[step->peer];
     bool complete = false;
     while (link->first && !complete) {
         struct piece *piece = link->first;
@@ -135,7 +136,7 @@ static void on_piece(struct pli_token *token)
         pl_fatal("Rank %u started a collective on a team that this rank has destroyed. All members "
                  "must start the same collectives before gex_TM_Destroy.",
                  token->source);
-    struct pl_link *link = &team->links[head->from];
+    struct pl_coll_link *link = &team->links[head->from];
     take_credit(link, head);
 
     /* A step that waits on a link has emptied its queue, so this piece is the next. */
@@ -169,7 +170,7 @@ void pl_link_probe(struct pl_collectives *team, gex_Rank_t peer)
 {
     struct probe probe = {head_for(team, peer), team->first->number};
     const char *call = team->first->call;
-    struct pl_message message = {.handler = PL_H_COLL_PROBE,
+    struct pl_message message = {.handler = coll_probe_id,
                                  .head = &probe,
                                  .head_size = sizeof probe,
                                  .data = call,
@@ -191,28 +192,28 @@ static void on_probe(struct pli_token *token)
 
 void pl_coll_links_start(void)
 {
-    pl_am_register(PL_H_COLL, on_piece);
-    pl_am_register(PL_H_COLL_CREDIT, on_credit);
-    pl_am_register(PL_H_COLL_PROBE, on_probe);
+    coll_id = pl_am_register(on_piece, PL_SERIAL);
+    coll_credit_id = pl_am_register(on_credit, PL_SERIAL);
+    coll_probe_id = pl_am_register(on_probe, PL_SERIAL);
 }
 
 void pl_links_open(struct pl_collectives *team)
 {
     team->links = pl_calloc(team->members->size, sizeof *team->links);
-    pl_lock(PL_PROGRESS_LOCK);
+    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
     team->next_in_bucket = *bucket_of(team->id);
     *bucket_of(team->id) = team;
-    pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
 }
 
 void pl_links_close(struct pl_collectives *team)
 {
-    pl_lock(PL_PROGRESS_LOCK);
+    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
     struct pl_collectives **entry = bucket_of(team->id);
     while (*entry != team)
         entry = &(*entry)->next_in_bucket;
     *entry = team->next_in_bucket;
-    pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
 
     for (gex_Rank_t rank = 0; rank < team->members->size; rank++)
         if (team->links[rank].first)

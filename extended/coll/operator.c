@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "job/fatal.h"
+#include "core.h"
 
 /* Working on copies frees the compiler from aliasing and alignment, so a block becomes vector
  * instructions at -O2. */

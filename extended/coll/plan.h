@@ -6,7 +6,7 @@
 
 #include "coll/engine.h"
 #include "coll/tree.h"
-#include "job/fatal.h"
+#include "core.h"
 
 enum { KIB = 1024, PIPELINE_SEGMENT = 64 * KIB, WIDE_RADIX = 4 };
 

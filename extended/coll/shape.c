@@ -2,8 +2,7 @@
 #include <stdlib.h>
 
 #include "coll/engine.h"
-#include "job/fatal.h"
-#include "job/job.h"
+#include "core.h"
 
 /* So that a writer fills one part while its readers empty another. */
 enum { POSTS_IN_STAGING = 4 };
@@ -71,7 +70,7 @@ static void open_boards(struct pl_collectives *team, const struct pl_seat *seats
 void pl_collectives_open(struct pl_team *members, uint64_t id, const struct pl_seat *seats,
                          size_t staging_size, bool crowded)
 {
-    struct pl_collectives *team = members->collectives = pl_calloc(1, sizeof *team);
+    struct pl_collectives *team = members->attachment = pl_calloc(1, sizeof *team);
     team->members = members;
     team->id = id;
     team->crowded = crowded;

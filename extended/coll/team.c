@@ -2,12 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "am/progress.h"
 #include "coll/engine.h"
+#include "core.h"
 #include "extended.h"
-#include "job/fatal.h"
-#include "job/job.h"
-#include "job/share.h"
 
 /* Each rank has one large board for the first team and some small ones, just under 1 MiB in all.
  * Pages cost nothing until a collective needs them. A team that finds no board free uses links. */
@@ -71,9 +68,9 @@ static unsigned take_board(void)
 /* NO_BOARD is never taken, so returning it changes nothing. */
 static void return_board(unsigned board)
 {
-    pl_lock(PL_PROGRESS_LOCK);
+    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
     taken_boards &= ~(1U << board);
-    pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
 }
 
 void pl_collectives_start(void)
@@ -126,10 +123,10 @@ static void *gather_all(gex_TM_t tm, const void *mine, size_t size, const char *
 static struct offer *collect_offers(gex_TM_t parent, struct offer *mine, bool wants_board,
                                     size_t *count, const char *call)
 {
-    pl_lock(PL_PROGRESS_LOCK);
+    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
     mine->id = (uint64_t)pl_job.rank << 40 | ++teams_offered;
     mine->board = wants_board ? take_board() : NO_BOARD;
-    pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
     if (mine->board != NO_BOARD)
         mine->last_round = atomic_load(&board_of(pl_job.rank, mine->board)->passed);
     mine->parent_rank = pl_team_of(parent)->rank;
@@ -167,8 +164,9 @@ static struct pl_team *make_team(gex_EP_Location_t *locations, gex_Rank_t size, 
     pl_collectives_open(team, offers[0].id, seats, OTHER_STAGING, any_host_crowded);
     free(seats);
 
-    bool uses_board = team->collectives->local.on_boards;
-    team->collectives->board_index = uses_board ? offers[rank].board : NO_BOARD;
+    bool uses_board = ((struct pl_collectives *)team->attachment)->local.on_boards;
+    ((struct pl_collectives *)team->attachment)->board_index =
+        uses_board ? offers[rank].board : NO_BOARD;
     if (!uses_board)
         return_board(offers[rank].board);
     return team;
@@ -218,7 +216,8 @@ size_t gex_TM_Split(gex_TM_t *new_tm_p, gex_TM_t parent, int color, int key, voi
         }
         struct pl_team *team = make_team(locations, (gex_Rank_t)size, rank, offers, flags);
         if (!(flags & GEX_FLAG_TM_NO_SCRATCH))
-            team->collectives->client_scratch = (gex_Memvec_t){scratch, scratch_size};
+            ((struct pl_collectives *)team->attachment)->client_scratch =
+                (gex_Memvec_t){scratch, scratch_size};
         *new_tm_p = &team->inlined;
     }
     free(offers);
@@ -321,7 +320,7 @@ size_t gex_TM_Create(gex_TM_t *new_tms, size_t local_count, gex_TM_t parent,
             size_t size = count * sizeof *locations;
             struct pl_team *team = make_team(memcpy(pl_malloc(size), locations, size),
                                              (gex_Rank_t)count, (gex_Rank_t)rank, ordered, flags);
-            team->collectives->client_scratch =
+            ((struct pl_collectives *)team->attachment)->client_scratch =
                 scratch_of(team, made, scratch, scratch_size, flags);
             new_tms[made++] = &team->inlined;
         }
@@ -339,7 +338,7 @@ int gex_TM_Destroy(gex_TM_t tm, gex_Memvec_t *scratch_p, gex_Flags_t flags)
     struct pl_team *members = pl_check_team(tm, __func__);
     if (members == &pl_world)
         pl_fatal("%s: the team from gex_Client_Init cannot be destroyed.", __func__);
-    struct pl_collectives *team = members->collectives;
+    struct pl_collectives *team = members->attachment;
     synchronize(tm, PL_RELEASE_BOARD, __func__);
     return_board(team->board_index);
 

@@ -1,11 +1,7 @@
 /* How a GASNet-1 program starts, and what it may ask about the job. */
 #include <gasnet.h>
 
-#include "am/am.h"
-#include "am/objects.h"
-#include "am/progress.h"
-#include "job/fatal.h"
-#include "job/job.h"
+#include "core.h"
 
 struct pli_team *const pli_world = &pl_world.inlined;
 

@@ -1,10 +1,11 @@
 /* The two transfers that GASNet-EX dropped: memset, and the non-blocking get of a value. */
 #include <gasnet.h>
 
-#include "am/objects.h"
+#include "core.h"
 #include "extended.h"
-#include "job/fatal.h"
 #include "rma/event.h"
+
+static pl_handler_id memset_id;
 
 struct fill {
     struct pl_counter *counter;
@@ -16,13 +17,14 @@ struct fill {
 static void on_fill(struct pli_token *token)
 {
     const struct fill *fill = token->head;
+    pl_check_own_range(token->source, fill->dest, fill->size, "a memset");
     memset(fill->dest, fill->value, fill->size);
-    pl_acknowledge(token->source, fill->counter);
+    pl_am_acknowledge(token, fill->counter);
 }
 
 void pl_gasnet1_start(void)
 {
-    pl_am_register(PL_H_MEMSET, on_fill);
+    memset_id = pl_am_register(on_fill, PL_CONCURRENT);
 }
 
 gex_Event_t pli_memset(gasnet_node_t node, void *dest, int value, size_t size, enum pli_sync sync)
@@ -38,7 +40,7 @@ gex_Event_t pli_memset(gasnet_node_t node, void *dest, int value, size_t size, e
     }
     struct pl_operation operation;
     struct fill fill = {pl_operation_begin(&operation, sync, GEX_EC_PUT, call), dest, size, value};
-    struct pl_message message = {.handler = PL_H_MEMSET,
+    struct pl_message message = {.handler = memset_id,
                                  .head = &fill,
                                  .head_size = offsetof(struct fill, value) + sizeof fill.value};
     pl_am_request(target.peer, &message, PL_POLL);

@@ -5,9 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "am/progress.h"
+#include "core.h"
 #include "extended.h"
-#include "job/fatal.h"
 
 /* A leaf is its root's address with this bit set. */
 enum { LEAF = 2 };

@@ -4,7 +4,7 @@
 
 #include <plenum/rma.h>
 
-#include "am/onesided.h"
+#include "core.h"
 
 /* A root event is the start of a block from malloc, which a successful test or wait frees. So an
  * operation may keep its own state behind the event, but must not touch it once it is done. */
@@ -40,10 +40,6 @@ void pl_event_wait(struct pli_event *event, const char *call);
 
 /* Before pl_operation_end, for a put that may read its source until it is complete. */
 void pl_operation_keeps_source(struct pl_operation *operation);
-
-/* From a handler: finishes one part of the initiator's counter. Acknowledgements of one poll that
- * go to the same counter share a reply. */
-void pl_acknowledge(pl_rank initiator, struct pl_counter *remote_counter);
 
 static inline enum pl_when_full pl_when_full_for(gex_Flags_t flags)
 {

@@ -2,14 +2,10 @@
  * messages, which any conduit has. */
 #include "rma/rma.h"
 
-#include "am/progress.h"
+#include "core.h"
 #include "extended.h"
-#include "job/fatal.h"
 
-struct acknowledgement {
-    struct pl_counter *counter;
-    size_t parts;
-};
+static pl_handler_id put_id, get_id;
 
 struct get_request {
     struct pl_counter *counter;
@@ -18,63 +14,22 @@ struct get_request {
     size_t size;
 };
 
-static bool send_acknowledgement(void);
-
-/* Under the progress lock. The hook is active while an acknowledgement is owed. */
-static struct pl_hook acknowledger = {.run = send_acknowledgement};
-static struct acknowledgement owed;
-static pl_rank owed_to;
-
-static bool send_acknowledgement(void)
-{
-    pl_am_reply(owed_to, &(struct pl_message){PL_H_ACKNOWLEDGE, &owed, .head_size = sizeof owed});
-    acknowledger.active = false;
-    return true;
-}
-
-void pl_acknowledge(pl_rank initiator, struct pl_counter *remote_counter)
-{
-    if (acknowledger.active && (owed_to != initiator || owed.counter != remote_counter))
-        send_acknowledgement();
-    if (!acknowledger.active) {
-        owed = (struct acknowledgement){.counter = remote_counter};
-        owed_to = initiator;
-        acknowledger.active = true;
-    }
-    owed.parts++;
-}
-
-static void on_acknowledgement(struct pli_token *token)
-{
-    const struct acknowledgement *acknowledgement = token->head;
-    pl_counter_finish(acknowledgement->counter, acknowledgement->parts);
-}
-
 static void on_put(struct pli_token *token)
 {
-    pl_acknowledge(token->source, *(struct pl_counter *const *)token->head);
+    pl_am_acknowledge(token, *(struct pl_counter *const *)token->head);
 }
 
-/* However large, the reply takes no memory: what finds no room is read from the segment later. */
 static void on_get(struct pli_token *token)
 {
     const struct get_request *request = token->head;
-    struct acknowledgement acknowledgement = {request->counter, 1};
-    pl_am_reply(token->source, &(struct pl_message){.handler = PL_H_ACKNOWLEDGE,
-                                                    .head = &acknowledgement,
-                                                    .head_size = sizeof acknowledgement,
-                                                    .data = request->source,
-                                                    .size = request->size,
-                                                    .dest = request->dest,
-                                                    .borrowed = true});
+    pl_check_own_range(token->source, request->source, request->size, "a get");
+    pl_am_answer_with(token, request->counter, request->dest, request->source, request->size);
 }
 
 void pl_rma_start(void)
 {
-    pl_am_register(PL_H_PUT, on_put);
-    pl_am_register(PL_H_GET, on_get);
-    pl_am_register(PL_H_ACKNOWLEDGE, on_acknowledgement);
-    pl_add_hook(&acknowledger);
+    put_id = pl_am_register(on_put, PL_CONCURRENT);
+    get_id = pl_am_register(on_get, PL_CONCURRENT);
 }
 
 static bool request(pl_rank peer, const struct pl_message *message, struct pl_counter *counter,
@@ -89,7 +44,7 @@ bool pl_start_put(struct pl_target target, void *dest, const void *source, size_
                   bool may_borrow, struct pl_counter *counter, gex_Flags_t flags, const char *call)
 {
     if (!target.one_sided) {
-        struct pl_message message = {.handler = PL_H_PUT,
+        struct pl_message message = {.handler = put_id,
                                      .head = &counter,
                                      .head_size = sizeof(struct pl_counter *),
                                      .data = source,
@@ -100,16 +55,10 @@ bool pl_start_put(struct pl_target target, void *dest, const void *source, size_
     }
     struct pli_event own = {0};
     bool must_wait = !may_borrow && size > PL_COPY_PUTS_UP_TO;
-    bool accepted =
-        pl_network_put((struct pl_transfer){.peer = target.peer,
-                                            .local = (void *)source,
-                                            .remote = (uintptr_t)dest,
-                                            .key = target.key,
-                                            .size = size,
-                                            .copy = !may_borrow && !must_wait,
-                                            .cookie = must_wait ? &own.counter : counter},
-                       pl_when_full_for(flags));
-    pl_event_wait(&own, call);
+    bool accepted = pl_network_put(&target, dest, source, size, !may_borrow && !must_wait,
+                                   must_wait ? &own.counter : counter, pl_when_full_for(flags));
+    if (must_wait)
+        pl_event_wait(&own, call);
     return accepted;
 }
 
@@ -147,15 +96,9 @@ bool pl_start_get(struct pl_target target, void *dest, const void *source, size_
                   struct pl_counter *counter, gex_Flags_t flags)
 {
     if (target.one_sided)
-        return pl_network_get((struct pl_transfer){.peer = target.peer,
-                                                   .local = dest,
-                                                   .remote = (uintptr_t)source,
-                                                   .key = target.key,
-                                                   .size = size,
-                                                   .cookie = counter},
-                              pl_when_full_for(flags));
+        return pl_network_get(&target, dest, source, size, counter, pl_when_full_for(flags));
     struct get_request head = {counter, dest, source, size};
-    struct pl_message message = {PL_H_GET, &head, .head_size = sizeof head};
+    struct pl_message message = {get_id, &head, .head_size = sizeof head};
     return request(target.peer, &message, counter, flags);
 }
 

@@ -2,7 +2,7 @@
 #ifndef PL_RMA_H
 #define PL_RMA_H
 
-#include "am/objects.h"
+#include "core.h"
 #include "rma/event.h"
 
 /* The source is in use afterwards only if "may_borrow". */

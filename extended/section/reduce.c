@@ -3,9 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "am/progress.h"
-#include "job/fatal.h"
-#include "job/job.h"
+#include "core.h"
 #include "section/section.h"
 
 /* All zero until something is known of it. */
@@ -171,14 +169,14 @@ int plenum_section_contribute(plenum_section_t id, uint32_t element, const void 
                                        __builtin_ctz(opcode),
                              .kind = PL_FROM_ALL};
 
-    pl_lock(PL_PROGRESS_LOCK);
+    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
     pl_self.restricted++; /* for the user's function */
     struct pl_section *section = pl_section_find(id);
     bool open = section && section->elements && !section->closed;
     if (open)
         contribute(section, element, label, &op, data);
     pl_self.restricted--;
-    pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
     return open ? GASNET_OK
                 : pl_error(GASNET_ERR_BAD_ARG,
                            "%s: section %#" PRIx64 " has been destroyed, or has not reached this "

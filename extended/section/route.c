@@ -3,8 +3,7 @@
 #include <stdlib.h>
 
 #include "coll/tree.h"
-#include "job/fatal.h"
-#include "job/job.h"
+#include "core.h"
 
 /* The creator sorts, and its host comes first. */
 static uint64_t order_of(pl_rank rank)

@@ -9,10 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "am/objects.h"
-#include "am/progress.h"
-#include "job/fatal.h"
-#include "job/job.h"
+#include "core.h"
 
 enum { BUCKETS = 1024, DEFAULT_RADIX = 4, DELIVERIES_PER_POLL = 64 };
 
@@ -85,7 +82,7 @@ static void call_back(const struct pl_parcel *parcel)
     const struct pl_section *section = parcel->section;
     const struct pl_label *label = &parcel->label;
     struct callback callback = callbacks[label->kind == PL_MULTICAST ? label->detail : 0];
-    pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
     if (label->kind == PL_FROM_ALL) {
         if (!section->on_result)
             pl_fatal("plenum_section_create: on_result was null, but the members contribute.");
@@ -100,7 +97,7 @@ static void call_back(const struct pl_parcel *parcel)
             callback.function(section->id, section->elements[i].element, parcel->data, label->size,
                               callback.cdata);
     }
-    pl_lock(PL_PROGRESS_LOCK);
+    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
 }
 
 static void deliver(struct pl_parcel *parcel)
@@ -127,16 +124,20 @@ static void deliver(struct pl_parcel *parcel)
 }
 
 static bool run_deliveries(void);
+static struct pl_hook delivery_hook = {.run = run_deliveries};
 
 static void announce_deliveries(void)
 {
-    atomic_store_explicit(&pl_after_poll, deliveries.first && !deliverer ? run_deliveries : NULL,
-                          memory_order_relaxed);
+    static bool added;
+    if (!added)
+        pl_add_hook(&delivery_hook);
+    added = true;
+    delivery_hook.active = deliveries.first && !deliverer;
 }
 
 static bool run_deliveries(void)
 {
-    if (!pl_trylock(PL_PROGRESS_LOCK))
+    if (!pl_trylock(&pl_handler_lock, PL_HANDLER_LEVEL))
         return false;
     bool any = deliveries.first && !deliverer;
     if (any) {
@@ -150,7 +151,7 @@ static bool run_deliveries(void)
         deliverer = NULL;
         announce_deliveries();
     }
-    pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
     if (any)
         pl_wake_threads();
     return any;
@@ -173,9 +174,9 @@ void plenum_section_register(unsigned index, plenum_multicast_fn_t callback, voi
 {
     pl_check_may_block(__func__);
     check_index(index, __func__);
-    pl_lock(PL_PROGRESS_LOCK);
+    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
     callbacks[index] = (struct callback){callback, cdata};
-    pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
 }
 
 plenum_section_t plenum_section_create(gex_TM_t tm, const plenum_member_t *members, size_t count,
@@ -196,14 +197,14 @@ plenum_section_t plenum_section_create(gex_TM_t tm, const plenum_member_t *membe
             pl_fatal("%s: element %u of rank %u is listed twice. Name each member once.", __func__,
                      list[i].element, list[i].rank);
 
-    pl_lock(PL_PROGRESS_LOCK);
+    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
     plenum_section_t id = (uint64_t)pl_job.rank << 40 | ++sections_created;
     struct pl_section *section = pl_section_add(id);
     section->shape.radix = DEFAULT_RADIX;
     section->on_result = on_result;
     section->cdata = cdata;
     pl_stream_submit(section, parcel);
-    pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
     return id;
 }
 
@@ -211,7 +212,7 @@ plenum_section_t plenum_section_create(gex_TM_t tm, const plenum_member_t *membe
 static struct pl_section *lock_own(plenum_section_t id, const char *call)
 {
     pl_check_may_block(call);
-    pl_lock(PL_PROGRESS_LOCK);
+    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
     struct pl_section *section = pl_section_find(id);
     if (section && pl_creator_of(id) != pl_job.rank)
         pl_fatal("%s: only the section's creator, rank %u, may call this.", call,
@@ -241,11 +242,11 @@ void plenum_section_multicast(plenum_section_t id, unsigned index, const void *d
     struct pl_wait wait = {.call = __func__, .stalled = describe_backlog};
     struct pl_section *section;
     while ((section = lock_own(id, __func__))->waiting.first && deliverer != &pl_self) {
-        pl_unlock(PL_PROGRESS_LOCK);
+        pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
         pl_wait_step(&wait);
     }
     pl_stream_submit(section, parcel);
-    pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
 }
 
 void plenum_section_rebuild(plenum_section_t id, unsigned radix)
@@ -255,7 +256,7 @@ void plenum_section_rebuild(plenum_section_t id, unsigned radix)
                  PLENUM_SECTION_MAX_RADIX);
     struct pl_section *section = lock_own(id, __func__);
     section->shape = (struct pl_shape){radix ? radix : DEFAULT_RADIX, section->shape.turn + 1};
-    pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
 }
 
 static void describe_destruction(void *event, char *text, size_t size)
@@ -271,6 +272,6 @@ gex_Event_t plenum_section_destroy(plenum_section_t id)
     struct pl_section *section = lock_own(id, __func__);
     section->destruction = event;
     signal_members(section, PL_CLOSE);
-    pl_unlock(PL_PROGRESS_LOCK);
+    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
     return event;
 }

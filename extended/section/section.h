@@ -10,8 +10,8 @@
 #ifndef PL_SECTION_H
 #define PL_SECTION_H
 
-#include "am/am.h"
 #include "coll/operator.h"
+#include "core.h"
 #include "rma/event.h"
 #include "section/route.h"
 

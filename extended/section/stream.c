@@ -6,10 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core.h"
 #include "extended.h"
-#include "job/fatal.h"
-#include "job/job.h"
 #include "section/section.h"
+
+static pl_handler_id section_id, section_receipt_id;
 
 enum {
     PIECE = 32 * 1024,
@@ -55,7 +56,7 @@ void pl_parcels_free(struct pl_parcel *first)
 void pl_parcel_send(const struct pl_parcel *parcel, pl_rank peer)
 {
     struct piece_head head = {parcel->label, parcel->forwarded};
-    struct pl_message message = {.handler = PL_H_SECTION,
+    struct pl_message message = {.handler = section_id,
                                  .head = &head,
                                  .head_size = sizeof head,
                                  .borrowed = parcel->label.wants_receipt};
@@ -142,7 +143,7 @@ static void settle(struct pl_section *section, uint64_t number)
         advance(section);
     } else {
         struct receipt receipt = {section->id, number};
-        pl_am_reply(parcel->source, &(struct pl_message){.handler = PL_H_SECTION_RECEIPT,
+        pl_am_reply(parcel->source, &(struct pl_message){.handler = section_receipt_id,
                                                          .head = &receipt,
                                                          .head_size = sizeof receipt});
     }
@@ -205,6 +206,6 @@ static void on_piece(struct pli_token *token)
 
 void pl_sections_start(void)
 {
-    pl_am_register(PL_H_SECTION, on_piece);
-    pl_am_register(PL_H_SECTION_RECEIPT, on_receipt);
+    section_id = pl_am_register(on_piece, PL_SERIAL);
+    section_receipt_id = pl_am_register(on_receipt, PL_SERIAL);
 }

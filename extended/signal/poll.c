@@ -4,8 +4,7 @@
 
 #include <math.h>
 
-#include "am/progress.h"
-#include "job/fatal.h"
+#include "core.h"
 #include "util/clock.h"
 
 static atomic_size_t wakes;
@@ -24,10 +23,9 @@ static int take_news(void)
         wakes_seen = wakes;
         news |= PLENUM_POLL_WOKEN;
     }
-    if (pl_arrival_count() != arrivals_seen) {
-        pl_lock(PL_PROGRESS_LOCK); /* makes the work of their handlers visible */
-        arrivals_seen = pl_arrival_count();
-        pl_unlock(PL_PROGRESS_LOCK);
+    size_t arrivals = pl_arrival_count();
+    if (arrivals != arrivals_seen) {
+        arrivals_seen = arrivals;
         news |= PLENUM_POLL_ARRIVED;
     }
     return news;
@@ -39,13 +37,12 @@ int plenum_poll_wait(double seconds)
     pl_check_may_block(__func__);
     if (isnan(seconds))
         pl_fatal("%s: the time limit is not a number. Give seconds, or -1 for none.", __func__);
-    const uint64_t start = pl_now_ns();
-    const uint64_t limit = seconds < 0 || seconds > century ? PL_NEVER : (uint64_t)(seconds * 1e9);
-    for (uint64_t idle = 0;; idle = pl_now_ns() - start) {
-        pl_poll();
+    struct pl_wait wait = {.sleeps_soon = true};
+    bool limited = seconds >= 0 && seconds <= century;
+    wait.deadline = limited ? pl_now_ns() + (uint64_t)(seconds * 1e9) : PL_NEVER;
+    for (pl_poll();; pl_wait_step(&wait)) {
         int news = take_news();
-        if (news || idle >= limit)
+        if (news || pl_now_ns() >= wait.deadline)
             return news;
-        pl_doze(idle, limit - idle);
     }
 }

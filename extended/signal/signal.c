@@ -5,11 +5,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "am/progress.h"
+#include "core.h"
 #include "extended.h"
-#include "job/fatal.h"
-#include "job/job.h"
 #include "rma/rma.h"
+
+static pl_handler_id signal_id;
 
 /* Up to here, a network's own put saves less than a second operation costs. */
 enum { ONE_MESSAGE_UP_TO = 4096 };
@@ -31,18 +31,19 @@ PL_INLINE void raise_flag(uint64_t *flag, plenum_signal_op_t op, uint64_t value)
 static void on_signal(struct pli_token *token)
 {
     const struct signal *signal = token->head;
+    pl_check_own_range(token->source, signal->flag, sizeof *signal->flag, "a signalled put");
     raise_flag(signal->flag, signal->op, signal->value);
 }
 
 void pl_signals_start(void)
 {
-    pl_am_register(PL_H_SIGNAL, on_signal);
+    signal_id = pl_am_register(on_signal, PL_CONCURRENT);
 }
 
 static bool send(struct pl_target target, void *dest, const void *source, size_t size,
                  const struct signal *signal, gex_Flags_t flags, const char *call)
 {
-    struct pl_message message = {.handler = PL_H_SIGNAL,
+    struct pl_message message = {.handler = signal_id,
                                  .head = signal,
                                  .head_size = offsetof(struct signal, op) + sizeof signal->op};
     pl_check_may_block(call);
@@ -52,10 +53,10 @@ static bool send(struct pl_target target, void *dest, const void *source, size_t
         message.dest = size ? dest : NULL;
         return pl_am_request(target.peer, &message, pl_when_full_for(flags));
     }
-    /* The message follows at once: a conduit keeps it behind the put. */
     struct pli_event put = {0};
     if (!pl_start_put(target, dest, source, size, true, &put.counter, flags, call))
         return false;
+    pl_order_after_puts(&put.counter, call);
     pl_am_request(target.peer, &message, PL_POLL);
     pl_event_wait(&put, call);
     return true;

@@ -1,10 +1,12 @@
 /* Non-contiguous transfers as messages, each with a description of the remote bytes that it
- * concerns. Both directions rely on messages to one peer arriving in order. */
+ * concerns. Both directions rely on one worker keeping its messages to a peer in order. */
 #include "transfer.h"
 
 #include <stdlib.h>
 
-#include "job/fatal.h"
+#include "core.h"
+
+static pl_handler_id put_id, get_id, data_id;
 
 enum {
     BUFFER_SIZE = 16 * 1024, /* on the stack */
@@ -48,7 +50,7 @@ bool pl_packed_put(pl_rank peer, struct pl_walk *remote, struct pl_walk *local, 
         pl_walk_gather(local, buffer + described, head.size);
         size -= head.size;
         head.counter = size ? NULL : counter;
-        struct pl_message message = {.handler = PL_H_VIS_PUT,
+        struct pl_message message = {.handler = put_id,
                                      .head = &head,
                                      .head_size = sizeof head,
                                      .data = buffer,
@@ -61,14 +63,22 @@ bool pl_packed_put(pl_rank peer, struct pl_walk *remote, struct pl_walk *local, 
     return true;
 }
 
+static void open_checked(struct pl_walk *walk, const struct pli_token *token, size_t size,
+                         const char *what)
+{
+    pl_walk_open(walk, token->data);
+    gex_Memvec_t extent = pl_walk_extent(walk, size);
+    pl_check_own_range(token->source, extent.gex_addr, extent.gex_len, what);
+}
+
 static void on_put(struct pli_token *token)
 {
     const struct put_head *head = token->head;
     struct pl_walk walk;
-    pl_walk_open(&walk, token->data);
+    open_checked(&walk, token, head->size, "a non-contiguous put");
     pl_walk_scatter(&walk, (char *)token->data + token->size - head->size, head->size);
     if (head->counter)
-        pl_acknowledge(token->source, head->counter);
+        pl_am_acknowledge(token, head->counter);
 }
 
 static bool ask(pl_rank peer, struct get *get, enum pl_when_full when_full)
@@ -78,7 +88,7 @@ static bool ask(pl_rank peer, struct get *get, enum pl_when_full when_full)
     size_t described = pl_walk_describe(get->remote, buffer, sizeof buffer, false, &head.size);
     get->unasked -= head.size;
     get->awaited += head.size;
-    struct pl_message message = {.handler = PL_H_VIS_GET,
+    struct pl_message message = {.handler = get_id,
                                  .head = &head,
                                  .head_size = sizeof head,
                                  .data = buffer,
@@ -108,11 +118,11 @@ static void on_get(struct pli_token *token)
     const struct get_head *head = token->head;
     const size_t room = room_for(token->source, sizeof *head);
     struct pl_walk walk;
-    pl_walk_open(&walk, token->data);
+    open_checked(&walk, token, head->size, "a non-contiguous get");
     for (size_t left = head->size, part; left; left -= part) {
         part = PL_MIN(left, room);
         pl_walk_gather(&walk, buffer, part);
-        pl_am_reply(token->source, &(struct pl_message){.handler = PL_H_VIS_DATA,
+        pl_am_reply(token->source, &(struct pl_message){.handler = data_id,
                                                         .head = head,
                                                         .head_size = sizeof *head,
                                                         .data = buffer,
@@ -136,7 +146,7 @@ static void on_data(struct pli_token *token)
 
 void pl_packed_start(void)
 {
-    pl_am_register(PL_H_VIS_PUT, on_put);
-    pl_am_register(PL_H_VIS_GET, on_get);
-    pl_am_register(PL_H_VIS_DATA, on_data);
+    put_id = pl_am_register(on_put, PL_CONCURRENT);
+    get_id = pl_am_register(on_get, PL_CONCURRENT);
+    data_id = pl_am_register(on_data, PL_CONCURRENT);
 }

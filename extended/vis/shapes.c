@@ -1,7 +1,7 @@
 /* Checks a client's description of a transfer, and turns each side of it into a walk. */
 #include "transfer.h"
 
-#include "job/fatal.h"
+#include "core.h"
 
 static _Noreturn PL_COLD void refuse_extent(const struct pli_vis_call *call)
 {

@@ -1,10 +1,11 @@
 /* Chooses the route of a non-contiguous transfer, and tells the peer of its end if asked to. */
 #include "transfer.h"
 
-#include "am/progress.h"
+#include "core.h"
 #include "extended.h"
-#include "job/fatal.h"
 #include "rma/rma.h"
+
+static pl_handler_id notice_id;
 
 /* Runs of this average size are worth a put or get each. Shorter ones are packed. */
 enum { LONG_FOR_NETWORK = 1024, LONG_FOR_MESSAGES = 16 * 1024 };
@@ -28,12 +29,11 @@ void gex_VIS_SetPeerCompletionHandler(gex_AM_Index_t handler, const void *source
     pl_vis_completion.size = size;
 }
 
-/* By every route, the data is in place before a later request arrives. */
 static void notify(const struct pli_vis_call *call)
 {
     gex_EP_Location_t peer = pl_locate(call->tm, call->rank, call->name);
     struct notice notice = {peer.gex_ep_index, pl_vis_completion.handler};
-    struct pl_message message = {.handler = PL_H_VIS_NOTICE,
+    struct pl_message message = {.handler = notice_id,
                                  .head = &notice,
                                  .head_size = sizeof notice,
                                  .data = pl_vis_completion.source,
@@ -53,7 +53,7 @@ static void on_notice(struct pli_token *token)
 void pl_vis_start(void)
 {
     pl_packed_start();
-    pl_am_register(PL_H_VIS_NOTICE, on_notice);
+    notice_id = pl_am_register(on_notice, PL_LIKE_A_CLIENTS);
 }
 
 static void copy_directly(struct pl_side *dest, struct pl_side *source, struct pl_side *remote,
@@ -115,8 +115,11 @@ static PL_NOINLINE gex_Event_t transfer_remotely(const struct pli_vis_call *call
     struct pl_counter *counter = pl_operation_begin(
         &operation, call->sync, call->direction == PLI_PUT ? GEX_EC_PUT : GEX_EC_GET, call->name);
     bool accepted = send(call, target, dest, source, &operation, counter);
-    if (accepted && pl_vis_completion.handler)
+    if (accepted && pl_vis_completion.handler) {
+        if (target.one_sided)
+            pl_order_after_puts(counter, call->name);
         notify(call);
+    }
     return pl_operation_end(&operation, accepted);
 }
 

@@ -55,6 +55,35 @@ gex_Memvec_t pl_walk_peek(struct pl_walk *walk)
     return peek(walk);
 }
 
+static gex_Memvec_t strided_extent(const struct pl_walk *walk)
+{
+    uintptr_t low = (uintptr_t)walk->strided, length = walk->run_size;
+    for (const struct pl_level *level = walk->level; level < walk->level + walk->levels; level++) {
+        size_t step = level->stride < 0 ? -(size_t)level->stride : (size_t)level->stride;
+        low -= step * (level->stride < 0 ? level->count - 1 - level->index : level->index);
+        length += step * (level->count - 1);
+    }
+    return (gex_Memvec_t){(void *)low, length};
+}
+
+gex_Memvec_t pl_walk_extent(const struct pl_walk *walk, size_t size)
+{
+    if (walk->shape == PL_STRIDED)
+        return strided_extent(walk);
+    uintptr_t low = UINTPTR_MAX, high = 0;
+    for (size_t i = 0, covered = 0; covered < walk->passed + size; i++) {
+        gex_Memvec_t run = walk->shape == PL_VECTOR
+                               ? walk->vector[i]
+                               : (gex_Memvec_t){walk->indexed[i], walk->run_size};
+        if (run.gex_len) {
+            low = PL_MIN(low, (uintptr_t)run.gex_addr);
+            high = PL_MAX(high, (uintptr_t)run.gex_addr + run.gex_len);
+        }
+        covered += run.gex_len;
+    }
+    return (gex_Memvec_t){(void *)(low + walk->shift), high - low};
+}
+
 void pl_walk_skip(struct pl_walk *walk, size_t size)
 {
     if (walk->shape == PL_VECTOR) {

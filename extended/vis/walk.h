@@ -56,6 +56,9 @@ static inline size_t pl_walk_size(const struct pl_walk *walk)
 gex_Memvec_t pl_walk_peek(struct pl_walk *walk);
 void pl_walk_skip(struct pl_walk *walk, size_t size);
 
+/* A range that holds the next bytes, and lies within the extent of the whole walk. */
+gex_Memvec_t pl_walk_extent(const struct pl_walk *walk, size_t size);
+
 void pl_walk_gather(struct pl_walk *from, char *buffer, size_t size);
 void pl_walk_scatter(struct pl_walk *to, const char *buffer, size_t size);
 

@@ -7,11 +7,12 @@
 
 #include <cmocka.h>
 
-#include "am/thread.h"
+#include "am/lock.h"
 #include "job/fatal.h"
 
 enum { THREADS = 4, ROUNDS = 8, STREAK = 10000 };
 
+static struct pl_lock lock;
 static size_t guarded;
 
 void pl_fatal(const char *format, ...)
@@ -20,16 +21,21 @@ void pl_fatal(const char *format, ...)
     abort();
 }
 
+void *pl_calloc(size_t count, size_t size)
+{
+    return calloc(count, size);
+}
+
 static void *count_up(void *try_first)
 {
     for (int i = 0; i < STREAK; i++) {
-        if (!try_first || !pl_trylock(PL_LOCAL_LOCK))
-            pl_lock(PL_LOCAL_LOCK);
+        if (!try_first || !pl_trylock(&lock, PL_CHANNEL_LEVEL))
+            pl_lock(&lock, PL_CHANNEL_LEVEL);
         size_t seen = guarded;
         if (i == STREAK - 1)
             sched_yield();
         guarded = seen + 1;
-        pl_unlock(PL_LOCAL_LOCK);
+        pl_unlock(&lock, PL_CHANNEL_LEVEL);
     }
     return NULL;
 }
@@ -45,14 +51,13 @@ static void no_update_is_lost(void **state)
             pthread_join(threads[i], NULL);
     }
     assert_int_equal(guarded, ROUNDS * (THREADS + 1) * STREAK);
-    assert_int_equal(pl_thread_count, 1);
 }
 
 static void *try_once(void *got)
 {
-    *(bool *)got = pl_trylock(PL_LOCAL_LOCK);
+    *(bool *)got = pl_trylock(&lock, PL_CHANNEL_LEVEL);
     if (*(bool *)got)
-        pl_unlock(PL_LOCAL_LOCK);
+        pl_unlock(&lock, PL_CHANNEL_LEVEL);
     return NULL;
 }
 
@@ -69,23 +74,40 @@ static void trylock_respects_the_bias_and_then_ends_it(void **state)
 {
     (void)state;
     count_up(NULL);
-    if (!pl_locks[PL_LOCAL_LOCK].biased_to)
+    if (!lock.biased_to)
         skip(); /* this kernel or emulator has no membarrier */
-    pl_lock(PL_LOCAL_LOCK);
+    pl_lock(&lock, PL_CHANNEL_LEVEL);
     assert_false(another_thread_gets_it());
-    pl_unlock(PL_LOCAL_LOCK);
+    pl_unlock(&lock, PL_CHANNEL_LEVEL);
     assert_true(another_thread_gets_it());
-    assert_null(pl_locks[PL_LOCAL_LOCK].biased_to);
+    assert_null(lock.biased_to);
 }
 
-static void a_thread_that_ends_leaves_no_bias(void **state)
+static void the_bias_of_a_thread_that_has_ended_is_revoked(void **state)
 {
     (void)state;
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, count_up, NULL), 0);
     pthread_join(thread, NULL);
-    assert_null(pl_locks[PL_LOCAL_LOCK].biased_to);
-    assert_null(pl_locks[PL_LOCAL_LOCK].favourite);
+    assert_true(pl_trylock(&lock, PL_CHANNEL_LEVEL));
+    assert_null(lock.favourite);
+    assert_false(another_thread_gets_it());
+    pl_unlock(&lock, PL_CHANNEL_LEVEL);
+}
+
+static void a_bias_on_one_lock_does_not_hold_another(void **state)
+{
+    (void)state;
+    static struct pl_lock other;
+    count_up(NULL);
+    for (int i = 0; i < STREAK; i++) {
+        pl_lock(&other, PL_CHANNEL_LEVEL);
+        pl_unlock(&other, PL_CHANNEL_LEVEL);
+    }
+    pl_lock(&other, PL_CHANNEL_LEVEL);
+    assert_true(pl_lock_looks_held(&other, PL_CHANNEL_LEVEL));
+    assert_true(another_thread_gets_it());
+    pl_unlock(&other, PL_CHANNEL_LEVEL);
 }
 
 int main(void)
@@ -93,8 +115,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_update_is_lost),
         cmocka_unit_test(trylock_respects_the_bias_and_then_ends_it),
-        cmocka_unit_test(a_thread_that_ends_leaves_no_bias),
+        cmocka_unit_test(the_bias_of_a_thread_that_has_ended_is_revoked),
+        cmocka_unit_test(a_bias_on_one_lock_does_not_hold_another),
     };
-    pl_threads_start();
+    pl_locks_start();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,17 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "am/objects.h"
-#include "am/progress.h"
-#include "job/fatal.h"
-#include "job/job.h"
+#include "core.h"
 #include "rma/event.h"
 
 enum { QUEUES = 16 };
 
 struct letter {
     struct letter *next;
-    enum pl_handler_id handler;
+    pl_handler_id handler;
     size_t size;
     _Alignas(16) char head[PL_MAX_HEAD];
     char data[];
@@ -24,7 +21,9 @@ struct letter {
 struct fake fake;
 struct pl_job pl_job;
 struct pl_team pl_world;
-struct pl_lock pl_locks[PL_LOCKS];
+struct pl_lock pl_handler_lock;
+static struct pl_holder holder;
+_Thread_local struct pl_holder *pl_holder = &holder;
 _Thread_local struct pl_thread pl_self;
 bool pl_started = true;
 atomic_bool pl_finished;
@@ -35,7 +34,7 @@ static struct queue {
 } queues[QUEUES];
 static size_t in_flight;
 static bool refused;
-static pl_handler *handlers[PL_HANDLER_IDS];
+static pl_handler *handlers[8];
 static struct pl_hook *only_hook;
 
 uint64_t fake_below(uint64_t bound)
@@ -98,9 +97,12 @@ size_t pl_am_piece_size(pl_rank peer, size_t head_size)
     return fake.piece_size;
 }
 
-void pl_am_register(enum pl_handler_id id, pl_handler *handler)
+pl_handler_id pl_am_register(pl_handler *handler, enum pl_exclusion exclusion)
 {
+    static pl_handler_id id;
+    (void)exclusion;
     handlers[id] = handler;
+    return id++;
 }
 
 void pl_add_hook(struct pl_hook *hook)
@@ -130,15 +132,15 @@ void pl_wake(pl_rank neighbour)
     (void)neighbour;
 }
 
-bool pl_lock_unbiased(enum pl_lock_id id, bool wait)
+bool pl_lock_unbiased(struct pl_lock *lock, enum pl_lock_level level, bool wait)
 {
-    (void)id, (void)wait;
+    (void)lock, (void)level, (void)wait;
     return true;
 }
 
-void pl_unlock_unbiased(enum pl_lock_id id)
+void pl_unlock_unbiased(struct pl_lock *lock)
 {
-    (void)id;
+    (void)lock;
 }
 
 void pl_fatal(const char *format, ...)
@@ -155,12 +157,12 @@ void pl_fatal_once(const char *format, ...)
     pl_fatal("%s", format);
 }
 
-void pl_refuse_context(const char *call)
+void pl_fail_context(const char *call)
 {
     pl_fatal("%s: restricted", call);
 }
 
-void pl_refuse_rank(gex_TM_t tm, gex_Rank_t rank, const char *call)
+void pl_fail_rank(gex_TM_t tm, gex_Rank_t rank, const char *call)
 {
     (void)tm;
     pl_fatal("%s: no rank %u", call, rank);

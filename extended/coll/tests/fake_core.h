@@ -2,7 +2,7 @@
 #ifndef PL_FAKE_CORE_H
 #define PL_FAKE_CORE_H
 
-#include "am/am.h"
+#include "core.h"
 
 extern struct fake {
     uint64_t random;

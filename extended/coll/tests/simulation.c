@@ -5,9 +5,8 @@
 #include <string.h>
 
 #include "coll/engine.h"
+#include "core.h"
 #include "fake_core.h"
-#include "job/fatal.h"
-#include "job/job.h"
 
 #include <cmocka.h>
 

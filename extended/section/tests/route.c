@@ -3,8 +3,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "job/fatal.h"
-#include "job/job.h"
+#include "core.h"
 #include "section/route.h"
 
 #include <cmocka.h>

@@ -1,0 +1,139 @@
+#include "am/lock.h"
+
+#include <linux/membarrier.h>
+#include <pthread.h>
+#include <sched.h>
+
+#include "job/fatal.h"
+#include "util/clock.h"
+#include "util/futex.h"
+
+/* Revoking a bias interrupts every running thread. The longer that took, the longer the streak that
+ * earns the next one. */
+enum { MIN_STREAK = 16, MAX_PENALTY = 4096, REVOKING_NS_A_TAKING = 16 };
+enum { SPINS_BEFORE_SLEEP = 64 };
+enum { FREE, HELD, HELD_WITH_SLEEPERS };
+
+static struct pl_holder nobody;
+_Thread_local struct pl_holder *pl_holder = &nobody;
+
+static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct pl_holder *spares;
+static pthread_key_t holder_key;
+static bool can_bias;
+
+static void give_up_holder(void *unused)
+{
+    (void)unused;
+    pthread_mutex_lock(&spares_lock);
+    pl_holder->next_spare = spares;
+    spares = pl_holder;
+    pthread_mutex_unlock(&spares_lock);
+    pl_holder = &nobody;
+}
+
+static PL_COLD void get_holder(void)
+{
+    pthread_mutex_lock(&spares_lock);
+    pl_holder = spares;
+    if (spares)
+        spares = spares->next_spare;
+    pthread_mutex_unlock(&spares_lock);
+    if (!pl_holder)
+        pl_holder = pl_alloc_unshared(sizeof *pl_holder);
+    if (pthread_setspecific(holder_key, pl_holder))
+        pl_fatal("there is no memory for a thread's state. Run fewer threads.");
+}
+
+void pl_locks_start(void)
+{
+    if (pthread_key_create(&holder_key, give_up_holder))
+        pl_fatal("no thread-specific key is left. Make fewer before starting Plenum.");
+    /* Registering is quick only while the process has one thread. A child of fork inherits it. */
+    can_bias = syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+}
+
+static bool try_take(struct pl_lock *lock)
+{
+    unsigned expected = FREE;
+    return atomic_load_explicit(&lock->word, memory_order_relaxed) == FREE &&
+           atomic_compare_exchange_strong(&lock->word, &expected, HELD);
+}
+
+static void take(struct pl_lock *lock)
+{
+    for (int spin = 0; spin < SPINS_BEFORE_SLEEP; spin++) {
+        if (try_take(lock))
+            return;
+        pl_cpu_relax();
+    }
+    while (atomic_exchange(&lock->word, HELD_WITH_SLEEPERS) != FREE)
+        pl_futex_wait(&lock->word, HELD_WITH_SLEEPERS, NULL);
+}
+
+static void give(struct pl_lock *lock)
+{
+    if (atomic_exchange_explicit(&lock->word, FREE, memory_order_release) == HELD_WITH_SLEEPERS)
+        pl_futex_wake(&lock->word, 1);
+}
+
+static bool is_inside(const struct pl_holder *holder, const struct pl_lock *lock,
+                      enum pl_lock_level level)
+{
+    return atomic_load_explicit(&holder->inside[level], memory_order_acquire) == lock;
+}
+
+bool pl_lock_looks_held(const struct pl_lock *lock, enum pl_lock_level level)
+{
+    const struct pl_holder *favourite =
+        atomic_load_explicit(&lock->biased_to, memory_order_acquire);
+    return favourite ? is_inside(favourite, lock, level)
+                     : atomic_load_explicit(&lock->word, memory_order_relaxed) != FREE;
+}
+
+/* With the word held: makes sure that the favourite is outside, and stays there. */
+static bool revoke_bias(struct pl_lock *lock, enum pl_lock_level level, bool wait)
+{
+    if (atomic_load_explicit(&lock->biased_to, memory_order_relaxed)) {
+        uint64_t began = pl_now_ns();
+        atomic_store(&lock->biased_to, NULL);
+        if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0))
+            pl_fatal("membarrier(2) has stopped working. Allow it in the seccomp filter.");
+        lock->penalty = PL_MIN((pl_now_ns() - began) / REVOKING_NS_A_TAKING, MAX_PENALTY);
+    }
+    while (is_inside(lock->favourite, lock, level)) {
+        if (!wait)
+            return false;
+        sched_yield();
+    }
+    lock->favourite = NULL;
+    return true;
+}
+
+bool pl_lock_unbiased(struct pl_lock *lock, enum pl_lock_level level, bool wait)
+{
+    if (pl_unlikely(pl_holder == &nobody))
+        get_holder();
+    pl_assert(!pl_holder->inside[level]);
+    if (wait)
+        take(lock);
+    else if (pl_lock_looks_held(lock, level) || !try_take(lock))
+        return false;
+    if (lock->favourite && !revoke_bias(lock, level, wait)) {
+        give(lock);
+        return false;
+    }
+    return true;
+}
+
+void pl_unlock_unbiased(struct pl_lock *lock)
+{
+    lock->streak = lock->last_holder == pl_holder ? lock->streak + 1 : 0;
+    lock->last_holder = pl_holder;
+    if (can_bias && lock->streak >= MIN_STREAK + lock->penalty) {
+        lock->streak = 0;
+        lock->favourite = pl_holder;
+        atomic_store_explicit(&lock->biased_to, pl_holder, memory_order_release);
+    }
+    give(lock);
+}

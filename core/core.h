@@ -1,0 +1,23 @@
+/* All that the layers above core may use of it, beside util/ and the installed headers. */
+#ifndef PL_CORE_H
+#define PL_CORE_H
+
+#include "am/counter.h"
+#include "am/directory.h"
+#include "am/dispatch.h"
+#include "am/exchange.h"
+#include "am/lock.h"
+#include "am/objects.h"
+#include "am/onesided.h"
+#include "am/progress.h"
+#include "am/segment.h"
+#include "am/send.h"
+#include "am/sleep.h"
+#include "am/thread.h"
+#include "am/wait.h"
+#include "job/fatal.h"
+#include "job/job.h"
+#include "job/share.h"
+#include "tools/ticks.h"
+
+#endif
