@@ -23,7 +23,8 @@ include bench/module.am
 install-data-local: $(INSTALL_STEPS)
 uninstall-local: $(UNINSTALL_STEPS)
 
-# Released names of two targets of amxtests.
+# The first release's manual gives these paths and targets, which lead into amxtests.
+EXTRA_DIST += faults/soak netns softroce
 .PHONY: check-faults fault-programs
 check-faults fault-programs: all
 	$(MAKE) -C ../amxtests $@
