@@ -1,9 +1,10 @@
 conduit = udp
 include $(top_srcdir)/conduits/conduit.am
 
-PROTOCOL = halves.h inbound.c outbound.c pool.c pool.h protocol.c protocol.h wire.c wire.h
-libconduit_la_SOURCES = $(PROTOCOL) liveness.c liveness.h options.c options.h \
-	socket.c socket.h udp.c
+PROTOCOL = halves.h inbound.c mailbox.c mailbox.h memory.h outbound.c pool.c pool.h \
+	protocol.c protocol.h wire.c wire.h
+libconduit_la_SOURCES = $(PROTOCOL) channel.c channel.h liveness.c liveness.h options.c options.h \
+	port.c port.h socket.c socket.h udp.c
 EXTRA_DIST = variants.sh tests/fuzz_packets.c
 
 check_PROGRAMS = tests/test_simulation

@@ -4,11 +4,6 @@
 
 #include "protocol.h"
 
-static inline pl_rank pl_udp_rank_of(const struct pl_udp *udp, const struct pl_udp_peer *peer)
-{
-    return (pl_rank)(peer - udp->peers);
-}
-
 static inline void pl_udp_make_due(struct pl_udp *udp, struct pl_udp_peer *peer)
 {
     if (peer->due)
@@ -64,7 +59,7 @@ void pl_udp_accept(struct pl_udp *udp, struct pl_udp_peer *peer, char *bytes, bo
 void pl_udp_end_loan(struct pl_udp *udp, struct pl_udp_peer *peer);
 
 /* A header that tells the peer where this rank stands, without the sending half's fields. */
-struct pl_udp_header pl_udp_news(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now);
+struct pl_udp_header pl_udp_make_header(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now);
 
 /* Appends the ranges to such a header. */
 void pl_udp_list_ranges(const struct pl_udp_inbound *in, struct pl_udp_header *header,

@@ -18,7 +18,7 @@ static uint32_t allowance(const struct pl_udp *udp, const struct pl_udp_inbound 
     return udp->base_credit + in->loan;
 }
 
-struct pl_udp_header pl_udp_news(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now)
+struct pl_udp_header pl_udp_make_header(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now)
 {
     struct pl_udp_inbound *in = &peer->in;
     uint32_t limit = in->delivered + allowance(udp, in);
@@ -30,6 +30,7 @@ struct pl_udp_header pl_udp_news(struct pl_udp *udp, struct pl_udp_peer *peer, u
         .seen = in->seen,
         .delay = PL_MIN((now - in->seen_at) / PL_US, PL_UDP_LONG_DELAY),
         .credit = in->advertised - in->expected,
+        .channel = udp->config.channel,
         .flags = (in->paused ? PL_UDP_PAUSED : 0) | (in->early.first ? PL_UDP_PARTIAL : 0),
     };
 }
@@ -38,12 +39,12 @@ void pl_udp_list_ranges(const struct pl_udp_inbound *in, struct pl_udp_header *h
                         struct pl_udp_range *ranges)
 {
     size_t count = 0;
-    const struct pl_udp_packet *packet = in->early.first;
-    for (; packet; packet = packet->next) {
+    const struct pl_udp_packet *packet = pl_udp_packet_at(in->early.first);
+    for (; packet; packet = pl_udp_packet_at(packet->node.next)) {
         uint16_t offset = packet->sequence - in->expected;
         if (count > 0 && ranges[count - 1].end == offset)
             ranges[count - 1].end++;
-        else if (count < PL_UDP_MOST_RANGES)
+        else if (count < PL_UDP_MAX_RANGES)
             ranges[count++] = (struct pl_udp_range){offset, offset + 1};
         else
             break;
@@ -55,7 +56,7 @@ void pl_udp_list_ranges(const struct pl_udp_inbound *in, struct pl_udp_header *h
 
 void pl_udp_pause(struct pl_udp *udp, pl_rank rank, bool paused)
 {
-    struct pl_udp_peer *peer = &udp->peers[rank];
+    struct pl_udp_peer *peer = pl_udp_peer(udp, rank);
     peer->in.paused = paused;
     /* A pause can wait for the next header: no new credit reaches the peer without it. */
     if (!paused)
@@ -80,7 +81,7 @@ void pl_udp_end_loan(struct pl_udp *udp, struct pl_udp_peer *peer)
  * the peer may already be using is not taken back. */
 static void adjust_loan(struct pl_udp *udp, struct pl_udp_inbound *in)
 {
-    uint32_t share = PL_MIN(udp->lendable / udp->borrowers, PL_UDP_MOST_CREDIT - udp->base_credit);
+    uint32_t share = PL_MIN(udp->lendable / udp->borrowers, PL_UDP_MAX_CREDIT - udp->base_credit);
     share = PL_MAX(share, 1);
     uint32_t loan =
         in->loan > share ? in->loan - 1 : PL_MIN(share, in->loan + udp->lendable - udp->lent);
@@ -102,29 +103,34 @@ static void count_delivered(struct pl_udp *udp, struct pl_udp_peer *peer)
         pl_udp_ack_soon(udp, peer);
 }
 
-size_t pl_udp_deliver(struct pl_udp *udp, struct pl_arrival *arrivals, size_t most)
+size_t pl_udp_deliver(struct pl_udp *udp, struct pl_arrival *arrivals, size_t max)
 {
     while (udp->spent.first)
-        pl_udp_pool_give(&udp->receive_pool, pl_udp_shift(&udp->spent));
+        pl_udp_pool_give(&udp->receive_pool, pl_udp_packet_at(pl_queue_pop(&udp->spent)));
 
     size_t count = 0, offset = udp->ready_offset;
-    while (count < most && udp->ready.first) {
-        struct pl_udp_packet *packet = udp->ready.first;
+    while (count < max && udp->ready.first) {
+        struct pl_udp_packet *packet = pl_udp_packet_at(udp->ready.first);
         size_t at = pl_udp_next_message(offset);
         uint32_t size = pl_udp_message_size(packet->bytes + at);
         arrivals[count++] = (struct pl_arrival){packet->bytes + at, size, packet->source};
         offset = at + size;
         if (offset == packet->used) {
             offset = PL_UDP_EMPTY;
-            pl_udp_append(&udp->spent, pl_udp_shift(&udp->ready));
-            count_delivered(udp, &udp->peers[packet->source]);
+            pl_queue_push(&udp->spent, pl_queue_pop(&udp->ready));
+            count_delivered(udp, udp->peers[packet->source]);
         }
     }
     udp->ready_offset = offset;
     return count;
 }
 
-static struct pl_udp_packet *keep(struct pl_udp *udp, char *bytes, bool lasts)
+static uint32_t sequence_at(const struct pl_node *node)
+{
+    return pl_udp_packet_at(node)->sequence;
+}
+
+static struct pl_node *keep(struct pl_udp *udp, char *bytes, bool lasts)
 {
     const struct pl_udp_header *header = (const struct pl_udp_header *)bytes;
     struct pl_udp_packet *packet = pl_udp_pool_take(&udp->receive_pool);
@@ -133,7 +139,7 @@ static struct pl_udp_packet *keep(struct pl_udp *udp, char *bytes, bool lasts)
     packet->source = header->source;
     packet->bytes = lasts ? bytes : memcpy(packet->buffer, bytes, header->used);
     udp->counters.received++;
-    return packet;
+    return &packet->node;
 }
 
 /* A peer may overdraw a loan that has just ended. That is borne while memory is plentiful. */
@@ -141,29 +147,29 @@ static bool has_room(const struct pl_udp *udp, const struct pl_udp_inbound *in, 
 {
     uint32_t ahead = sequence - in->delivered;
     return ahead < allowance(udp, in) ||
-           (ahead < PL_UDP_MOST_CREDIT && udp->receive_pool.taken < 2 * udp->config.budget);
+           (ahead < PL_UDP_MAX_CREDIT && udp->receive_pool.taken < 2 * udp->config.budget);
 }
 
 static void keep_early(struct pl_udp *udp, struct pl_udp_peer *peer, char *bytes, uint32_t sequence)
 {
-    struct pl_udp_queue *early = &peer->in.early;
+    struct pl_queue *early = &peer->in.early;
     /* The sender hears at once of a gap that opens or narrows, but not of each packet behind it. */
-    if (!early->first || sequence != early->last->sequence + 1)
+    if (!early->first || sequence != sequence_at(early->last) + 1)
         pl_udp_ack_soon(udp, peer);
-    if (!early->first || pl_udp_before(early->last->sequence, sequence)) {
-        pl_udp_append(early, keep(udp, bytes, false));
+    if (!early->first || pl_udp_before(sequence_at(early->last), sequence)) {
+        pl_queue_push(early, keep(udp, bytes, false));
         return;
     }
-    struct pl_udp_packet **link = &early->first;
-    while (pl_udp_before((*link)->sequence, sequence))
+    struct pl_node **link = &early->first;
+    while (pl_udp_before(sequence_at(*link), sequence))
         link = &(*link)->next;
-    if ((*link)->sequence == sequence) {
+    if (sequence_at(*link) == sequence) {
         udp->counters.duplicates++;
         return;
     }
-    struct pl_udp_packet *packet = keep(udp, bytes, false);
-    packet->next = *link;
-    *link = packet;
+    struct pl_node *node = keep(udp, bytes, false);
+    node->next = *link;
+    *link = node;
 }
 
 void pl_udp_accept(struct pl_udp *udp, struct pl_udp_peer *peer, char *bytes, bool lasts,
@@ -173,7 +179,7 @@ void pl_udp_accept(struct pl_udp *udp, struct pl_udp_peer *peer, char *bytes, bo
     struct pl_udp_inbound *in = &peer->in;
     peer->owed = true;
     pl_udp_flush_later(udp, peer, now);
-    if (header->flags & PL_UDP_HUNGRY)
+    if (header->flags & PL_UDP_WANTS_CREDIT)
         renew_loan(udp, peer, now);
 
     if (pl_unlikely(pl_udp_before(header->sequence, in->expected))) {
@@ -183,11 +189,11 @@ void pl_udp_accept(struct pl_udp *udp, struct pl_udp_peer *peer, char *bytes, bo
     } else if (pl_unlikely(header->sequence != in->expected)) {
         keep_early(udp, peer, bytes, header->sequence);
     } else {
-        pl_udp_append(&udp->ready, keep(udp, bytes, lasts));
+        pl_queue_push(&udp->ready, keep(udp, bytes, lasts));
         in->expected++;
         if (pl_unlikely(in->early.first))
             pl_udp_ack_soon(udp, peer);
-        for (; in->early.first && in->early.first->sequence == in->expected; in->expected++)
-            pl_udp_append(&udp->ready, pl_udp_shift(&in->early));
+        for (; in->early.first && sequence_at(in->early.first) == in->expected; in->expected++)
+            pl_queue_push(&udp->ready, pl_queue_pop(&in->early));
     }
 }

@@ -2,7 +2,7 @@
 #ifndef PL_UDP_OPTIONS_H
 #define PL_UDP_OPTIONS_H
 
-#include "job/settings.h"
+#include "conduit.h"
 
 enum pl_udp_option { PL_UDP_BUFFER, PL_UDP_MTU, PL_UDP_OFFLOAD, PL_UDP_LOSS, PL_UDP_OPTIONS };
 

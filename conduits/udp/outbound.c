@@ -3,13 +3,13 @@
 
 enum {
     FIRST_WINDOW = 16,
-    LEAST_WINDOW = 4,
+    MIN_WINDOW = 4,
     /* Past slow start, a window grows by a packet each round trip, or by this fraction if that is
      * more: a long, fast path would otherwise take seconds to recover from one loss. */
     GROWTH_DIVISOR = 32,
-    MOST_REORDERING = 256,
-    MOST_UNASKED = 128, /* keeps the buffers under way within the cache */
-    MOST_BACKOFF = 40,
+    MAX_REORDERING = 256,
+    MAX_UNASKED = 128, /* keeps the buffers under way within the cache */
+    MAX_BACKOFF = 40,
     ASSURED_PACKETS = 2, /* what a peer may queue when others have used up the pool */
 };
 
@@ -22,11 +22,21 @@ void pl_udp_outbound_init(struct pl_udp *udp, struct pl_udp_outbound *out)
         .limit = first + udp->base_credit,
         .serial = first,
         .window = FIRST_WINDOW,
-        .threshold = PL_UDP_MOST_CREDIT,
+        .threshold = PL_UDP_MAX_CREDIT,
         .reordering = 1,
         .deviation = 2 * udp->config.ack_delay,
         .probe_at = PL_NEVER,
     };
+}
+
+static struct pl_udp_packet *next_of(const struct pl_udp_packet *packet)
+{
+    return pl_udp_packet_at(packet->node.next);
+}
+
+static struct pl_udp_packet *oldest_of(const struct pl_udp_outbound *out)
+{
+    return pl_udp_packet_at(out->queue.first);
 }
 
 static uint32_t queued(const struct pl_udp_outbound *out)
@@ -39,20 +49,11 @@ static bool pool_is_spent(const struct pl_udp *udp)
     return udp->send_pool.taken >= udp->send_room;
 }
 
-void *pl_udp_reserve(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, size_t size)
+/* Apart from pl_udp_reserve, whose usual case then saves no registers. */
+static PL_NOINLINE void *reserve_packet(struct pl_udp *udp, pl_rank rank, enum pl_lane lane)
 {
-    struct pl_udp_peer *peer = &udp->peers[rank];
-    struct pl_udp_outbound *out = &peer->out;
-    if (pl_unlikely(out->paused) && lane == PL_REQUEST_LANE)
-        return NULL;
-    udp->reserved_peer = peer;
-    if (out->unsent) {
-        size_t at = pl_udp_next_message(out->queue.last->used);
-        if (at + size <= udp->config.packet_size) {
-            udp->reserved_in_new_packet = false;
-            return udp->reserved = out->queue.last->buffer + at;
-        }
-    }
+    struct pl_udp_peer *peer = udp->reserved_peer = pl_udp_peer(udp, rank);
+    const struct pl_udp_outbound *out = &peer->out;
     /* Replies may queue twice as far, so that requests cannot keep them out. */
     uint32_t factor = lane == PL_REPLY_LANE ? 2 : 1;
     if (out->waiting >= factor * 2 * udp->batch ||
@@ -62,21 +63,50 @@ void *pl_udp_reserve(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, size_t
     return udp->reserved = pl_udp_pool_peek(&udp->send_pool)->buffer + PL_UDP_BODY;
 }
 
-bool pl_udp_commit(struct pl_udp *udp, size_t size)
+void *pl_udp_reserve(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, size_t size)
+{
+    struct pl_udp_peer *peer = udp->peers[rank];
+    if (pl_unlikely(peer && peer->out.paused) && lane == PL_REQUEST_LANE)
+        return NULL;
+    if (peer && peer->out.unsent) {
+        const struct pl_udp_packet *last = pl_udp_packet_at(peer->out.queue.last);
+        size_t at = pl_udp_next_message(last->used);
+        if (at + size <= udp->config.packet_size) {
+            udp->reserved_peer = peer;
+            udp->reserved_in_new_packet = false;
+            return udp->reserved = last->buffer + at;
+        }
+    }
+    return reserve_packet(udp, rank, lane);
+}
+
+static void end_message(struct pl_udp *udp, size_t size)
+{
+    struct pl_udp_packet *last = pl_udp_packet_at(udp->reserved_peer->out.queue.last);
+    last->used = udp->reserved + size - last->buffer;
+    pl_udp_set_message_size(udp->reserved, size);
+}
+
+static PL_NOINLINE enum pl_udp_commitment commit_packet(struct pl_udp *udp, size_t size)
 {
     struct pl_udp_outbound *out = &udp->reserved_peer->out;
-    if (udp->reserved_in_new_packet) {
-        struct pl_udp_packet *packet = pl_udp_pool_take(&udp->send_pool);
-        packet->sequence = out->sent + out->waiting++;
-        packet->lost = packet->was_lost = packet->resent = false;
-        pl_udp_append(&out->queue, packet);
-        if (!out->unsent)
-            out->unsent = packet;
-        pl_udp_make_due(udp, udp->reserved_peer);
-    }
-    pl_udp_set_message_size(udp->reserved, size);
-    out->queue.last->used = udp->reserved + size - out->queue.last->buffer;
-    return udp->reserved_in_new_packet && out->waiting > udp->batch;
+    struct pl_udp_packet *packet = pl_udp_pool_take(&udp->send_pool);
+    packet->sequence = out->sent + out->waiting++;
+    packet->lost = packet->was_lost = packet->resent = false;
+    pl_queue_push(&out->queue, &packet->node);
+    if (!out->unsent)
+        out->unsent = packet;
+    pl_udp_make_due(udp, udp->reserved_peer);
+    end_message(udp, size);
+    return out->waiting > udp->batch ? PL_UDP_FILLED_BATCH : PL_UDP_BEGAN_PACKET;
+}
+
+enum pl_udp_commitment pl_udp_commit(struct pl_udp *udp, size_t size)
+{
+    if (udp->reserved_in_new_packet)
+        return commit_packet(udp, size);
+    end_message(udp, size);
+    return PL_UDP_JOINED_PACKET;
 }
 
 /* Doubles at every second probe: at every one, the unluckiest of many senders to one receiver is
@@ -84,7 +114,7 @@ bool pl_udp_commit(struct pl_udp *udp, size_t size)
 static uint64_t probe_interval(const struct pl_udp *udp, const struct pl_udp_outbound *out)
 {
     uint64_t interval = out->round_trip + 4 * out->deviation + 2 * udp->config.ack_delay;
-    return PL_MIN(interval << out->backoff / 2, udp->config.longest_probe);
+    return PL_MIN(interval << out->backoff / 2, udp->config.max_probe_interval);
 }
 
 /* News of credit or of a pause's end may be lost too, so the timer also runs for those. */
@@ -107,8 +137,8 @@ void pl_udp_send_ack(struct pl_udp *udp, struct pl_udp_peer *peer, unsigned flag
 {
     struct {
         struct pl_udp_header header;
-        struct pl_udp_range ranges[PL_UDP_MOST_RANGES];
-    } ack = {.header = pl_udp_news(udp, peer, now)};
+        struct pl_udp_range ranges[PL_UDP_MAX_RANGES];
+    } ack = {.header = pl_udp_make_header(udp, peer, now)};
     _Static_assert(sizeof ack % PL_FRAME_ALIGN == 0, "there is room for the padding");
     pl_udp_list_ranges(&peer->in, &ack.header, ack.ranges);
     ack.header.serial = peer->out.serial++;
@@ -116,7 +146,7 @@ void pl_udp_send_ack(struct pl_udp *udp, struct pl_udp_peer *peer, unsigned flag
     ack.header.size = pl_round_up(ack.header.used, PL_FRAME_ALIGN);
 
     struct iovec packet = {&ack, ack.header.size};
-    bool taken = udp->config.transmit(udp->config.context, pl_udp_rank_of(udp, peer), &packet, 1);
+    bool taken = udp->config.transmit(udp->config.context, peer, &packet, 1);
     udp->counters.acks += taken;
     peer->owed = !taken;
     peer->urgent = false;
@@ -129,7 +159,7 @@ static bool should_ask(const struct pl_udp *udp, struct pl_udp_outbound *out, si
 {
     uint32_t window = PL_MIN(out->window, out->limit - out->acked);
     out->unasked = PL_MIN(out->unasked, out->flying) + count;
-    if (out->unasked < PL_MIN(window / 2, MOST_UNASKED) && !pool_is_spent(udp))
+    if (out->unasked < PL_MIN(window / 2, MAX_UNASKED) && !pool_is_spent(udp))
         return false;
     out->unasked = 0;
     return true;
@@ -141,7 +171,7 @@ static void count_sent(struct pl_udp *udp, struct pl_udp_outbound *out,
     packet->serial = out->serial++;
     packet->sent_at = now;
     if (packet == out->unsent) {
-        out->unsent = packet->next;
+        out->unsent = next_of(packet);
         out->sent++;
         out->waiting--;
         out->flying++;
@@ -160,8 +190,9 @@ static bool transmit(struct pl_udp *udp, struct pl_udp_peer *peer, struct pl_udp
                      size_t count, bool ask, uint64_t now)
 {
     struct pl_udp_outbound *out = &peer->out;
-    struct pl_udp_header news = pl_udp_news(udp, peer, now);
-    news.flags |= PL_UDP_DATA | (queued(out) > (udp->base_credit + 1) / 2 ? PL_UDP_HUNGRY : 0);
+    struct pl_udp_header common = pl_udp_make_header(udp, peer, now);
+    common.flags |=
+        PL_UDP_DATA | (queued(out) > (udp->base_credit + 1) / 2 ? PL_UDP_WANTS_CREDIT : 0);
     ask |= should_ask(udp, out, count);
 
     /* Segmentation offload cuts at one stride, so shorter packets are padded to the longest. */
@@ -173,7 +204,7 @@ static bool transmit(struct pl_udp *udp, struct pl_udp_peer *peer, struct pl_udp
     for (size_t i = 0; i < count; i++) {
         struct pl_udp_packet *packet = packets[i];
         bool last = i == count - 1;
-        struct pl_udp_header *header = memcpy(packet->buffer, &news, PL_UDP_EMPTY);
+        struct pl_udp_header *header = memcpy(packet->buffer, &common, PL_UDP_EMPTY);
         header->sequence = packet->sequence;
         header->serial = out->serial + i;
         header->used = packet->used;
@@ -182,8 +213,7 @@ static bool transmit(struct pl_udp *udp, struct pl_udp_peer *peer, struct pl_udp
         parts[i] = (struct iovec){header, header->size};
     }
 
-    size_t taken =
-        udp->config.transmit(udp->config.context, pl_udp_rank_of(udp, peer), parts, count);
+    size_t taken = udp->config.transmit(udp->config.context, peer, parts, count);
     for (size_t i = 0; i < taken; i++)
         count_sent(udp, out, packets[i], now);
     /* Data has no room for ranges, so it settles the acknowledgement only if there is no gap. */
@@ -198,15 +228,15 @@ static bool transmit(struct pl_udp *udp, struct pl_udp_peer *peer, struct pl_udp
 static size_t choose(const struct pl_udp *udp, const struct pl_udp_outbound *out,
                      struct pl_udp_packet **packets)
 {
-    size_t count = 0, most = PL_MIN(out->window - PL_MIN(out->window, out->flying), udp->batch);
-    struct pl_udp_packet *packet = out->queue.first;
-    for (; count < PL_MIN(most, out->lost); packet = packet->next) {
+    size_t count = 0, max = PL_MIN(out->window - PL_MIN(out->window, out->flying), udp->batch);
+    struct pl_udp_packet *packet = oldest_of(out);
+    for (; count < PL_MIN(max, out->lost); packet = next_of(packet)) {
         if (!pl_udp_before(packet->sequence, out->limit))
             return count;
         if (packet->lost)
             packets[count++] = packet;
     }
-    for (packet = out->unsent; packet && count < most; packet = packet->next) {
+    for (packet = out->unsent; packet && count < max; packet = next_of(packet)) {
         if (!pl_udp_before(packet->sequence, out->limit))
             break;
         packets[count++] = packet;
@@ -235,9 +265,9 @@ void pl_udp_send(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now)
     send_down_to(udp, peer, 0, now);
 }
 
-void pl_udp_send_batches(struct pl_udp *udp, pl_rank rank, uint64_t now)
+void pl_udp_send_batches(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now)
 {
-    send_down_to(udp, &udp->peers[rank], udp->batch, now);
+    send_down_to(udp, peer, udp->batch, now);
 }
 
 /* Silence is no sign of congestion, since the peer may be busy. So a probe is one packet and leaves
@@ -245,7 +275,7 @@ void pl_udp_send_batches(struct pl_udp *udp, pl_rank rank, uint64_t now)
 void pl_udp_probe(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now)
 {
     struct pl_udp_outbound *out = &peer->out;
-    struct pl_udp_packet *oldest = out->queue.first;
+    struct pl_udp_packet *oldest = oldest_of(out);
     udp->counters.probes++;
     if (oldest != out->unsent && pl_udp_before(oldest->sequence, out->limit))
         transmit(udp, peer, &oldest, 1, true, now);
@@ -254,9 +284,9 @@ void pl_udp_probe(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now)
 
     /* Planned time, not the clock's: a job that was suspended has not waited meanwhile. */
     out->waited += probe_interval(udp, out);
-    out->backoff = PL_MIN(out->backoff + 1, MOST_BACKOFF);
+    out->backoff = PL_MIN(out->backoff + 1, MAX_BACKOFF);
     out->probe_at = now + probe_interval(udp, out);
-    udp->config.unanswered(udp->config.context, pl_udp_rank_of(udp, peer), out->waited);
+    udp->config.unanswered(udp->config.context, peer->rank, out->waited);
 }
 
 /* Smoothed as in TCP (RFC 6298). */
@@ -265,7 +295,7 @@ static void measure(const struct pl_udp *udp, struct pl_udp_outbound *out, uint6
 {
     if (delay == PL_UDP_LONG_DELAY || elapsed <= delay * PL_US)
         return;
-    uint64_t sample = PL_MIN(elapsed - delay * PL_US, udp->config.longest_probe);
+    uint64_t sample = PL_MIN(elapsed - delay * PL_US, udp->config.max_probe_interval);
     if (out->round_trip == 0) {
         out->round_trip = sample;
         out->deviation = sample / 2;
@@ -287,7 +317,7 @@ static void grow_window(struct pl_udp_outbound *out, uint32_t arrived)
     }
     uint32_t price = PL_MIN(out->window, GROWTH_DIVISOR);
     out->growth += arrived;
-    out->window = PL_MIN(out->window + out->growth / price, PL_UDP_MOST_CREDIT);
+    out->window = PL_MIN(out->window + out->growth / price, PL_UDP_MAX_CREDIT);
     out->growth %= price;
 }
 
@@ -299,7 +329,7 @@ static void cut_window(struct pl_udp_outbound *out)
     out->recovering = true;
     out->recovery_end = out->serial;
     out->undo_window = out->window;
-    out->window = out->threshold = PL_MAX(out->window * 7 / 10, LEAST_WINDOW);
+    out->window = out->threshold = PL_MAX(out->window * 7 / 10, MIN_WINDOW);
 }
 
 static void count_arrived(struct pl_udp *udp, struct pl_udp_outbound *out,
@@ -312,7 +342,7 @@ static void count_arrived(struct pl_udp *udp, struct pl_udp_outbound *out,
 
     /* It came before any second copy could have: it had only been overtaken. */
     if (packet->was_lost && (packet->lost || pl_udp_before(header->seen, packet->serial))) {
-        out->reordering = PL_MIN(2 * out->reordering, MOST_REORDERING);
+        out->reordering = PL_MIN(2 * out->reordering, MAX_REORDERING);
         out->window = PL_MAX(out->window, out->undo_window);
     }
 }
@@ -333,15 +363,15 @@ static void check_for_loss(const struct pl_udp *udp, struct pl_udp_outbound *out
 
 /* Frees the packets that the header lists and marks those that it shows to be lost. A receiver
  * never discards what it has listed. Returns how many were freed. */
-static uint32_t sift(struct pl_udp *udp, struct pl_udp_outbound *out,
-                     const struct pl_udp_header *header, uint64_t now)
+static uint32_t apply_ack(struct pl_udp *udp, struct pl_udp_outbound *out,
+                          const struct pl_udp_header *header, uint64_t now)
 {
     size_t ranges_left;
     const struct pl_udp_range *range = pl_udp_ranges(header, &ranges_left);
     uint32_t count = 0;
-    struct pl_udp_packet **link = &out->queue.first, *kept = NULL;
+    struct pl_node **link = &out->queue.first, *kept = NULL;
 
-    for (struct pl_udp_packet *packet; (packet = *link) != out->unsent;) {
+    for (struct pl_udp_packet *packet; (packet = pl_udp_packet_at(*link)) != out->unsent;) {
         bool listed = pl_udp_before(packet->sequence, header->ack);
         if (!listed) {
             uint32_t offset = packet->sequence - header->ack;
@@ -356,13 +386,13 @@ static uint32_t sift(struct pl_udp *udp, struct pl_udp_outbound *out,
         }
         if (listed) {
             count_arrived(udp, out, packet, header, now);
-            *link = packet->next;
+            *link = packet->node.next;
             pl_udp_pool_give(&udp->send_pool, packet);
             count++;
         } else {
             check_for_loss(udp, out, packet, header->seen, now);
-            kept = packet;
-            link = &packet->next;
+            kept = &packet->node;
+            link = &packet->node.next;
         }
     }
     if (!*link)
@@ -388,7 +418,7 @@ bool pl_udp_hear(struct pl_udp *udp, struct pl_udp_peer *peer, const struct pl_u
     if (out->recovering && !pl_udp_before(header->seen, out->recovery_end))
         out->recovering = false;
 
-    uint32_t arrived = out->queue.first != out->unsent ? sift(udp, out, header, now) : 0;
+    uint32_t arrived = oldest_of(out) != out->unsent ? apply_ack(udp, out, header, now) : 0;
     if (arrived > 0)
         grow_window(out, arrived);
     if (arrived > 0 || freed) {

@@ -1,4 +1,4 @@
-/* Packet buffers, shared by all peers. A pool grows on demand; its users bound it.
+/* Packet buffers, shared by the peers of a channel. A pool grows on demand; its users bound it.
  *
  * The free packet with the lowest number goes out first. So few buffers are in use, and those of a
  * batch are neighbours, which the kernel copies in one piece. A free list gets shuffled, and made
@@ -6,10 +6,10 @@
 #ifndef PL_UDP_POOL_H
 #define PL_UDP_POOL_H
 
-#include "util/base.h"
+#include "util/queue.h"
 
 struct pl_udp_packet {
-    struct pl_udp_packet *next;
+    struct pl_node node;
     char *buffer;
     uint32_t number; /* in its pool */
     uint32_t sequence;
@@ -29,15 +29,16 @@ struct pl_udp_packet {
     };
 };
 
-struct pl_udp_queue {
-    struct pl_udp_packet *first, *last;
-};
+static inline struct pl_udp_packet *pl_udp_packet_at(const struct pl_node *node)
+{
+    return PL_ENTRY(node, struct pl_udp_packet, node);
+}
 
 enum { PL_UDP_SLAB_PACKETS = 64 };
 
 struct pl_udp_slab {
-    uint64_t free; /* a bit for each packet */
-    struct pl_udp_packet *packets;
+    uint64_t free;                 /* a bit for each packet */
+    struct pl_udp_packet *packets; /* their buffers follow them */
 };
 
 struct pl_udp_pool {
@@ -77,20 +78,6 @@ static inline void pl_udp_pool_give(struct pl_udp_pool *pool, const struct pl_ud
     pool->slabs[slab].free |= UINT64_C(1) << packet->number % PL_UDP_SLAB_PACKETS;
     pool->lowest = PL_MIN(pool->lowest, slab);
     pool->taken--;
-}
-
-static inline void pl_udp_append(struct pl_udp_queue *queue, struct pl_udp_packet *packet)
-{
-    packet->next = NULL;
-    *(queue->first ? &queue->last->next : &queue->first) = packet;
-    queue->last = packet;
-}
-
-static inline struct pl_udp_packet *pl_udp_shift(struct pl_udp_queue *queue)
-{
-    struct pl_udp_packet *packet = queue->first;
-    queue->first = packet->next;
-    return packet;
 }
 
 #endif

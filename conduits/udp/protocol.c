@@ -1,46 +1,59 @@
 /* Sorts packets between the two halves, and runs their timers. */
 #include "halves.h"
 
-#include "job/fatal.h"
-
-#include <stdlib.h>
+#include "memory.h"
 
 void pl_udp_init(struct pl_udp *udp, const struct pl_udp_config *config)
 {
     uint32_t senders = PL_MAX(config->senders, 1);
-    uint32_t base = PL_MIN(PL_MAX(config->budget / 2 / senders, 1), PL_UDP_MOST_CREDIT / 2);
+    uint32_t base = PL_MIN(PL_MAX(config->budget / 2 / senders, 1), PL_UDP_MAX_CREDIT / 2);
     uint32_t batch = PL_MIN(PL_UDP_BATCH_BYTES / config->packet_size, PL_UDP_BATCH_PACKETS);
     *udp = (struct pl_udp){
         .config = *config,
-        .peers = pl_calloc(config->ranks, sizeof *udp->peers),
+        .peers = pl_udp_allocate(config->ranks * sizeof(struct pl_udp_peer *)),
         .deadline = PL_NEVER,
         .send_pool.packet_size = config->packet_size,
         .receive_pool.packet_size = config->packet_size,
         .batch = batch,
-        .send_room = 2 * PL_MIN(config->budget, PL_UDP_MOST_CREDIT) + 16 * batch,
+        .send_room = 2 * PL_MIN(config->budget, PL_UDP_MAX_CREDIT) + 16 * batch,
         .ready_offset = PL_UDP_EMPTY,
         .base_credit = base,
         .lendable = config->budget - PL_MIN(base * senders, config->budget / 2),
     };
-    for (pl_rank rank = 0; rank < config->ranks; rank++) {
-        struct pl_udp_peer *peer = &udp->peers[rank];
-        pl_udp_outbound_init(udp, &peer->out);
-        pl_udp_inbound_init(udp, &peer->in);
-        peer->flush_at = PL_NEVER;
-    }
+}
+
+PL_COLD struct pl_udp_peer *pl_udp_add_peer(struct pl_udp *udp, pl_rank rank)
+{
+    struct pl_udp_peer *peer = pl_udp_allocate(sizeof *peer);
+    pl_udp_outbound_init(udp, &peer->out);
+    pl_udp_inbound_init(udp, &peer->in);
+    peer->flush_at = PL_NEVER;
+    peer->rank = rank;
+    return udp->peers[rank] = peer;
+}
+
+/* However many channels there are, they divide a few budgets among them. But each gets what the
+ * common 208 KiB buffer holds, since less would leave a link idle. */
+uint32_t pl_udp_further_budget(uint32_t budget, unsigned channels)
+{
+    enum { SHARED_BUDGETS = 4, MIN_BUDGET = 128 };
+    uint32_t share = SHARED_BUDGETS * budget / (PL_MAX(channels, 2) - 1);
+    return PL_MIN(PL_MAX(share, MIN_BUDGET), budget);
 }
 
 void pl_udp_destroy(struct pl_udp *udp)
 {
     pl_udp_pool_destroy(&udp->send_pool);
     pl_udp_pool_destroy(&udp->receive_pool);
-    free(udp->peers);
+    for (pl_rank rank = 0; rank < udp->config.ranks; rank++)
+        pl_udp_free(udp->peers[rank]);
+    pl_udp_free(udp->peers);
 }
 
 static void take_packet(struct pl_udp *udp, char *bytes, bool lasts, uint64_t now)
 {
     const struct pl_udp_header *header = (const struct pl_udp_header *)bytes;
-    struct pl_udp_peer *peer = &udp->peers[header->source];
+    struct pl_udp_peer *peer = pl_udp_peer(udp, header->source);
 
     /* An overtaken header would bring back an old credit or pause. */
     if (pl_udp_before(peer->in.seen, header->serial)) {
@@ -57,18 +70,32 @@ static void take_packet(struct pl_udp *udp, char *bytes, bool lasts, uint64_t no
         pl_udp_ack_soon(udp, peer);
 }
 
+static PL_COLD void forward(struct pl_udp *udp, const struct pl_udp_header *packet)
+{
+    if (packet->channel >= udp->config.channels)
+        udp->counters.malformed++;
+    else if (udp->config.forward(udp->config.context, packet))
+        udp->counters.forwarded++;
+    else
+        udp->counters.refused++;
+}
+
 void pl_udp_input(struct pl_udp *udp, char *datagram, size_t size, bool lasts, uint64_t now)
 {
     const struct pl_udp_config *config = &udp->config;
     do {
         enum pl_udp_verdict verdict =
             pl_udp_check(datagram, size, config->key, config->ranks, config->packet_size);
-        if (pl_unlikely(verdict != PL_UDP_SOUND)) {
-            ++*(verdict == PL_UDP_FOREIGN ? &udp->counters.foreign : &udp->counters.malformed);
+        if (pl_unlikely(verdict != PL_UDP_VALID)) {
+            udp->counters.foreign += verdict == PL_UDP_FOREIGN;
+            udp->counters.malformed += verdict == PL_UDP_MALFORMED;
             return;
         }
         const struct pl_udp_header *header = (const struct pl_udp_header *)datagram;
-        take_packet(udp, datagram, lasts, now);
+        if (pl_likely(header->channel == config->channel))
+            take_packet(udp, datagram, lasts, now);
+        else
+            forward(udp, header);
         size -= header->size;
         datagram += header->size;
     } while (size > 0);

@@ -1,161 +1,62 @@
 #include "socket.h"
 
-#include "job/fatal.h"
-#include "job/job.h"
-#include "net/ports.h"
-#include "options.h"
-#include "protocol.h"
-#include "util/print.h"
-
 #include <errno.h>
-#include <netinet/udp.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* glibc 2.28 does not know these, but the kernel under it may. */
-#ifndef UDP_SEGMENT
-#define UDP_SEGMENT 103
-#endif
-#ifndef UDP_GRO
-#define UDP_GRO 104
-#endif
+/* Calls go round the C library where its wrappers are cancellation points: a thread cancelled there
+ * would keep core's lock for ever. */
 
-/* A peer's "uses" counts up to NO_OUTLET, and then stays there or becomes an outlet's number. */
-enum { NO_OUTLET = 200, FIRST_OUTLET };
+/* A peer's route counts sends up to UNCONNECTED, and then stays there or names a connected socket.
+ */
+enum { UNCONNECTED = 200, FIRST_CONNECTED };
 
-static int make_socket(int family, int type)
+/* Fewer than for channel 0, since there may be dozens of channels. */
+enum { MAX_FURTHER_CONNECTED = 4 };
+
+void pl_udp_socket_open(struct pl_udp_socket *sock, const struct pl_udp_port *port,
+                        unsigned channel)
 {
-    int fd = socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0)
-        pl_fatal_once("udp: cannot make a socket: %s. Check `ulimit -n`.", strerror(errno));
-    return fd;
-}
-
-static bool set_option(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof value) == 0;
-}
-
-static int open_port(const struct in6_addr *address, int type, uint16_t *port)
-{
-    struct pl_ports ports = pl_allowed_ports();
-    int fd = pl_open_port(address, type, ports, pl_job.host.index, port);
-    if (fd < 0)
-        pl_refuse_ports("udp: ", address, type, ports);
-    return fd;
-}
-
-static struct pl_interface find_interface(const struct in6_addr *address)
-{
-    size_t count;
-    struct pl_interface *list = pl_list_interfaces(&count), found = {.down = true};
-    for (size_t i = 0; i < count && found.down; i++)
-        if (IN6_ARE_ADDR_EQUAL(&list[i].subnet.address, address))
-            found = list[i];
-    free(list);
-    char text[INET6_ADDRSTRLEN];
-    if (found.down)
-        pl_fatal_once("udp: this host has no working %s. Run `ip link set %s up`.",
-                      pl_address_text(address, text), *found.name ? found.name : "lo");
-    return found;
-}
-
-/* Returns the receive buffer's size. */
-static uint32_t set_buffers(int fd)
-{
-    int size = (int)pl_udp_option(PL_UDP_BUFFER);
-    set_option(fd, SOL_SOCKET, SO_SNDBUF, size);
-    set_option(fd, SOL_SOCKET, SO_RCVBUF, size);
-    getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, &(socklen_t){sizeof size});
-    return size;
-}
-
-/* A kernel without the offload would ignore the request in a send, and let IP fragment a batch. */
-static bool can_segment(int fd)
-{
-    return pl_udp_option(PL_UDP_OFFLOAD) && set_option(fd, SOL_UDP, UDP_SEGMENT, 0);
-}
-
-static bool join_on_receipt(int fd)
-{
-    return pl_udp_option(PL_UDP_OFFLOAD) && set_option(fd, SOL_UDP, UDP_GRO, 1);
-}
-
-static void check_card(const struct pl_udp_card *mine, const struct pl_udp_card *card, pl_rank rank)
-{
-    char texts[2][INET6_ADDRSTRLEN];
-    if (card->version != mine->version)
-        pl_fatal_once("udp: rank %u on %s speaks version %u of the protocol, and this rank %u. "
-                      "Install one version of Plenum on all hosts.",
-                      rank, pl_job_host_name(rank), card->version, mine->version);
-    if (pl_is_v4(&card->address) != pl_is_v4(&mine->address))
-        pl_fatal_once("udp: this rank has the address %s, and rank %u on %s has %s. Set "
-                      "GASNET_WORKERIP to a network that all hosts share.",
-                      pl_address_text(&mine->address, texts[0]), rank, pl_job_host_name(rank),
-                      pl_address_text(&card->address, texts[1]));
-}
-
-void pl_udp_socket_open(struct pl_udp_socket *sock)
-{
-    sock->interface = find_interface(pl_job_address());
-    uint32_t mtu = PL_MIN(sock->interface.mtu, UINT16_MAX), wish = pl_udp_option(PL_UDP_MTU);
-    struct pl_udp_card card = {
-        .address = sock->interface.subnet.address,
-        .mtu = wish ? PL_MIN(wish, mtu) : mtu,
-        .version = PL_UDP_VERSION,
-        .crowded = pl_job.oversubscribed,
+    int fd = channel == 0 ? -1 : pl_udp_port_add_socket(port, channel);
+    *sock = (struct pl_udp_socket){
+        .fd = fd < 0 ? port->fd : fd,
+        .channel = channel,
+        .port = port,
+        .segments = port->can_segment,
+        .loss_state = (uint64_t)channel << 32 | pl_job.rank,
     };
-    sock->fd = open_port(&card.address, SOCK_DGRAM, &card.port);
-    sock->listener = open_port(&card.address, SOCK_STREAM, &card.tcp_port);
-    card.buffer = set_buffers(sock->fd);
-    sock->segments = can_segment(sock->fd);
-    join_on_receipt(sock->fd);
-    sock->loss_percent = pl_udp_option(PL_UDP_LOSS);
-    sock->loss_state = pl_job.rank;
-
-    sock->uses = pl_calloc(pl_job.size, sizeof *sock->uses);
-    sock->cards = pl_calloc(pl_job.size, sizeof card);
-    pl_job_allgather(&card, sizeof card, sock->cards);
-    for (pl_rank rank = 0; rank < pl_job.size; rank++)
-        check_card(&card, &sock->cards[rank], rank);
 }
 
-/* Without a descriptor or a route to spare, the peer is served by the main socket. */
-static PL_COLD uint8_t open_outlet(struct pl_udp_socket *sock, const struct pl_udp_card *card)
+/* Returns the peer's new route. */
+static PL_COLD uint8_t connect_to(struct pl_udp_socket *sock, pl_rank peer)
 {
-    union pl_socket_address from, to;
-    socklen_t size = pl_socket_address(&from, &sock->cards[pl_job.rank].address, 0);
-    pl_socket_address(&to, &card->address, card->port);
-    int fd = -1;
-    if (sock->outlet_count < PL_UDP_MOST_OUTLETS)
-        fd = socket(to.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    const struct pl_udp_port *port = sock->port;
+    unsigned max = sock->channel == 0 ? PL_UDP_MAX_CONNECTED : MAX_FURTHER_CONNECTED;
+    int fd = sock->connected_count < max ? pl_udp_spare_socket(port, sock->channel) : -1;
     if (fd < 0)
-        return NO_OUTLET;
-    /* Round the C library, for the reason given below. */
+        return UNCONNECTED;
+    union pl_socket_address from, to;
+    socklen_t size = pl_socket_address(&from, &port->peers[pl_job.rank].address, 0);
+    pl_socket_address(&to, &port->peers[peer].address, port->peers[peer].port);
     if (bind(fd, &from.any, size) != 0 || syscall(SYS_connect, fd, &to, size) != 0) {
         syscall(SYS_close, fd);
-        return NO_OUTLET;
+        return UNCONNECTED;
     }
-    set_option(fd, SOL_SOCKET, SO_SNDBUF, (int)pl_udp_option(PL_UDP_BUFFER));
-    set_option(fd, SOL_SOCKET, SO_RCVBUF, 0);
-    sock->outlets[sock->outlet_count] = fd;
-    return FIRST_OUTLET + sock->outlet_count++;
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &port->buffer_size, sizeof port->buffer_size);
+    setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){0}, sizeof(int));
+    sock->connected[sock->connected_count] = fd;
+    return FIRST_CONNECTED + sock->connected_count++;
 }
 
-/* Returns the peer's connected socket, or -1. */
-static int outlet_for(struct pl_udp_socket *sock, pl_rank peer)
+/* Returns -1 if the peer has none. */
+static int connected_socket(struct pl_udp_socket *sock, struct pl_udp_peer *peer)
 {
-    uint8_t *use = &sock->uses[peer];
-    if (*use < NO_OUTLET && ++*use == NO_OUTLET)
-        *use = open_outlet(sock, &sock->cards[peer]);
-    return *use >= FIRST_OUTLET ? sock->outlets[*use - FIRST_OUTLET] : -1;
+    if (peer->route < UNCONNECTED && ++peer->route == UNCONNECTED)
+        peer->route = connect_to(sock, peer->rank);
+    return peer->route >= FIRST_CONNECTED ? sock->connected[peer->route - FIRST_CONNECTED] : -1;
 }
-
-/* Sends and receives go round the C library, whose wrappers are cancellation points: a thread
- * cancelled there would keep core's lock for ever. */
 
 /* Returns false if the packets should be tried again later. */
 static bool give_up(struct pl_udp_socket *sock)
@@ -208,17 +109,17 @@ static bool send_joined(int fd, struct msghdr to, const struct iovec *packets, s
     return syscall(SYS_sendmsg, fd, &to, 0) >= 0;
 }
 
-static size_t send_all(struct pl_udp_socket *sock, pl_rank peer, const struct iovec *packets,
-                       size_t count)
+static size_t send_all(struct pl_udp_socket *sock, struct pl_udp_peer *peer,
+                       const struct iovec *packets, size_t count)
 {
     union pl_socket_address endpoint;
     struct msghdr to = {0};
-    int fd = outlet_for(sock, peer);
+    int fd = connected_socket(sock, peer);
     if (fd < 0) {
-        const struct pl_udp_card *card = &sock->cards[peer];
+        const struct pl_udp_peer_info *info = &sock->port->peers[peer->rank];
         fd = sock->fd;
         to.msg_name = &endpoint;
-        to.msg_namelen = pl_socket_address(&endpoint, &card->address, card->port);
+        to.msg_namelen = pl_socket_address(&endpoint, &info->address, info->port);
     }
     if (count == 1)
         return syscall(SYS_sendto, fd, packets->iov_base, packets->iov_len, 0, to.msg_name,
@@ -236,7 +137,7 @@ static size_t send_all(struct pl_udp_socket *sock, pl_rank peer, const struct io
     return send_apart(sock, fd, to, packets, count);
 }
 
-static PL_COLD size_t send_some(struct pl_udp_socket *sock, pl_rank peer,
+static PL_COLD size_t send_some(struct pl_udp_socket *sock, struct pl_udp_peer *peer,
                                 const struct iovec *packets, size_t count)
 {
     struct iovec spared[PL_UDP_BATCH_PACKETS];
@@ -244,7 +145,7 @@ static PL_COLD size_t send_some(struct pl_udp_socket *sock, pl_rank peer,
     for (size_t i = 0; i < count; i++) {
         /* Knuth's MMIX generator. */
         sock->loss_state = sock->loss_state * 6364136223846793005u + 1442695040888963407u;
-        if ((sock->loss_state >> 33) % 100 >= sock->loss_percent)
+        if ((sock->loss_state >> 33) % 100 >= sock->port->loss_percent)
             spared[left++] = packets[i];
     }
     if (left > 0)
@@ -252,29 +153,30 @@ static PL_COLD size_t send_some(struct pl_udp_socket *sock, pl_rank peer,
     return count;
 }
 
-size_t pl_udp_socket_send(struct pl_udp_socket *sock, pl_rank peer, const struct iovec *packets,
-                          size_t count)
+size_t pl_udp_socket_send(struct pl_udp_socket *sock, struct pl_udp_peer *peer,
+                          const struct iovec *packets, size_t count)
 {
-    return (sock->loss_percent ? send_some : send_all)(sock, peer, packets, count);
+    return (sock->port->loss_percent ? send_some : send_all)(sock, peer, packets, count);
 }
 
 /* Packets name their source and size, so neither an address nor control data is asked for. */
-size_t pl_udp_socket_receive(const struct pl_udp_socket *sock, char *rooms, size_t *sizes,
-                             size_t most)
+size_t pl_udp_socket_receive(const struct pl_udp_socket *sock, char *buffers, size_t *sizes,
+                             size_t max)
 {
     long got;
-    if (most == 1) {
-        got = syscall(SYS_recvfrom, sock->fd, rooms, PL_UDP_DATAGRAM_ROOM, 0, NULL, NULL);
+    if (max == 1) {
+        got = syscall(SYS_recvfrom, sock->fd, buffers, PL_UDP_MAX_DATAGRAM_SIZE, 0, NULL, NULL);
         sizes[0] = got;
         got = got < 0 ? got : 1;
     } else {
-        struct iovec parts[PL_UDP_MOST_DATAGRAMS];
-        struct mmsghdr messages[PL_UDP_MOST_DATAGRAMS];
-        for (size_t i = 0; i < most; i++) {
-            parts[i] = (struct iovec){rooms + i * PL_UDP_DATAGRAM_ROOM, PL_UDP_DATAGRAM_ROOM};
+        struct iovec parts[PL_UDP_MAX_DATAGRAMS];
+        struct mmsghdr messages[PL_UDP_MAX_DATAGRAMS];
+        for (size_t i = 0; i < max; i++) {
+            parts[i] =
+                (struct iovec){buffers + i * PL_UDP_MAX_DATAGRAM_SIZE, PL_UDP_MAX_DATAGRAM_SIZE};
             messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &parts[i], .msg_iovlen = 1}};
         }
-        got = syscall(SYS_recvmmsg, sock->fd, messages, most, 0, NULL);
+        got = syscall(SYS_recvmmsg, sock->fd, messages, max, 0, NULL);
         for (long i = 0; i < got; i++)
             sizes[i] = messages[i].msg_len;
     }
@@ -285,25 +187,23 @@ size_t pl_udp_socket_receive(const struct pl_udp_socket *sock, char *rooms, size
     return PL_MAX(got, 0);
 }
 
-void pl_udp_socket_describe(int fd)
+/* A descriptor that has been closed counts, so that the read reports it. */
+bool pl_udp_socket_is_readable(const struct pl_udp_socket *sock)
 {
-    size_t count;
-    struct pl_interface *interfaces = pl_list_interfaces(&count);
-    for (const struct pl_interface *it = interfaces; it < interfaces + count; it++) {
-        char text[INET6_ADDRSTRLEN];
-        pl_print(fd, "interface %s: %s/%u, MTU %u", it->name,
-                 pl_address_text(&it->subnet.address, text),
-                 it->subnet.prefix - (pl_is_v4(&it->subnet.address) ? 96 : 0), it->mtu);
-        if (it->speed)
-            pl_print(fd, ", %u Mbit/s", it->speed);
-        pl_print(fd, "%s%s\n", it->default_route ? ", default route" : "",
-                 it->down ? ", no link" : "");
-    }
-    free(interfaces);
+    struct pollfd state = {.fd = sock->fd, .events = POLLIN};
+#ifdef SYS_poll
+    return syscall(SYS_poll, &state, 1, 0) != 0;
+#else
+    return syscall(SYS_ppoll, &state, 1, &(struct timespec){0}, NULL, 0) != 0;
+#endif
+}
 
-    int trial = make_socket(AF_INET, SOCK_DGRAM);
-    pl_print(fd, "receive buffer: %u KiB\n", set_buffers(trial) / 1024);
-    pl_print(fd, "segmentation offload: %s\n", can_segment(trial) ? "yes" : "no");
-    pl_print(fd, "receive offload: %s\n", join_on_receipt(trial) ? "yes" : "no");
-    close(trial);
+/* If it is lost, the peer's probe has the same effect later. */
+void pl_udp_socket_wake(const struct pl_udp_socket *sock, unsigned channel)
+{
+    const struct pl_udp_peer_info *mine = &sock->port->peers[pl_job.rank];
+    struct pl_udp_header header = {.key = pl_job.key, .channel = channel};
+    union pl_socket_address to;
+    socklen_t size = pl_socket_address(&to, &mine->address, mine->port);
+    syscall(SYS_sendto, sock->fd, &header, (size_t)PL_UDP_WAKE_UP_SIZE, 0, &to, size);
 }

@@ -6,14 +6,14 @@
 
 #include <string.h>
 
-enum { PL_UDP_VERSION = 1 };
+enum { PL_UDP_VERSION = 2 };
 
 enum pl_udp_flag {
-    PL_UDP_DATA = 1,     /* the body holds messages; otherwise it holds ranges */
-    PL_UDP_ASK = 2,      /* acknowledge without delay */
-    PL_UDP_HUNGRY = 4,   /* the source can use more than its base credit */
-    PL_UDP_PAUSED = 8,   /* the source wants no new requests */
-    PL_UDP_PARTIAL = 16, /* the source has received packets that this one does not list */
+    PL_UDP_DATA = 1,         /* the body holds messages; otherwise it holds ranges */
+    PL_UDP_ASK = 2,          /* acknowledge without delay */
+    PL_UDP_WANTS_CREDIT = 4, /* the source can use more than its base credit */
+    PL_UDP_PAUSED = 8,       /* the source wants no new requests */
+    PL_UDP_PARTIAL = 16,     /* the source has received packets that this one does not list */
     PL_UDP_ALL_FLAGS = 31,
 };
 
@@ -28,7 +28,8 @@ struct pl_udp_header {
     uint16_t credit;   /* how many sequence numbers from ack on may be sent */
     uint16_t size;     /* with padding: it finds the next packet in a datagram that GRO joined */
     uint16_t used;     /* without */
-    uint16_t flags;
+    uint8_t flags;
+    uint8_t channel;     /* the kernel picks the receiving socket by this byte */
     uint16_t first_size; /* every message follows its size */
 };
 
@@ -40,8 +41,9 @@ struct pl_udp_range {
 enum {
     PL_UDP_BODY = sizeof(struct pl_udp_header),
     PL_UDP_EMPTY = PL_UDP_BODY - sizeof(uint16_t), /* "used" before the first message */
-    PL_UDP_MOST_RANGES = 54,
-    PL_UDP_MOST_CREDIT = 4096,
+    PL_UDP_WAKE_UP_SIZE = PL_UDP_EMPTY,            /* a header cut short, which only ends a sleep */
+    PL_UDP_MAX_RANGES = 54,
+    PL_UDP_MAX_CREDIT = 4096,
     PL_UDP_LONG_DELAY = UINT16_MAX,
 };
 
@@ -79,10 +81,10 @@ static inline bool pl_udp_before(uint32_t a, uint32_t b)
     return (a - b) >> 31;
 }
 
-enum pl_udp_verdict { PL_UDP_SOUND, PL_UDP_FOREIGN, PL_UDP_MALFORMED };
+enum pl_udp_verdict { PL_UDP_VALID, PL_UDP_WAKE_UP, PL_UDP_FOREIGN, PL_UDP_MALFORMED };
 
-/* Checks the first packet of an aligned datagram. Every length and offset in a sound one is safe
- * to follow. */
+/* Checks the first packet of an aligned datagram. Every length and offset in a valid one is safe
+ * to follow. The caller checks the channel. */
 enum pl_udp_verdict pl_udp_check(const void *datagram, size_t size, uint64_t key, pl_rank ranks,
                                  size_t packet_size);
 

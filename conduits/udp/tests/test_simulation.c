@@ -1,6 +1,6 @@
 /* Drives the protocol through seeded schedules.
  * Usage: test_simulation [FIRST_SEED [SCHEDULES]]. A failure names its seed. */
-#include "socket.h"
+#include "port.h"
 #include "world.h"
 
 #include <inttypes.h>
@@ -17,6 +17,7 @@ enum { SMALL_BUDGET = 129, LARGE_BUDGET = 2500, SMALL_PACKET = 304 };
 
 static const struct scenario clean = {
     .ranks = 2,
+    .channels = 1,
     .requests = 3000,
     .packet_size = SMALL_PACKET,
     .budget = LARGE_BUDGET,
@@ -42,9 +43,9 @@ static struct outcome run(const struct scenario *scenario, uint64_t seed)
     return outcome;
 }
 
-static unsigned sometimes(uint64_t *random, unsigned most)
+static unsigned sometimes(uint64_t *random, unsigned max)
 {
-    return draw(random, 2) ? 0 : 1 + draw(random, most);
+    return draw(random, 2) ? 0 : 1 + draw(random, max);
 }
 
 static void any_schedule_delivers_everything_once_and_in_order(void **state)
@@ -52,7 +53,7 @@ static void any_schedule_delivers_everything_once_and_in_order(void **state)
     (void)state;
     static const uint32_t budgets[] = {1, 3, 20, SMALL_BUDGET, LARGE_BUDGET, 100000};
     static const uint64_t latencies[] = {PL_US, 20 * PL_US, PL_MS, 25 * PL_MS};
-    uint64_t resent = 0, foreign = 0;
+    uint64_t resent = 0, foreign = 0, forwarded = 0;
     FOR_SEEDS (schedules) {
         uint64_t random = ~seed;
         struct scenario scenario = clean;
@@ -74,13 +75,18 @@ static void any_schedule_delivers_everything_once_and_in_order(void **state)
         scenario.computing = sometimes(&random, 10);
         scenario.pausing = sometimes(&random, 10);
         scenario.latency = latencies[draw(&random, PL_COUNT(latencies))];
+        scenario.channels = draw(&random, 4) ? 1 : 2 + draw(&random, 2);
+        scenario.astray = sometimes(&random, 50);
+        scenario.socketless = sometimes(&random, 100);
         scenario.longest_busy = 20 * PL_MS;
         scenario.time_limit = 3600 * PL_SECOND;
         struct outcome outcome = run(&scenario, seed);
         resent += outcome.counters.resent;
         foreign += outcome.counters.foreign;
+        forwarded += outcome.counters.forwarded;
     }
-    assert_true(schedules < 100 || (resent > schedules && foreign > schedules));
+    assert_true(schedules < 100 ||
+                (resent > schedules && foreign > schedules && forwarded > schedules));
 }
 
 static void a_clean_path_needs_no_second_copy_and_few_acknowledgements(void **state)
@@ -95,13 +101,41 @@ static void a_clean_path_needs_no_second_copy_and_few_acknowledgements(void **st
     }
 }
 
+static void a_channel_that_opens_on_demand_needs_no_second_copy(void **state)
+{
+    (void)state;
+    struct scenario scenario = clean;
+    scenario.all_to_one = true;
+    scenario.ranks = 3;
+    scenario.channels = 16;
+    scenario.requests = 200;
+    scenario.replies = 50;
+    FOR_SEEDS (10) {
+        scenario.socketless = seed % 2 ? 100 : 0;
+        struct outcome outcome = run(&scenario, seed);
+        assert_for_seed(seed, outcome.counters.forwarded, >=, scenario.channels - 1);
+        assert_for_seed(seed, outcome.counters.resent + outcome.counters.probes, ==, 0);
+    }
+}
+
+static void more_channels_divide_a_bounded_budget(void **state)
+{
+    (void)state;
+    for (unsigned channels = 2; channels <= PL_MAX_CHANNELS; channels++) {
+        assert_in_range((channels - 1) * pl_udp_further_budget(LARGE_BUDGET, channels),
+                        LARGE_BUDGET, 4 * LARGE_BUDGET);
+        assert_in_range(pl_udp_further_budget(SMALL_BUDGET, channels), 128, SMALL_BUDGET);
+        assert_int_equal(pl_udp_further_budget(1, channels), 1);
+    }
+}
+
 static void only_what_is_lost_is_sent_again(void **state)
 {
     (void)state;
     struct scenario scenario = clean;
     scenario.all_to_one = scenario.bulk = true;
     scenario.loss = 5;
-    scenario.queue = PL_UDP_MOST_CREDIT; /* so that packets travel, and are lost, one by one */
+    scenario.queue = PL_UDP_MAX_CREDIT; /* so that packets travel, and are lost, one by one */
     FOR_SEEDS (10) {
         struct outcome outcome = run(&scenario, seed);
         assert_for_seed(seed, outcome.counters.resent, <, outcome.counters.sent * 8 / 100);
@@ -203,7 +237,8 @@ static void a_cut_network_shows_as_time_waited(void **state)
     assert_in_range(outcome.counters.resent, 2 * 60, 2 * 90);
 }
 
-static size_t keep_packet(void *context, pl_rank peer, const struct iovec *packets, size_t count)
+static size_t keep_packet(void *context, struct pl_udp_peer *peer, const struct iovec *packets,
+                          size_t count)
 {
     (void)peer;
     memcpy(context, packets->iov_base, packets->iov_len);
@@ -218,7 +253,7 @@ static void send_one(struct pl_udp *udp, pl_rank peer)
 }
 
 /* Every peer has sent and received once, so buffers that stayed with peers would show. */
-static void an_idle_peer_costs_at_most_512_bytes(void **state)
+static void a_peer_costs_a_pointer_until_used_and_then_at_most_512_bytes(void **state)
 {
     (void)state;
     enum { RANKS = 10000, PACKET = 1472 };
@@ -233,7 +268,8 @@ static void an_idle_peer_costs_at_most_512_bytes(void **state)
                                               .packet_size = PACKET,
                                               .budget = LARGE_BUDGET,
                                               .ack_delay = 100 * PL_US,
-                                              .longest_probe = PL_SECOND});
+                                              .max_probe_interval = PL_SECOND});
+    assert_in_range((bytes_ever_allocated - before) / RANKS, 1, sizeof(void *));
     for (pl_rank peer = 1; peer < RANKS; peer++) {
         send_one(&udp, peer);
         /* The packet comes back as the peer's, and acknowledges itself. */
@@ -246,7 +282,7 @@ static void an_idle_peer_costs_at_most_512_bytes(void **state)
         pl_udp_flush(&udp, PL_MS);
     }
     assert_int_equal(udp.send_pool.taken, 0);
-    size_t each = (bytes_ever_allocated - before) / RANKS + sizeof(struct pl_udp_card);
+    size_t each = (bytes_ever_allocated - before) / RANKS + sizeof(struct pl_udp_peer_info);
     print_message("%zu bytes a peer\n", each);
     assert_in_range(each, sizeof(struct pl_udp_peer), 512);
     pl_udp_destroy(&udp);
@@ -281,6 +317,8 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_schedule_delivers_everything_once_and_in_order),
         cmocka_unit_test(a_clean_path_needs_no_second_copy_and_few_acknowledgements),
+        cmocka_unit_test(a_channel_that_opens_on_demand_needs_no_second_copy),
+        cmocka_unit_test(more_channels_divide_a_bounded_budget),
         cmocka_unit_test(only_what_is_lost_is_sent_again),
         cmocka_unit_test(a_50_ms_path_fills_up),
         cmocka_unit_test(credit_keeps_senders_within_a_small_socket),
@@ -288,7 +326,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(the_window_follows_a_slow_link),
         cmocka_unit_test(a_peer_that_computes_for_minutes_is_not_waited_for),
         cmocka_unit_test(a_cut_network_shows_as_time_waited),
-        cmocka_unit_test(an_idle_peer_costs_at_most_512_bytes),
+        cmocka_unit_test(a_peer_costs_a_pointer_until_used_and_then_at_most_512_bytes),
         cmocka_unit_test(buffers_are_neighbours_in_whatever_order_they_came_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

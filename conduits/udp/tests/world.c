@@ -1,17 +1,18 @@
 #include "world.h"
 
-#include "job/fatal.h"
+#include "mailbox.h"
 
 #include <stdlib.h>
 
 #define TURN (3 * PL_US)
 #define TEND_INTERVAL PL_MS
+#define MAX_OPENING (300 * PL_US) /* from pl_channel_wanted to the open */
 #define KEY UINT64_C(0x0123456789abcdef)
 
 /* An acknowledgement takes a third of the socket space of a packet with data. */
 enum { DATA_CHARGE = 3, ACK_CHARGE = 1 };
 
-enum { MOST_ARRIVALS = 64 };
+enum { MAX_ARRIVALS = 64 };
 
 struct datagram {
     struct datagram *next;
@@ -22,8 +23,8 @@ struct datagram {
 
 struct event {
     uint64_t at, order;
-    pl_rank rank;
-    struct datagram *arrival; /* or null for the rank's turn */
+    struct node *node;
+    struct datagram *arrival; /* or null for the node's turn */
 };
 
 struct flow {
@@ -32,8 +33,11 @@ struct flow {
     bool paused;
 };
 
+/* One channel of one rank. Its first turn opens it. */
 struct node {
     struct pl_udp udp;
+    struct pl_udp_mailbox mailbox;
+    bool open, has_socket;
     struct flow *flows;
     struct datagram *socket, **socket_end, *in_use;
     uint32_t socket_charge;
@@ -60,12 +64,17 @@ static bool chance(unsigned percent)
     return percent && draw(&world.random, 100) < percent;
 }
 
+static struct node *node_of(pl_rank rank, unsigned channel)
+{
+    return &world.nodes[rank * world.is.channels + channel];
+}
+
 static bool earlier(const struct event *a, const struct event *b)
 {
     return a->at != b->at ? a->at < b->at : a->order < b->order;
 }
 
-static void schedule(uint64_t at, pl_rank rank, struct datagram *arrival)
+static void schedule(uint64_t at, struct node *node, struct datagram *arrival)
 {
     if (world.event_count == world.event_room) {
         struct event *old = world.events;
@@ -74,7 +83,7 @@ static void schedule(uint64_t at, pl_rank rank, struct datagram *arrival)
             memcpy(pl_calloc(world.event_room, sizeof *old), old, world.event_count * sizeof *old);
         free(old);
     }
-    struct event event = {at, world.order++, rank, arrival};
+    struct event event = {at, world.order++, node, arrival};
     size_t i = world.event_count++;
     for (; i > 0 && earlier(&event, &world.events[(i - 1) / 2]); i = (i - 1) / 2)
         world.events[i] = world.events[(i - 1) / 2];
@@ -96,13 +105,12 @@ static struct event next_event(void)
     return first;
 }
 
-static void give_turn(pl_rank rank, uint64_t at)
+static void give_turn(struct node *node, uint64_t at)
 {
-    struct node *node = &world.nodes[rank];
     if (at >= node->next_turn)
         return;
     node->next_turn = at;
-    schedule(at, rank, NULL);
+    schedule(at, node, NULL);
 }
 
 /* The network. */
@@ -120,10 +128,10 @@ static struct datagram *join(const struct iovec *packets, size_t count)
     return datagram;
 }
 
-static void carry(pl_rank to, const struct iovec *packets, size_t count)
+static void carry(struct node *to, const struct iovec *packets, size_t count)
 {
     const struct scenario *is = &world.is;
-    struct node *node = &world.nodes[to];
+    struct node *node = node_of(to->udp.config.rank, 0); /* the channels share its link */
     uint64_t at = world.now;
     if (at >= node->outage_ends && chance(is->bursts))
         node->outage_ends = at + draw(&world.random, 2 * is->latency + 200 * PL_US);
@@ -145,7 +153,8 @@ static void carry(pl_rank to, const struct iovec *packets, size_t count)
     }
 }
 
-static size_t transmit(void *context, pl_rank to, const struct iovec *packets, size_t count)
+static size_t transmit(void *context, struct pl_udp_peer *peer, const struct iovec *packets,
+                       size_t count)
 {
     const struct node *node = context;
     expect(count >= 1 && count <= node->udp.batch, "a batch has a wrong number of packets");
@@ -158,7 +167,7 @@ static size_t transmit(void *context, pl_rank to, const struct iovec *packets, s
         count = draw(&world.random, count);
     for (size_t i = 0, joined; i < count; i += joined) {
         joined = world.is.queue || chance(70) ? 1 : 1 + draw(&world.random, count - i);
-        carry(to, packets + i, joined);
+        carry(node_of(peer->rank, node->udp.config.channel), packets + i, joined);
     }
     return count;
 }
@@ -169,9 +178,32 @@ static void unanswered(void *context, pl_rank peer, uint64_t waited)
     world.outcome.longest_wait = PL_MAX(world.outcome.longest_wait, waited);
 }
 
-static void arrive(pl_rank rank, struct datagram *datagram)
+static void wake(struct node *node)
 {
-    struct node *node = &world.nodes[rank];
+    give_turn(node, world.now + (world.now < node->busy_until ? TEND_INTERVAL : TURN));
+}
+
+static bool forward(void *context, const struct pl_udp_header *packet)
+{
+    const struct node *reader = context;
+    struct node *owner = node_of(reader->udp.config.rank, packet->channel);
+    unsigned max = owner->udp.config.budget + owner->udp.config.senders;
+    enum pl_udp_posting posting = pl_udp_post(&owner->mailbox, packet, max);
+    expect(owner->mailbox.count <= max, "a mailbox holds too much");
+    if (!owner->open)
+        give_turn(owner, world.now + 1 + draw(&world.random, MAX_OPENING));
+    else if (posting == PL_UDP_POSTED_FIRST)
+        wake(owner);
+    return posting != PL_UDP_MAILBOX_FULL;
+}
+
+static void arrive(struct node *node, struct datagram *datagram)
+{
+    pl_rank rank = node->udp.config.rank;
+    if (chance(world.is.astray))
+        node = node_of(rank, draw(&world.random, world.is.channels));
+    if (!node->has_socket)
+        node = node_of(rank, 0);
     /* As in the kernel, the last one may stick out. A budget is three quarters of the buffer. */
     if (node->socket_charge >= world.is.budget * DATA_CHARGE * 4 / 3) {
         world.outcome.overflows++;
@@ -181,18 +213,20 @@ static void arrive(pl_rank rank, struct datagram *datagram)
     node->socket_charge += datagram->charge;
     *node->socket_end = datagram;
     node->socket_end = &datagram->next;
-    give_turn(rank, world.now + (world.now < node->busy_until ? TEND_INTERVAL : TURN));
+    wake(node);
 }
 
 /* The client. A message's lane, size and bytes follow from its place in its flow. */
 
-static size_t compose(char *bytes, pl_rank from, pl_rank to, enum pl_lane lane, uint32_t number)
+static size_t compose(char *bytes, const struct node *node, pl_rank from, pl_rank to,
+                      enum pl_lane lane, uint32_t number)
 {
     uint64_t state = (uint64_t)from << 52 ^ (uint64_t)to << 40 ^ (uint64_t)lane << 32 ^ number;
-    size_t most = world.is.packet_size - PL_UDP_BODY;
-    size_t size = 1 + draw(&state, draw(&state, 2) ? 24 : most);
+    state ^= (uint64_t)node->udp.config.channel << 33;
+    size_t max = world.is.packet_size - PL_UDP_BODY;
+    size_t size = 1 + draw(&state, draw(&state, 2) ? 24 : max);
     if (world.is.bulk && lane == PL_REQUEST_LANE)
-        size = most;
+        size = max;
     uint64_t pattern = draw(&state, UINT64_MAX);
     for (size_t i = 0; bytes && i < size; i += sizeof pattern, pattern++)
         memcpy(bytes + i, &pattern, PL_MIN(size - i, sizeof pattern));
@@ -205,14 +239,14 @@ static bool send_one(struct node *node, pl_rank to, enum pl_lane lane)
 {
     pl_rank from = node->udp.config.rank;
     uint32_t *number = &node->flows[to].sent[lane];
-    size_t size = compose(NULL, from, to, lane, *number);
+    size_t size = compose(NULL, node, from, to, lane, *number);
     char *room = pl_udp_reserve(&node->udp, to, lane, size);
     if (!room)
         return false;
     expect((uintptr_t)room % PL_FRAME_ALIGN == PL_FRAME_SIZE, "a room is misaligned");
-    compose(room, from, to, lane, (*number)++);
-    if (pl_udp_commit(&node->udp, size))
-        pl_udp_send_batches(&node->udp, to, world.now);
+    compose(room, node, from, to, lane, (*number)++);
+    if (pl_udp_commit(&node->udp, size) == PL_UDP_FILLED_BATCH)
+        pl_udp_send_batches(&node->udp, node->udp.reserved_peer, world.now);
     return true;
 }
 
@@ -222,7 +256,7 @@ static void check_arrival(struct node *node, const struct pl_arrival *arrival)
     struct flow *flow = &node->flows[arrival->peer];
     enum pl_lane lane = *(char *)arrival->data & 1;
     size_t size =
-        compose(expected, arrival->peer, node->udp.config.rank, lane, flow->received[lane]++);
+        compose(expected, node, arrival->peer, node->udp.config.rank, lane, flow->received[lane]++);
     expect(arrival->size == size && memcmp(arrival->data, expected, size) == 0,
            "a message is damaged, repeated or out of order");
     expect((uintptr_t)arrival->data % PL_FRAME_ALIGN == PL_FRAME_SIZE, "a message is misaligned");
@@ -245,6 +279,7 @@ static void read_socket(struct node *node, bool lasts)
 {
     if (lasts)
         free_all(&node->in_use);
+    pl_udp_read_mail(&node->mailbox, &node->udp, world.now);
     for (struct datagram *datagram = node->socket; datagram; datagram = datagram->next)
         pl_udp_input(&node->udp, datagram->bytes, datagram->size, lasts, world.now);
     if (lasts)
@@ -259,8 +294,8 @@ static void read_socket(struct node *node, bool lasts)
 /* Returns whether it wants another turn soon, even if nothing arrives. */
 static bool run_client(struct node *node)
 {
-    struct pl_arrival arrivals[MOST_ARRIVALS];
-    size_t count = pl_udp_deliver(&node->udp, arrivals, 1 + draw(&world.random, MOST_ARRIVALS));
+    struct pl_arrival arrivals[MAX_ARRIVALS];
+    size_t count = pl_udp_deliver(&node->udp, arrivals, 1 + draw(&world.random, MAX_ARRIVALS));
     for (size_t i = 0; i < count; i++)
         check_arrival(node, &arrivals[i]);
 
@@ -286,12 +321,14 @@ static bool run_client(struct node *node)
     return again;
 }
 
-static void take_turn(pl_rank rank)
+static void take_turn(struct node *node)
 {
-    struct node *node = &world.nodes[rank];
     struct pl_udp *udp = &node->udp;
     bool polling = world.now >= node->busy_until;
     node->next_turn = PL_NEVER;
+    if (!node->open)
+        node->has_socket |= !chance(world.is.socketless);
+    node->open = true;
     read_socket(node, polling && !udp->ready.first);
     if (world.now >= udp->deadline)
         pl_udp_expire(udp, world.now);
@@ -301,14 +338,14 @@ static void take_turn(pl_rank rank)
     if (again && chance(world.is.computing))
         node->busy_until = world.now + 1 + draw(&world.random, world.is.longest_busy);
     if (world.now < node->busy_until)
-        give_turn(rank, node->busy_until);
+        give_turn(node, node->busy_until);
     else if (again)
-        give_turn(rank, world.now + TURN);
-    give_turn(rank, udp->deadline);
+        give_turn(node, world.now + TURN);
+    give_turn(node, udp->deadline);
 
     uint32_t peers = world.is.ranks - 1;
     expect(udp->send_pool.taken <= udp->send_room + 4 * peers, "a sender holds too much");
-    expect(udp->receive_pool.taken <= 3 * world.is.budget + peers + MOST_ARRIVALS,
+    expect(udp->receive_pool.taken <= 3 * udp->config.budget + peers + MAX_ARRIVALS,
            "a receiver holds too much");
     expect(udp->lent <= udp->lendable, "more credit is lent than there is");
 }
@@ -318,29 +355,39 @@ static void start(uint64_t seed)
     const struct scenario *is = &world.is;
     world.random = seed;
     world.undelivered = (uint64_t)is->requests * (is->ranks - 1) * (is->all_to_one ? 1 : is->ranks);
+    world.undelivered *= is->channels;
     world.events = pl_calloc(world.event_room = 64, sizeof *world.events);
-    world.nodes = pl_calloc(is->ranks, sizeof *world.nodes);
-    for (pl_rank rank = 0; rank < is->ranks; rank++) {
-        struct node *node = &world.nodes[rank];
+    world.nodes = pl_calloc((size_t)is->ranks * is->channels, sizeof *world.nodes);
+    for (unsigned i = 0; i < is->ranks * is->channels; i++) {
+        struct node *node = &world.nodes[i];
+        pl_rank rank = i / is->channels;
+        unsigned channel = i % is->channels;
         struct pl_udp_config config = {
             .rank = rank,
             .ranks = is->ranks,
             .context = node,
             .transmit = transmit,
             .unanswered = unanswered,
+            .forward = forward,
+            .channel = channel,
+            .channels = is->channels,
             .key = KEY,
             .packet_size = is->packet_size,
-            .budget = is->budget,
+            .budget = channel ? pl_udp_further_budget(is->budget, is->channels) : is->budget,
             .senders = is->ranks - 1,
             .first_sequence = is->first_sequence,
             .ack_delay = 100 * PL_US,
-            .longest_probe = PL_SECOND,
+            .max_probe_interval = PL_SECOND,
         };
         pl_udp_init(&node->udp, &config);
         node->flows = pl_calloc(is->ranks, sizeof *node->flows);
         node->socket_end = &node->socket;
         node->next_turn = PL_NEVER;
-        give_turn(rank, draw(&world.random, 10 * TURN));
+        node->has_socket = channel == 0;
+        if (channel == 0)
+            give_turn(node, draw(&world.random, 10 * TURN));
+        else if (!is->all_to_one || rank != 0)
+            give_turn(node, draw(&world.random, PL_MS));
     }
 }
 
@@ -351,11 +398,14 @@ static void finish(void)
     while (world.event_count > 0)
         free(world.events[--world.event_count].arrival);
     struct pl_udp_counters *sum = &world.outcome.counters;
-    for (struct node *node = world.nodes; node < world.nodes + world.is.ranks; node++) {
+    for (struct node *node = world.nodes; node < node_of(world.is.ranks, 0); node++) {
         struct pl_udp *udp = &node->udp;
         expect(udp->send_pool.taken + udp->receive_pool.taken == 0, "buffers were never freed");
         expect(udp->lent + udp->borrowers == 0, "credit was never returned");
-        expect(udp->counters.malformed == 0, "a sound packet was taken for malformed");
+        expect(udp->counters.malformed == 0, "a valid packet was taken for malformed");
+        expect(!pl_udp_has_mail(&node->mailbox), "mail was never read");
+        sum->forwarded += udp->counters.forwarded;
+        sum->probes += udp->counters.probes;
         sum->sent += udp->counters.sent;
         sum->resent += udp->counters.resent;
         sum->acks += udp->counters.acks;
@@ -377,9 +427,9 @@ struct outcome simulate(const struct scenario *scenario, uint64_t seed)
         struct event event = next_event();
         world.now = event.at;
         if (event.arrival)
-            arrive(event.rank, event.arrival); /* NOLINT(*.Malloc): no event comes twice */
-        else if (event.at == world.nodes[event.rank].next_turn)
-            take_turn(event.rank);
+            arrive(event.node, event.arrival); /* NOLINT(*.Malloc): no event comes twice */
+        else if (event.at == event.node->next_turn)
+            take_turn(event.node);
     }
     finish();
     return world.outcome;

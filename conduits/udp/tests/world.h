@@ -7,8 +7,9 @@
 
 struct scenario {
     pl_rank ranks;
+    unsigned channels; /* each carries the whole load; one with nothing to send opens on demand */
     bool all_to_one;   /* otherwise all to all */
-    uint32_t requests; /* from each sender to each of its receivers */
+    uint32_t requests; /* from each sender to each of its receivers, on each channel */
     uint32_t packet_size, budget, first_sequence;
     bool bulk; /* every request fills a packet */
 
@@ -16,7 +17,9 @@ struct scenario {
     unsigned replies;
     unsigned loss, bursts, duplication, reordering, garbage; /* of packets */
     unsigned full_socket;                                    /* of sends */
-    unsigned computing, pausing;                             /* of a rank's turns */
+    unsigned astray;             /* of datagrams: read by another channel */
+    unsigned socketless;         /* of further channels: they rely on channel 0's socket */
+    unsigned computing, pausing; /* of a rank's turns */
 
     uint64_t latency;      /* one way */
     uint64_t longest_busy; /* a rank that computes is only tended, for up to this long */

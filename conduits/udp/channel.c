@@ -1,0 +1,364 @@
+#include "channel.h"
+
+#include "mailbox.h"
+#include "memory.h"
+
+/* A system call costs as much as a hundred small messages, so a message is held back when another
+ * is likely to follow. A burst does not wait much longer than this. */
+#define MAX_HOLD (20 * PL_US)
+
+/* Two reads this close together mean that the client spins, so one datagram at most has come. */
+#define SPINNING (3 * PL_US)
+
+/* Channels that share a socket take each other's packets, and cannot wake each other through it. */
+#define MAX_SHARED_SLEEP PL_MS
+
+/* After this many polls in a row that each followed a send, the client is taken to be streaming. */
+enum { STREAMING = 8 };
+
+struct input {
+    char *lasting; /* buffers that messages are delivered from */
+    char *passing; /* one for reads while those are in use */
+    uint64_t read_at;
+    bool backlog; /* the last read found something */
+    bool bulk;    /* and it was large */
+};
+
+/* A peer's busy_until is the last poll after which its messages are held. */
+struct output {
+    uint64_t polls;
+    uint64_t flushed_at;
+    uint32_t held;   /* messages since then */
+    uint32_t streak; /* see STREAMING */
+    bool sent;       /* since the last poll */
+    bool serving;    /* core is dispatching several messages, and calls flush after them */
+};
+
+/* Other threads read the socket's descriptor and work_at, so those keep away from the rest. */
+struct pl_channel { /* NOLINT(*.Padding) */
+    struct pl_udp udp;
+    struct input input;
+    struct output output;
+    struct pl_udp_mailbox *mailbox;
+    struct pl_udp_liveness liveness;
+    uint64_t check_liveness_at;
+
+    _Alignas(PL_NO_SHARING) struct pl_udp_socket socket;
+    /* When a poll has work even if nothing arrives. A hint for peek: core's lock orders the rest.
+     */
+    _Alignas(PL_NO_SHARING) _Atomic uint64_t work_at;
+};
+
+/* Constant once a channel is open. */
+static struct {
+    const struct pl_udp_port *port; /* null if all ranks share memory */
+    struct pl_udp_config config;
+    uint64_t timeout;
+} common;
+
+/* A channel's mailbox exists before it does. A poster looks for the channel after posting, and a
+ * channel for mail after it is listed; both are sequentially consistent, so one sees the other. */
+static struct pl_channel *_Atomic channels[PL_MAX_CHANNELS];
+static struct {
+    _Alignas(PL_NO_SHARING) struct pl_udp_mailbox mailbox;
+} mailboxes[PL_MAX_CHANNELS];
+static atomic_bool socket_is_shared;
+
+static size_t transmit(void *context, struct pl_udp_peer *peer, const struct iovec *packets,
+                       size_t count)
+{
+    struct pl_channel *channel = context;
+    return pl_udp_socket_send(&channel->socket, peer, packets, count);
+}
+
+static void unanswered(void *context, pl_rank peer, uint64_t waited)
+{
+    struct pl_channel *channel = context;
+    pl_udp_unanswered(&channel->liveness, peer, waited);
+}
+
+static uint32_t budget_of(unsigned index)
+{
+    uint32_t first = common.config.budget;
+    return index == 0 ? first : pl_udp_further_budget(first, common.config.channels);
+}
+
+static bool forward(void *context, const struct pl_udp_header *packet)
+{
+    const struct pl_channel *channel = context;
+    unsigned index = packet->channel;
+    enum pl_udp_posting posting =
+        pl_udp_post(&mailboxes[index].mailbox, packet, budget_of(index) + common.config.senders);
+    const struct pl_channel *owner = atomic_load(&channels[index]);
+    if (!owner)
+        pl_channel_wanted(index);
+    else if (posting == PL_UDP_POSTED_FIRST && owner->socket.fd != channel->socket.fd)
+        pl_udp_socket_wake(&channel->socket, index);
+    return posting != PL_UDP_MAILBOX_FULL;
+}
+
+void pl_udp_channels_start(const struct pl_udp_port *port, const struct pl_udp_config *config,
+                           uint64_t timeout)
+{
+    common.port = port;
+    common.config = *config;
+    common.config.transmit = transmit;
+    common.config.unanswered = unanswered;
+    common.config.forward = forward;
+    common.timeout = timeout;
+}
+
+static struct pl_channel *udp_open(unsigned index)
+{
+    struct pl_channel *channel = pl_udp_allocate(sizeof *channel);
+    channel->socket.fd = -1;
+    if (!common.port)
+        return channel;
+
+    struct pl_udp_config config = common.config;
+    config.context = channel;
+    config.channel = index;
+    config.budget = budget_of(index);
+    pl_udp_init(&channel->udp, &config);
+    pl_udp_socket_open(&channel->socket, common.port, index);
+    if (index > 0 && channel->socket.fd == common.port->fd)
+        socket_is_shared = true;
+    channel->liveness = (struct pl_udp_liveness){
+        .socket = &channel->socket, .udp = &channel->udp, .timeout = common.timeout};
+    channel->mailbox = &mailboxes[index].mailbox;
+
+    char *buffers =
+        pl_malloc((PL_UDP_MAX_DATAGRAMS + 1) * PL_UDP_MAX_DATAGRAM_SIZE + PL_NO_SHARING);
+    channel->input.passing = (char *)pl_round_up((uintptr_t)buffers, PL_NO_SHARING);
+    channel->input.lasting = channel->input.passing + PL_UDP_MAX_DATAGRAM_SIZE;
+    channel->output.polls = 1;
+    atomic_store(&channels[index], channel);
+    return channel;
+}
+
+bool pl_udp_channel_state(unsigned index, const struct pl_udp **udp,
+                          const struct pl_udp_socket **sock)
+{
+    const struct pl_channel *channel = atomic_load(&channels[index]);
+    if (channel) {
+        *udp = &channel->udp;
+        *sock = &channel->socket;
+    }
+    return channel != NULL;
+}
+
+static void set_work_at(struct pl_channel *channel, uint64_t when)
+{
+    if (atomic_load_explicit(&channel->work_at, memory_order_relaxed) != when)
+        atomic_store_explicit(&channel->work_at, when, memory_order_relaxed);
+}
+
+static uint64_t next_timer(const struct pl_channel *channel)
+{
+    return PL_MIN(channel->udp.deadline, channel->check_liveness_at);
+}
+
+/* The polls that follow a send count as work: they show that the client waits, and is not
+ * streaming, so that its next message leaves at once. */
+PL_INLINE void publish_work(struct pl_channel *channel)
+{
+    bool now = channel->udp.ready.first || channel->udp.due || channel->output.sent ||
+               channel->output.streak;
+    set_work_at(channel, now ? 0 : next_timer(channel));
+}
+
+static void flush(struct pl_channel *channel, uint64_t now)
+{
+    channel->output.held = 0;
+    if (!channel->udp.due)
+        return;
+    pl_udp_flush(&channel->udp, now);
+    channel->output.flushed_at = pl_now_ns();
+}
+
+/* Comes before the socket, whose packets are usually newer. */
+PL_INLINE void read_mail(struct pl_channel *channel, uint64_t now)
+{
+    if (pl_unlikely(pl_udp_has_mail(channel->mailbox)))
+        pl_udp_read_mail(channel->mailbox, &channel->udp, now);
+}
+
+/* Reads into the lasting buffers, which must be out of use. */
+static void read_in_place(struct pl_channel *channel, uint64_t now)
+{
+    struct input *input = &channel->input;
+    read_mail(channel, now);
+    /* One datagram is quickest alone; a large one is best dispatched while it is in the cache. */
+    bool alone = input->backlog ? input->bulk : now - input->read_at < SPINNING;
+    size_t sizes[PL_UDP_MAX_DATAGRAMS];
+    size_t count = pl_udp_socket_receive(&channel->socket, input->lasting, sizes,
+                                         alone ? 1 : PL_UDP_MAX_DATAGRAMS);
+    for (size_t i = 0; i < count; i++)
+        pl_udp_input(&channel->udp, input->lasting + i * PL_UDP_MAX_DATAGRAM_SIZE, sizes[i], true,
+                     now);
+    input->read_at = now;
+    input->backlog = count > 0;
+    input->bulk = count > 0 && sizes[count - 1] > PL_UDP_MAX_DATAGRAM_SIZE / 2;
+}
+
+/* Reads acknowledgements while messages are in use. Messages that come with them are copied. */
+static void read_in_passing(struct pl_channel *channel, uint64_t now)
+{
+    enum { MAX_READS = 256 };
+    char *buffer = channel->input.passing;
+    size_t size;
+    read_mail(channel, now);
+    for (int i = 0; i < MAX_READS && pl_udp_socket_receive(&channel->socket, buffer, &size, 1); i++)
+        pl_udp_input(&channel->udp, buffer, size, false, now);
+    channel->input.read_at = now;
+}
+
+PL_INLINE void run_timers(struct pl_channel *channel, uint64_t now)
+{
+    if (now >= channel->udp.deadline)
+        pl_udp_expire(&channel->udp, now);
+    if (pl_unlikely(now >= channel->check_liveness_at)) {
+        channel->check_liveness_at = now + channel->udp.config.max_probe_interval;
+        pl_udp_check_liveness(&channel->liveness);
+    }
+}
+
+static void *udp_reserve(struct pl_channel *channel, pl_rank peer, enum pl_lane lane, size_t size)
+{
+    return pl_udp_reserve(&channel->udp, peer, lane, size);
+}
+
+static void udp_commit(struct pl_channel *channel, size_t size, bool more)
+{
+    struct pl_udp *udp = &channel->udp;
+    struct output *output = &channel->output;
+    if (size == 0)
+        return;
+    enum pl_udp_commitment commitment = pl_udp_commit(udp, size);
+    if (commitment != PL_UDP_JOINED_PACKET) {
+        set_work_at(channel, 0);
+        if (pl_unlikely(commitment == PL_UDP_FILLED_BATCH))
+            pl_udp_send_batches(udp, udp->reserved_peer, pl_now_ns());
+    }
+    if (more || output->serving)
+        return;
+
+    output->sent = true;
+    struct pl_udp_peer *peer = udp->reserved_peer;
+    if (peer->busy_until < output->polls && output->streak < STREAMING) {
+        peer->busy_until = output->polls;
+        flush(channel, pl_now_ns());
+        return;
+    }
+    /* A burst usually goes on after the next poll. */
+    peer->busy_until = output->polls + 1;
+    /* A slow sender's messages are each alone. A fast one seldom pays for the clock. */
+    output->held++;
+    if ((output->held & (output->held - 1)) == 0) {
+        uint64_t now = pl_now_ns();
+        if (now - output->flushed_at > MAX_HOLD)
+            flush(channel, now);
+    }
+}
+
+static size_t udp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, size_t max)
+{
+    struct pl_udp *udp = &channel->udp;
+    struct output *output = &channel->output;
+    if (pl_unlikely(channel->socket.fd < 0))
+        return 0;
+    uint64_t now = pl_now_ns();
+    if (!output->serving) {
+        output->polls++;
+        output->streak =
+            output->sent && !pl_job.oversubscribed ? PL_MIN(output->streak + 1, STREAMING) : 0;
+        output->sent = false;
+    }
+    /* A client that polls after every send gets its messages packed all the same. */
+    bool hold = output->streak == STREAMING && now - output->flushed_at <= MAX_HOLD;
+
+    if (!udp->ready.first) {
+        if (udp->due && !hold) {
+            flush(channel, now);
+            now = output->flushed_at;
+        }
+        read_in_place(channel, now);
+        run_timers(channel, now);
+    } else if (now - channel->input.read_at > udp->config.ack_delay) {
+        read_in_passing(channel, now);
+        run_timers(channel, now);
+        flush(channel, now);
+    }
+    size_t count = udp->ready.first || udp->spent.first ? pl_udp_deliver(udp, arrivals, max) : 0;
+    output->serving = count > 1;
+    if (count == 0 && !hold)
+        flush(channel, now);
+    publish_work(channel);
+    return count;
+}
+
+static void udp_flush(struct pl_channel *channel)
+{
+    channel->output.serving = false;
+    if (channel->udp.due) {
+        flush(channel, pl_now_ns());
+        publish_work(channel);
+    }
+}
+
+static struct pl_alarm alarm_at(struct pl_channel *channel, uint64_t deadline)
+{
+    if (pl_udp_has_mail(channel->mailbox))
+        deadline = 0;
+    else if (socket_is_shared && channel->socket.fd == common.port->fd)
+        deadline = PL_MIN(deadline, pl_now_ns() + MAX_SHARED_SLEEP);
+    return (struct pl_alarm){channel->socket.fd, deadline};
+}
+
+static struct pl_alarm udp_tend(struct pl_channel *channel)
+{
+    if (channel->socket.fd < 0)
+        return (struct pl_alarm){-1, PL_NEVER};
+    uint64_t now = pl_now_ns();
+    read_in_passing(channel, now);
+    run_timers(channel, now);
+    flush(channel, now);
+    publish_work(channel);
+    return alarm_at(channel, next_timer(channel));
+}
+
+static struct pl_alarm udp_arm(struct pl_channel *channel)
+{
+    if (channel->socket.fd < 0)
+        return (struct pl_alarm){-1, PL_NEVER};
+    udp_flush(channel);
+    return alarm_at(channel, channel->udp.ready.first ? 0 : channel->udp.deadline);
+}
+
+static void udp_pause(struct pl_channel *channel, pl_rank peer, bool paused)
+{
+    pl_udp_pause(&channel->udp, peer, paused);
+    publish_work(channel);
+}
+
+static bool udp_peek(struct pl_channel *channel)
+{
+    if (channel->socket.fd < 0)
+        return false;
+    uint64_t work_at = atomic_load_explicit(&channel->work_at, memory_order_relaxed);
+    return work_at == 0 || pl_udp_has_mail(&mailboxes[channel->socket.channel].mailbox) ||
+           work_at <= pl_now_ns() || pl_udp_socket_is_readable(&channel->socket);
+}
+
+const struct pl_channel_ops pl_udp_channel_ops = {
+    .open = udp_open,
+    .reserve = udp_reserve,
+    .commit = udp_commit,
+    .poll = udp_poll,
+    .flush = udp_flush,
+    .tend = udp_tend,
+    .arm = udp_arm,
+    .pause = udp_pause,
+    .peek = udp_peek,
+    .peek_is_costly = true,
+};
