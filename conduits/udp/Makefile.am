@@ -7,7 +7,8 @@ libconduit_la_SOURCES = $(PROTOCOL) channel.c channel.h liveness.c liveness.h op
 	port.c port.h socket.c socket.h udp.c
 EXTRA_DIST = variants.sh tests/fuzz_packets.c
 
-check_PROGRAMS = tests/test_simulation
+check_PROGRAMS = tests/test_port tests/test_simulation
+tests_test_port_LDADD = libconduit.la $(CORE_LIB) $(LDADD)
 tests_test_simulation_SOURCES = tests/test_simulation.c tests/world.c tests/world.h \
 	tests/memory.c
 tests_test_simulation_LDADD = libconduit.la $(LDADD)

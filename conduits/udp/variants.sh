@@ -55,7 +55,7 @@ for mpi in pmix pmi2; do
 done
 variant slurm-allocation --ranks 6 "${few[@]}" -- "$slurm" salloc --quiet --nodes 3 --exclusive
 
-for case in all-to-all heavy-loss no-offload computing stopped strangers settings; do
+for case in all-to-all heavy-loss no-offload computing stopped strangers few-descriptors settings; do
     script "$case" -- "$network" "$case"
 done
 for case in addresses ipv6 ports unreachable stopped-and-lost firewall black-hole offload-fails; do

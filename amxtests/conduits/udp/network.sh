@@ -4,7 +4,7 @@
 # shellcheck disable=SC2317,SC2154 # cases are called by name; the runner sets build_dir
 set -euo pipefail
 export GASNET_SUPERNODE_MAXSIZE=1 PLENUM_REPORT_AT_EXIT=1
-traffic=$build_dir/amxtests/conduits/udp/traffic
+program=$build_dir/amxtests/conduits/udp/traffic conformance=$build_dir/amxtests/udp/conformance
 work=$(mktemp -d) job=''
 trap '[[ -z $job ]] || kill "$job" 2>/dev/null; rm -rf "$work"' EXIT
 
@@ -23,7 +23,7 @@ start() {
     local hosts=()
     [[ -z ${RIG_HOSTS-} ]] || { needs mpirun --version && hosts=(-H "$RIG_HOSTS"); }
     rm -f "$work"/*
-    timeout -k 5 100 "$build_dir/contrib/plenum-run" -n "$1" "${hosts[@]}" "$traffic" "${@:2}" \
+    timeout -k 5 100 "$build_dir/contrib/plenum-run" -n "$1" "${hosts[@]}" "$program" "${@:2}" \
         >"$work/log" 2>&1 </dev/null &
     job=$!
 }
@@ -129,6 +129,15 @@ case_strangers() {
     shows ' 7 foreign, 0 malformed'
 }
 
+# The lower half of the descriptors is taken, so the channels share one socket.
+case_few-descriptors() {
+    # shellcheck disable=SC2016 # each rank's shell expands it
+    program=bash start 2 -c 'ulimit -n 64; for _ in {10..39}; do exec {fd}</dev/null; done
+        exec "$0"' "$conformance"
+    passes
+    shows 'channel [0-9]+, on the socket of channel 0'
+}
+
 case_settings() {
     PLENUM_UDP_PORTS=9-5 start 2
     fails_with 'PLENUM_UDP_PORTS.*9-5.*50000-50999'
@@ -168,6 +177,9 @@ case_ports() {
     passes
     shows 'udp: 10.77.0.1 port 50000 '
     shows 'udp: 10.77.0.1 port 50001 '
+    PLENUM_UDP_PORTS=50000-50001 program=$conformance start 4
+    passes
+    shows 'channel [0-9]+, on its own socket'
     PLENUM_UDP_PORTS=50000 start 4
     fails_with 'cannot get a (UDP|TCP) port from 50000 to 50000 .*PLENUM_UDP_PORTS'
 }
