@@ -1,7 +1,7 @@
 conduit = udp
 include $(top_srcdir)/conduits/conduit.am
 
-PROTOCOL = halves.h inbound.c mailbox.c mailbox.h memory.h outbound.c pool.c pool.h \
+PROTOCOL = halves.h inbound.c mailbox.c mailbox.h outbound.c pool.c pool.h \
 	protocol.c protocol.h wire.c wire.h
 libconduit_la_SOURCES = $(PROTOCOL) channel.c channel.h liveness.c liveness.h options.c options.h \
 	port.c port.h socket.c socket.h udp.c

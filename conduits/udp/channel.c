@@ -1,7 +1,6 @@
 #include "channel.h"
 
 #include "mailbox.h"
-#include "memory.h"
 
 /* A system call costs as much as a hundred small messages, so a message is held back when another
  * is likely to follow. A burst does not wait much longer than this. */
@@ -110,7 +109,7 @@ void pl_udp_channels_start(const struct pl_udp_port *port, const struct pl_udp_c
 
 static struct pl_channel *udp_open(unsigned index)
 {
-    struct pl_channel *channel = pl_udp_allocate(sizeof *channel);
+    struct pl_channel *channel = pl_alloc_unshared(sizeof *channel);
     channel->socket.fd = -1;
     if (!common.port)
         return channel;
@@ -127,6 +126,7 @@ static struct pl_channel *udp_open(unsigned index)
         .socket = &channel->socket, .udp = &channel->udp, .timeout = common.timeout};
     channel->mailbox = &mailboxes[index].mailbox;
 
+    /* Not zeroed, so that only the pages in use cost memory. */
     char *buffers =
         pl_malloc((PL_UDP_MAX_DATAGRAMS + 1) * PL_UDP_MAX_DATAGRAM_SIZE + PL_NO_SHARING);
     channel->input.passing = (char *)pl_round_up((uintptr_t)buffers, PL_NO_SHARING);

@@ -1,8 +1,6 @@
 /* Sorts packets between the two halves, and runs their timers. */
 #include "halves.h"
 
-#include "memory.h"
-
 void pl_udp_init(struct pl_udp *udp, const struct pl_udp_config *config)
 {
     uint32_t senders = PL_MAX(config->senders, 1);
@@ -10,7 +8,7 @@ void pl_udp_init(struct pl_udp *udp, const struct pl_udp_config *config)
     uint32_t batch = PL_MIN(PL_UDP_BATCH_BYTES / config->packet_size, PL_UDP_BATCH_PACKETS);
     *udp = (struct pl_udp){
         .config = *config,
-        .peers = pl_udp_allocate(config->ranks * sizeof(struct pl_udp_peer *)),
+        .peers = pl_alloc_unshared(config->ranks * sizeof(struct pl_udp_peer *)),
         .deadline = PL_NEVER,
         .send_pool.packet_size = config->packet_size,
         .receive_pool.packet_size = config->packet_size,
@@ -24,7 +22,7 @@ void pl_udp_init(struct pl_udp *udp, const struct pl_udp_config *config)
 
 PL_COLD struct pl_udp_peer *pl_udp_add_peer(struct pl_udp *udp, pl_rank rank)
 {
-    struct pl_udp_peer *peer = pl_udp_allocate(sizeof *peer);
+    struct pl_udp_peer *peer = pl_alloc_unshared(sizeof *peer);
     pl_udp_outbound_init(udp, &peer->out);
     pl_udp_inbound_init(udp, &peer->in);
     peer->flush_at = PL_NEVER;
@@ -46,8 +44,8 @@ void pl_udp_destroy(struct pl_udp *udp)
     pl_udp_pool_destroy(&udp->send_pool);
     pl_udp_pool_destroy(&udp->receive_pool);
     for (pl_rank rank = 0; rank < udp->config.ranks; rank++)
-        pl_udp_free(udp->peers[rank]);
-    pl_udp_free(udp->peers);
+        pl_free_unshared(udp->peers[rank]);
+    pl_free_unshared(udp->peers);
 }
 
 static void take_packet(struct pl_udp *udp, char *bytes, bool lasts, uint64_t now)

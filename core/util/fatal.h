@@ -4,6 +4,7 @@
 
 #include "util/base.h"
 #include <gasnet_config.h>
+#include <stdlib.h>
 
 /* Ends the whole job with a failing status. Works before the job has started, too. */
 _Noreturn PL_COLD void pl_fatal(const char *format, ...) PL_PRINTF(1, 2);
@@ -21,11 +22,20 @@ void *pl_realloc(void *memory, size_t size) __attribute__((returns_nonnull));
 /* Flushes the streams, and ends this process alone, without its exit handlers. */
 _Noreturn void pl_exit_now(int status);
 
-/* Zeroed memory that shares no cache line with any other, and can never be freed. */
+/* Zeroed memory that shares no cache line with any other. The byte before it leads to its block. */
 static inline void *pl_alloc_unshared(size_t size)
 {
-    char *memory = pl_calloc(1, pl_round_up(size, PL_NO_SHARING) + PL_NO_SHARING);
-    return memory + (-(uintptr_t)memory & (PL_NO_SHARING - 1));
+    unsigned char *block = pl_calloc(1, pl_round_up(size, PL_NO_SHARING) + PL_NO_SHARING);
+    unsigned char *memory = block + (PL_NO_SHARING - (uintptr_t)block % PL_NO_SHARING);
+    memory[-1] = (unsigned char)(memory - block);
+    return memory;
+}
+
+static inline void pl_free_unshared(void *memory)
+{
+    unsigned char *bytes = memory;
+    if (bytes)
+        free(bytes - bytes[-1]);
 }
 
 /* An internal invariant, checked after --enable-debug. */
