@@ -1,74 +1,35 @@
-/* The device's resources: how large each may be, and what it means when one is refused. */
+/* The device: how large its queues may be, and what it means when it refuses one. */
 #include "ibv.h"
 
 #include <errno.h>
 #include <stdio.h>
-#include <sys/mman.h>
 
-static const char locked_remedy[] =
-    "Set \"ulimit -l unlimited\" where the ranks start: memlock in /etc/security/limits.conf, "
-    "LimitMEMLOCK for a batch system's daemon, or --ulimit memlock=-1 for a container.";
-
-rlim_t pl_ibv_locked_limit(void)
+void pl_ibv_explain(int error, const char *call, char why[PL_IBV_WHY_SIZE])
 {
-    struct rlimit limit;
-    if (prlimit(0, RLIMIT_MEMLOCK, NULL, &limit) != 0)
-        return RLIM_INFINITY;
-    struct rlimit raised = {limit.rlim_max, limit.rlim_max};
-    return prlimit(0, RLIMIT_MEMLOCK, &raised, NULL) == 0 ? limit.rlim_max : limit.rlim_cur;
+    /* An adapter's queues are locked memory too. */
+    if (pl_ibv_may_be_locked_limit(error))
+        snprintf(why, PL_IBV_WHY_SIZE,
+                 "%s failed on %s: %s. The queues and the %zu registered bytes may exceed the %ju "
+                 "that ulimit -l allows. %s",
+                 call, pl_ibv.port.device_name, strerror(error), (size_t)pl_ibv.registered,
+                 (uintmax_t)pl_ibv_locked_limit(), pl_ibv_locked_remedy);
+    else
+        snprintf(why, PL_IBV_WHY_SIZE, "%s failed on %s: %s. %s", call, pl_ibv.port.device_name,
+                 strerror(error),
+                 error == EMFILE ? "Raise ulimit -n." : "The kernel's log (dmesg) may say why.");
 }
 
-/* The kernel answers EPERM where the limit is 0. */
-static bool may_be_locked_limit(int error)
+static _Noreturn PL_COLD void fail(int error, const char *call)
 {
-    return (error == ENOMEM || error == EPERM) && pl_ibv_locked_limit() != RLIM_INFINITY;
+    char why[PL_IBV_WHY_SIZE];
+    pl_ibv_explain(error, call, why);
+    pl_fatal("%s", why);
 }
 
 void pl_ibv_check(int error, const char *call)
 {
-    if (pl_likely(!error))
-        return;
-    /* An adapter's queues are locked memory too. */
-    if (may_be_locked_limit(error))
-        pl_fatal("%s failed on %s: %s. The queues and the %zu registered bytes may exceed the %ju "
-                 "that ulimit -l allows. %s",
-                 call, pl_ibv.port.device_name, strerror(error), pl_ibv.registered,
-                 (uintmax_t)pl_ibv_locked_limit(), locked_remedy);
-    pl_fatal("%s failed on %s: %s. The kernel's log (dmesg) may say why.", call,
-             pl_ibv.port.device_name, strerror(error));
-}
-
-static void *created(void *resource, const char *call)
-{
-    if (!resource)
-        pl_ibv_check(errno ? errno : EIO, call);
-    return resource;
-}
-
-struct ibv_mr *pl_ibv_register(void *base, size_t size, unsigned access, char why[PL_IBV_WHY_SIZE])
-{
-    struct ibv_mr *region = ibv_reg_mr(pl_ibv.pd, base, size, access);
-    int error = errno;
-    if (region)
-        pl_ibv.registered += size;
-    else if (may_be_locked_limit(error))
-        snprintf(why, PL_IBV_WHY_SIZE,
-                 "%s needs %zu bytes of locked memory, besides its queues, and ulimit -l allows "
-                 "%ju. %s",
-                 pl_ibv.port.device_name, pl_ibv.registered + size,
-                 (uintmax_t)pl_ibv_locked_limit(), locked_remedy);
-    else
-        snprintf(why, PL_IBV_WHY_SIZE, "%s cannot register %zu bytes at %p: %s. %s",
-                 pl_ibv.port.device_name, size, base, strerror(error),
-                 error == EFAULT ? "The memory must be writable, and not mapped from a disk."
-                                 : "Ask for less, or see the kernel's log (dmesg).");
-    return region;
-}
-
-void pl_ibv_deregister(struct ibv_mr *region)
-{
-    pl_ibv.registered -= region->length;
-    pl_ibv_check(ibv_dereg_mr(region), "ibv_dereg_mr");
+    if (pl_unlikely(error))
+        fail(error, call);
 }
 
 /* An overrun would destroy the completion queue, so it has a place for every receive and every
@@ -85,75 +46,48 @@ static void choose_sizes(const struct ibv_device_attr *device)
                       "GASNET_IBV_PORTS.",
                       pl_ibv.port.device_name, device->max_qp_wr, device->max_srq_wr,
                       device->max_cqe);
-    pl_ibv.most.completions = completions;
-    pl_ibv.most.receives = receives;
-    pl_ibv.most.batch = PL_MIN(receives / 8, PL_IBV_BATCH);
-    pl_ibv.most.greetings = PL_MIN(datagrams, PL_IBV_GREETINGS);
-    pl_ibv.most.hello_receives = PL_MIN(datagrams, PL_IBV_HELLO_RECEIVES);
-    pl_ibv.most.signals =
-        completions - receives - pl_ibv.most.greetings - pl_ibv.most.hello_receives;
-    pl_ibv.most.depth = 2 * PL_IBV_MAX_WINDOW;
-    while (pl_ibv.most.depth > (unsigned)device->max_qp_wr)
-        pl_ibv.most.depth /= 2;
+    pl_ibv.max.completions = completions;
+    pl_ibv.max.receives = receives;
+    pl_ibv.max.batch = PL_MIN(receives / 8, PL_IBV_BATCH);
+    pl_ibv.max.hello_sends = PL_MIN(datagrams, PL_IBV_HELLO_SENDS);
+    pl_ibv.max.hello_receives = PL_MIN(datagrams, PL_IBV_HELLO_RECEIVES);
+    pl_ibv.max.signals =
+        completions - receives - pl_ibv.max.hello_sends - pl_ibv.max.hello_receives;
+    pl_ibv.max.depth = 2 * PL_CREDIT_MAX_WINDOW;
+    while (pl_ibv.max.depth > (unsigned)device->max_qp_wr)
+        pl_ibv.max.depth /= 2;
 }
 
-static char *fill_pool(struct pl_ibv_pool *pool, char *memory, unsigned count, size_t size)
-{
-    for (pool->count = 0; pool->count < count; memory += size)
-        pool->free[pool->count++] = memory;
-    return memory;
-}
-
-static void make_buffers(void)
-{
-    size_t receive_bytes = (size_t)pl_ibv.most.receives * PL_IBV_SLOT_SIZE;
-    size_t size = PL_IBV_CHUNKS * PL_IBV_CHUNK_SIZE + PL_IBV_SLOTS * PL_IBV_SLOT_SIZE +
-                  receive_bytes + (PL_IBV_GREETINGS + PL_IBV_HELLO_RECEIVES) * PL_IBV_HELLO_SIZE;
-    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
-        pl_fatal("cannot allocate %zu bytes for the ibv conduit's buffers: %s. Lower "
-                 "PLENUM_IBV_RECEIVE_BUFFERS.",
-                 size, strerror(errno));
-    /* A child has no use for them, and fork would copy every registered page. */
-    madvise(memory, size, MADV_DONTFORK);
-
-    char why[PL_IBV_WHY_SIZE];
-    struct ibv_mr *region = pl_ibv_register(memory, size, IBV_ACCESS_LOCAL_WRITE, why);
-    if (!region)
-        pl_fatal_once("the ibv conduit cannot register its buffers: %s", why);
-    pl_ibv.lkey = region->lkey;
-    memory = fill_pool(&pl_ibv.chunks, memory, PL_IBV_CHUNKS, PL_IBV_CHUNK_SIZE);
-    pl_ibv.receive_buffers = fill_pool(&pl_ibv.slots, memory, PL_IBV_SLOTS, PL_IBV_SLOT_SIZE);
-    pl_ibv.hello_buffers = pl_ibv.receive_buffers + receive_bytes;
-}
-
-static struct ibv_qp *try_qp(enum ibv_qp_type type)
+static struct ibv_qp *try_qp(struct pl_channel *channel, enum ibv_qp_type type)
 {
     struct ibv_qp_init_attr wanted = {
-        .qp_type = type, .send_cq = pl_ibv.cq, .recv_cq = pl_ibv.cq, .cap.max_send_sge = 1};
+        .qp_type = type, .send_cq = channel->cq, .recv_cq = channel->cq, .cap.max_send_sge = 1};
     if (type == IBV_QPT_RC) {
-        wanted.srq = pl_ibv.srq;
-        wanted.cap.max_send_wr = pl_ibv.most.depth;
-        wanted.cap.max_inline_data = pl_ibv.most.inline_bytes;
+        wanted.srq = channel->srq;
+        wanted.cap.max_send_wr = pl_ibv.max.depth;
+        wanted.cap.max_inline_data = pl_ibv.max.inline_bytes;
     } else {
-        wanted.cap.max_send_wr = pl_ibv.most.greetings;
-        wanted.cap.max_recv_wr = pl_ibv.most.hello_receives;
+        wanted.cap.max_send_wr = pl_ibv.max.hello_sends;
+        wanted.cap.max_recv_wr = pl_ibv.max.hello_receives;
         wanted.cap.max_recv_sge = 1;
     }
+    errno = EIO;
     return ibv_create_qp(pl_ibv.pd, &wanted);
 }
 
 /* No attribute tells how much inline data a device takes: one can only try. With mlx5's headers,
  * the first guess makes a request of 256 bytes. */
-static void probe_inline_size(void)
+void pl_ibv_probe_inline_size(struct pl_channel *channel)
 {
     static const uint32_t guesses[] = {220, 128, 96, 64, 32, 0};
     struct ibv_qp *qp = NULL;
     for (size_t i = 0; !qp && i < PL_COUNT(guesses); i++) {
-        pl_ibv.most.inline_bytes = guesses[i];
-        qp = try_qp(IBV_QPT_RC);
+        pl_ibv.max.inline_bytes = guesses[i];
+        qp = try_qp(channel, IBV_QPT_RC);
     }
-    pl_ibv_check(ibv_destroy_qp(created(qp, "ibv_create_qp")), "ibv_destroy_qp");
+    if (!qp)
+        fail(errno, "ibv_create_qp");
+    pl_ibv_check(ibv_destroy_qp(qp), "ibv_destroy_qp");
 }
 
 unsigned pl_ibv_remote_access(void)
@@ -164,9 +98,11 @@ unsigned pl_ibv_remote_access(void)
     return access;
 }
 
-struct ibv_qp *pl_ibv_create_qp(enum ibv_qp_type type)
+struct ibv_qp *pl_ibv_create_qp(struct pl_channel *channel, enum ibv_qp_type type)
 {
-    struct ibv_qp *qp = created(try_qp(type), "ibv_create_qp");
+    struct ibv_qp *qp = try_qp(channel, type);
+    if (!qp)
+        return NULL;
     struct ibv_qp_attr initial = {.qp_state = IBV_QPS_INIT,
                                   .pkey_index = pl_ibv.port.pkey_index,
                                   .port_num = pl_ibv.port.number,
@@ -200,17 +136,9 @@ void pl_ibv_open_device(void)
     pl_ibv.may_pin = fork_copies_registered_pages() && unlimited;
 
     pl_ibv_choose_port(&pl_ibv.port);
-    struct ibv_context *context = pl_ibv.port.context;
     choose_sizes(&pl_ibv.port.device);
-    pl_ibv.pd = created(ibv_alloc_pd(context), "ibv_alloc_pd");
-    make_buffers();
-
-    pl_ibv.channel = created(ibv_create_comp_channel(context), "ibv_create_comp_channel");
-    int vector = (int)(pl_job.host.index % (unsigned)PL_MAX(context->num_comp_vectors, 1));
-    pl_ibv.cq =
-        created(ibv_create_cq(context, (int)pl_ibv.most.completions, NULL, pl_ibv.channel, vector),
-                "ibv_create_cq");
-    struct ibv_srq_init_attr shared = {.attr = {.max_wr = pl_ibv.most.receives, .max_sge = 1}};
-    pl_ibv.srq = created(ibv_create_srq(pl_ibv.pd, &shared), "ibv_create_srq");
-    probe_inline_size();
+    errno = EIO;
+    pl_ibv.pd = ibv_alloc_pd(pl_ibv.port.context);
+    if (!pl_ibv.pd)
+        fail(errno, "ibv_alloc_pd");
 }

@@ -1,6 +1,5 @@
 /* What the device's errors mean, in words that say what to do. */
 #include "ibv.h"
-#include "util/clock.h"
 
 #include <errno.h>
 
@@ -19,33 +18,34 @@ static const char *port_state(void)
     return state == IBV_PORT_ACTIVE ? "active" : "down";
 }
 
-void pl_ibv_fail_connection(const struct pl_ibv_link *link)
+void pl_ibv_fail_connection(const struct pl_ibv_connection *connection)
 {
     pl_fatal("cannot connect to rank %u on host %s: no answer in %.1f s through %s port %u, which "
              "is %s. Check that both ranks' ports are on one network, and choose them with "
              "GASNET_IBV_PORTS. If that rank is only stopped, raise PLENUM_IBV_TIMEOUT.",
-             link->peer, pl_job_host_name(link->peer), (double)link->waited / PL_SECOND,
-             pl_ibv.port.device_name, pl_ibv.port.number, port_state());
+             connection->peer, pl_job_host_name(connection->peer),
+             (double)connection->waited / PL_SECOND, pl_ibv.port.device_name, pl_ibv.port.number,
+             port_state());
 }
 
-static pl_rank peer_of(const struct ibv_wc *completion)
+static pl_rank peer_of(const struct pl_channel *channel, const struct ibv_wc *completion)
 {
     enum pl_ibv_kind kind = pl_ibv_kind_of(completion->wr_id);
     if (kind == PL_IBV_SENT || kind == PL_IBV_HELLO_SENT)
         return pl_ibv_peer_of(completion->wr_id);
     for (pl_rank rank = 0; rank < pl_job.size; rank++)
-        if (pl_ibv.peers[rank].link && pl_ibv.peers[rank].link->qp->qp_num == completion->qp_num)
+        if (channel->connections[rank] &&
+            channel->connections[rank]->qp->qp_num == completion->qp_num)
             return rank;
     return PL_NO_RANK;
 }
 
 /* Of a failed completion, only wr_id, status, qp_num and vendor_err are defined. */
-void pl_ibv_fail_completion(const struct ibv_wc *completion)
+void pl_ibv_fail_completion(const struct pl_channel *channel, const struct ibv_wc *completion)
 {
     const char *device = pl_ibv.port.device_name, *status = ibv_wc_status_str(completion->status);
-    pl_rank peer = peer_of(completion);
-    /* A request that this rank's adapter refuses breaks both ends, but only its sender learns why.
-     */
+    pl_rank peer = peer_of(channel, completion);
+    /* A refused request breaks both ends of a connection, but only its sender learns why. */
     if (completion->status == IBV_WC_WR_FLUSH_ERR)
         pl_wait_for_cause();
     if (peer == PL_NO_RANK)
@@ -58,8 +58,7 @@ void pl_ibv_fail_completion(const struct ibv_wc *completion)
         pl_fatal("retries exceeded: rank %u on host %s does not answer through %s port %u, which "
                  "is %s. Check that host and the links to it. On a congested network, raise "
                  "GASNET_QP_TIMEOUT (now %d).",
-                 peer, host, device, pl_ibv.port.number, port_state(),
-                 (int)pl_ibv_setting(PL_IBV_QP_TIMEOUT));
+                 peer, host, device, pl_ibv.port.number, port_state(), pl_ibv.settings.qp_timeout);
     /* Soft-RoCE does not retry a packet that has no way out of the host. */
     case IBV_WC_LOC_QP_OP_ERR:
         pl_fatal("cannot send to rank %u on host %s through %s port %u: %s (vendor error %#x). "
@@ -81,22 +80,22 @@ void pl_ibv_fail_completion(const struct ibv_wc *completion)
     }
 }
 
-void pl_ibv_fail_post(const struct pl_ibv_link *link, int error)
+void pl_ibv_fail_post(struct pl_channel *channel, pl_rank peer, int error)
 {
     /* Some drivers refuse requests once a queue pair has failed, and then a completion says why. */
     struct ibv_wc completion;
-    while (ibv_poll_cq(pl_ibv.cq, 1, &completion) > 0)
+    while (ibv_poll_cq(channel->cq, 1, &completion) > 0)
         if (completion.status != IBV_WC_SUCCESS)
-            pl_ibv_fail_completion(&completion);
+            pl_ibv_fail_completion(channel, &completion);
     pl_wait_for_cause();
     pl_fatal("ibv_post_send to rank %u on host %s failed on %s: %s. The kernel's log (dmesg) may "
              "say why.",
-             link->peer, pl_job_host_name(link->peer), pl_ibv.port.device_name, strerror(error));
+             peer, pl_job_host_name(peer), pl_ibv.port.device_name, strerror(error));
 }
 
-/* A port that goes down may be back before the retries run out, and a request that a queue pair
- * refuses is reported by its sender. The events here would leave the job waiting for ever. */
-void pl_ibv_take_device_event(void)
+/* Only events that would leave the job waiting for ever end it. A port may be back before the
+ * retries run out, and a request that a queue pair refuses is reported by its sender. */
+void pl_ibv_take_device_event(struct pl_channel *channel)
 {
     struct ibv_async_event event;
     if (ibv_get_async_event(pl_ibv.port.context, &event) != 0) {
@@ -105,7 +104,7 @@ void pl_ibv_take_device_event(void)
     }
     enum ibv_event_type type = event.event_type;
     if (type == IBV_EVENT_PORT_ERR && event.element.port_num == pl_ibv.port.number)
-        pl_ibv.port_down_at = pl_now_ns();
+        channel->port_down_at = pl_now_ns();
     ibv_ack_async_event(&event);
     if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR ||
         type == IBV_EVENT_QP_FATAL)
@@ -115,17 +114,17 @@ void pl_ibv_take_device_event(void)
 
 /* Requests alone may not show that the port is gone: a rank that waits has none on its way, and
  * Soft-RoCE in Linux 6.1 never completes one that fails behind an unacknowledged one. */
-uint64_t pl_ibv_watch_port(void)
+uint64_t pl_ibv_watch_port(struct pl_channel *channel)
 {
-    uint64_t patience = (uint64_t)pl_ibv_setting(PL_IBV_TIMEOUT);
-    if (!pl_ibv.port_down_at || !patience)
+    uint64_t timeout = pl_ibv.settings.timeout;
+    if (!channel->port_down_at || !timeout)
         return PL_NEVER;
-    if (pl_now_ns() - pl_ibv.port_down_at < patience)
-        return pl_ibv.port_down_at + patience;
-    if (pl_ibv.counts.links && query_port() != IBV_PORT_ACTIVE)
+    if (pl_now_ns() - channel->port_down_at < timeout)
+        return channel->port_down_at + timeout;
+    if (pl_ibv.port_in_use && query_port() != IBV_PORT_ACTIVE)
         pl_fatal("%s port %u has been down for %g s. Check its cable, its switch and its network "
                  "interface. To sit out longer outages, raise PLENUM_IBV_TIMEOUT.",
-                 pl_ibv.port.device_name, pl_ibv.port.number, (double)patience / PL_SECOND);
-    pl_ibv.port_down_at = 0;
+                 pl_ibv.port.device_name, pl_ibv.port.number, (double)timeout / PL_SECOND);
+    channel->port_down_at = 0;
     return PL_NEVER;
 }

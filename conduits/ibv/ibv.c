@@ -1,11 +1,7 @@
 /* The conduit's table, its settings, and the start of a job. */
 #include "ibv.h"
-#include "util/print.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 struct pl_ibv pl_ibv;
 
@@ -37,37 +33,38 @@ const struct pl_setting pl_ibv_settings[] = {
                         "How long a peer may leave a request to connect unanswered, or a port in "
                         "use may stay down; 0 for ever."},
     [PL_IBV_RECEIVE_BUFFERS] = {"PLENUM_IBV_RECEIVE_BUFFERS", PL_NUMBER, "512", 8, 1 << 16,
-                                "How many buffers of 4.25 KiB a rank receives into, from all "
+                                "How many buffers of 4.25 KiB a channel receives into, from all "
                                 "peers together."},
     {0},
 };
 
-static struct pl_ibv_address own_address(void)
+static struct pl_ibv_peer own_info(const struct pl_channel *first)
 {
     const struct pl_ibv_port *port = &pl_ibv.port;
     bool ethernet = port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
-    return (struct pl_ibv_address){
+    return (struct pl_ibv_peer){
         .gid = port->gid,
-        .hello_qp = pl_ibv.hello_qp->qp_num,
+        .hello_qp = first->hello_qp->qp_num,
         .max_transfer = port->attributes.max_msg_sz,
         .lid = port->attributes.lid,
         .mtu = port->mtu,
         .reads = PL_MIN(port->device.max_qp_rd_atom, 16),
-        .first_window = pl_ibv_first_window(),
+        .first_window = first->credits.first_window,
+        .max_channels = pl_ibv_budget_locked_memory(),
         .ethernet = ethernet,
         .needs_grh = ethernet || port->attributes.flags & IBV_QPF_GRH_REQUIRED,
         .atomics = port->device.atomic_cap != IBV_ATOMIC_NONE,
     };
 }
 
-static const char *network_of(const struct pl_ibv_address *address)
+static const char *network_of(const struct pl_ibv_peer *peer)
 {
-    if (!address->ethernet)
+    if (!peer->ethernet)
         return "InfiniBand";
-    return pl_ibv_is_ipv4(&address->gid) ? "RoCE over IPv4" : "RoCE over IPv6";
+    return pl_ibv_is_ipv4(&peer->gid) ? "RoCE over IPv4" : "RoCE over IPv6";
 }
 
-static void check_same_network(const struct pl_ibv_address *all, pl_rank rank)
+static void check_same_network(const struct pl_ibv_peer *all, pl_rank rank)
 {
     if (strcmp(network_of(&all[0]), network_of(&all[rank])) != 0)
         pl_fatal_once("rank 0 on host %s uses %s, but rank %u on host %s uses %s. Choose ports of "
@@ -77,84 +74,130 @@ static void check_same_network(const struct pl_ibv_address *all, pl_rank rank)
                       network_of(&all[rank]));
 }
 
-static void open_conduit(struct pl_conduit_limits *limits)
+static void read_settings(void)
 {
-    pl_ibv_open_device();
-    pl_ibv_start_receiving();
-    pl_ibv_listen();
-
-    struct pl_ibv_address mine = own_address();
-    struct pl_ibv_address *all = pl_calloc(pl_job.size, sizeof *all);
-    pl_job_allgather(&mine, sizeof mine, all);
-
-    *limits = (struct pl_conduit_limits){
-        .max_message = PL_IBV_SLOT_SIZE - PL_FRAME_SIZE, .one_sided = true, .atomics = true};
-    struct pl_ibv_peer *peers = pl_calloc(pl_job.size, sizeof *peers);
-    /* Messages to a peer wait behind a transfer, so none is let grow very long. */
-    pl_ibv.most.transfer = 16 << 20;
-    for (pl_rank rank = 0; rank < pl_job.size; rank++) {
-        check_same_network(all, rank);
-        peers[rank].address = all[rank];
-        limits->atomics &= all[rank].atomics;
-        pl_ibv.most.transfer = PL_MIN(pl_ibv.most.transfer, all[rank].max_transfer);
-    }
-    pl_ibv.peers = peers;
-    free(all);
+    pl_ibv.settings.service_level = pl_ibv_setting(PL_IBV_SERVICE_LEVEL);
+    pl_ibv.settings.traffic_class = pl_ibv_setting(PL_IBV_TRAFFIC_CLASS);
+    pl_ibv.settings.qp_timeout = pl_ibv_setting(PL_IBV_QP_TIMEOUT);
+    pl_ibv.settings.qp_retry_count = pl_ibv_setting(PL_IBV_QP_RETRY_COUNT);
+    pl_ibv.settings.timeout = pl_ibv_setting(PL_IBV_TIMEOUT);
 }
 
-static void report_link(int fd, const struct pl_ibv_link *link)
+static void open_conduit(struct pl_conduit_limits *limits)
 {
-    const struct pl_ibv_flow *requests = &link->flows[PL_REQUEST_LANE];
-    const struct pl_ibv_flow *replies = &link->flows[PL_REPLY_LANE];
-    const char *wish = NULL;
-    if (!link->established)
-        wish = "accept a connection";
-    else if (requests->sent == requests->limit || replies->sent == replies->limit)
-        wish = "poll and return credits";
-    else if ((int32_t)(link->last_signalled - link->retired) > 0)
-        wish = "acknowledge what was sent";
-    if (wish)
-        pl_print(fd, "  ibv: waiting for rank %u on host %s to %s\n", link->peer,
-                 pl_job_host_name(link->peer), wish);
+    read_settings();
+    pl_ibv_open_device();
+    /* Channel 0 is made here, since its address is published. */
+    char why[PL_IBV_WHY_SIZE];
+    struct pl_channel *first = pl_ibv_create_channel(0, why);
+    if (!first)
+        pl_fatal_once("%s", why);
+    pl_ibv_probe_inline_size(first);
+
+    struct pl_ibv_peer mine = own_info(first), *all = pl_calloc(pl_job.size, sizeof *all);
+    pl_job_allgather(&mine, sizeof mine, all);
+    pl_ibv.peers = all;
+
+    *limits = (struct pl_conduit_limits){
+        .max_message = PL_IBV_SLOT_SIZE - PL_FRAME_SIZE,
+        .one_sided = true,
+        .atomics_64 = 1U << PL_FETCH_ADD | 1U << PL_COMPARE_SWAP,
+        .ordering = PL_PUTS_ORDERED,
+    };
+    /* Messages to a peer wait behind a transfer, so none is let grow very long. */
+    pl_ibv.max.transfer = 16 << 20;
+    for (pl_rank rank = 0; rank < pl_job.size; rank++) {
+        check_same_network(all, rank);
+        if (!all[rank].atomics)
+            limits->atomics_64 = 0;
+        pl_ibv.max.transfer = PL_MIN(pl_ibv.max.transfer, all[rank].max_transfer);
+        pl_channel_limit = PL_MIN(pl_channel_limit, all[rank].max_channels);
+    }
+}
+
+static struct pl_channel *open_channel(unsigned index)
+{
+    char why[PL_IBV_WHY_SIZE];
+    struct pl_channel *channel = index ? pl_ibv_create_channel(index, why) : pl_ibv.channels[0];
+    if (index && !channel)
+        pl_warn("the ibv conduit cannot open channel %u: %s", index, why);
+    return channel;
+}
+
+static void report_connection(int fd, const struct pl_ibv_connection *connection)
+{
+    const char *awaited = NULL;
+    if (!connection->established)
+        awaited = "accept a connection";
+    else if (!pl_credit_available(&connection->credits, PL_REQUEST_LANE) ||
+             !pl_credit_available(&connection->credits, PL_REPLY_LANE))
+        awaited = "poll and return credits";
+    else if ((int32_t)(connection->last_signalled - connection->retired) > 0)
+        awaited = "acknowledge what was sent";
+    if (awaited)
+        pl_print(fd, "  ibv:   waiting for rank %u on host %s to %s\n", connection->peer,
+                 pl_job_host_name(connection->peer), awaited);
+}
+
+static void report_channel(int fd, const struct pl_channel *channel)
+{
+    const struct pl_ibv_counts *counts = &channel->counts;
+    pl_print(fd,
+             "  ibv: channel %u: %" PRIu64 " connections, %" PRIu64 " hellos\n"
+             "  ibv:   messages: %" PRIu64 " sent, %" PRIu64 " received, %" PRIu64
+             " set aside, %" PRIu64 " of credits alone\n"
+             "  ibv:   %" PRIu64 " writes, %" PRIu64 " reads, %" PRIu64 " atomics; %" PRIu64
+             " bounced, %" PRIu64 " registered on the fly\n",
+             channel->index, counts->connections, counts->hellos, counts->sent, counts->received,
+             counts->stashed, counts->credits, counts->puts, counts->gets, counts->atomics,
+             counts->bounced, counts->pinned);
+    for (pl_rank rank = 0; rank < pl_job.size; rank++) {
+        const struct pl_ibv_connection *connection =
+            __atomic_load_n(&channel->connections[rank], __ATOMIC_ACQUIRE);
+        if (connection)
+            report_connection(fd, connection);
+    }
 }
 
 static void report(int fd)
 {
     if (!pl_ibv.peers)
         return;
-    const struct pl_ibv_counts *counts = &pl_ibv.counts;
-    pl_print(fd,
-             "  ibv: %s port %u, %" PRIu64 " connections, %" PRIu64
-             " hellos, %zu bytes registered\n"
-             "  ibv: messages: %" PRIu64 " sent, %" PRIu64 " received, %" PRIu64
-             " set aside, %" PRIu64 " of credits alone\n"
-             "  ibv: %" PRIu64 " writes, %" PRIu64 " reads, %" PRIu64 " atomics; %" PRIu64
-             " bounced, %" PRIu64 " registered on the fly\n",
-             pl_ibv.port.device_name, pl_ibv.port.number, counts->links, counts->hellos,
-             pl_ibv.registered, counts->sent, counts->received, counts->stashed, counts->credits,
-             counts->puts, counts->gets, counts->atomics, counts->bounced, counts->pinned);
+    pl_print(fd, "  ibv: %s port %u, %zu bytes registered\n", pl_ibv.port.device_name,
+             pl_ibv.port.number, (size_t)pl_ibv.registered);
     for (pl_rank rank = 0; rank < pl_job.size; rank++) {
-        const struct pl_ibv_link *link =
-            __atomic_load_n(&pl_ibv.peers[rank].link, __ATOMIC_ACQUIRE);
-        if (link)
-            report_link(fd, link);
+        if (pl_ibv.peers[rank].max_channels == pl_channel_limit &&
+            pl_channel_limit < PL_MAX_CHANNELS) {
+            pl_print(fd, "  ibv: ulimit -l of rank %u leaves room for no channel above %u\n", rank,
+                     pl_channel_limit - 1);
+            break;
+        }
     }
+    for (unsigned index = 0; index < PL_MAX_CHANNELS; index++)
+        if (pl_ibv.channels[index])
+            report_channel(fd, pl_ibv.channels[index]);
 }
 
-const struct pl_conduit pl_conduit_ibv = {
-    .settings = pl_ibv_settings,
-    .open = open_conduit,
+/* There is no peek: libibverbs cannot look into a completion queue without taking from it. */
+static const struct pl_channel_ops channel_ops = {
+    .open = open_channel,
     .reserve = pl_ibv_reserve,
     .commit = pl_ibv_commit,
     .poll = pl_ibv_poll,
     .tend = pl_ibv_tend,
     .arm = pl_ibv_arm,
     .pause = pl_ibv_pause,
-    .report = report,
-    .describe = pl_ibv_describe,
-    .expose = pl_ibv_expose,
-    .conceal = pl_ibv_conceal,
     .put = pl_ibv_put,
     .get = pl_ibv_get,
     .atomic = pl_ibv_atomic,
+};
+
+const struct pl_conduit pl_conduit_ibv = {
+    .settings = pl_ibv_settings,
+    .open = open_conduit,
+    .report = report,
+    .describe = pl_ibv_describe,
+    .register_memory = pl_ibv_register_memory,
+    .deregister_memory = pl_ibv_deregister_memory,
+    .channels = &channel_ops,
 };

@@ -1,18 +1,19 @@
 /* The ibv conduit: InfiniBand and RoCE through libibverbs. docs/ibv.md describes the protocol.
  *
- * A rank has one completion queue, one shared receive queue, one datagram queue pair over which
- * connections are agreed, and one reliable queue pair for each peer in use. That pair carries both
- * lanes and all one-sided operations, so they stay in order; credits keep the lanes apart. */
+ * A rank has one device and protection domain. Each of its channels has one completion queue, one
+ * shared receive queue, one datagram queue pair over which connections are agreed, and one reliable
+ * queue pair for each peer in use. That pair carries both lanes and all one-sided operations, so
+ * they stay in order; credits keep the lanes apart. */
 #ifndef PL_IBV_H
 #define PL_IBV_H
 
 #include <infiniband/verbs.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/resource.h>
 
 #include "conduit.h"
-#include "job/fatal.h"
-#include "job/job.h"
+#include "util/queue.h"
 
 /* libibverbs has this call from rdma-core 35 on. */
 #ifdef HAVE_IBV_IS_FORK_INITIALIZED
@@ -29,9 +30,8 @@ enum {
     PL_IBV_CHUNK_SIZE = 64 << 10, /* a bounce buffer */
     PL_IBV_CHUNKS = 8,
     PL_IBV_BATCH = 16, /* the most requests or completions in one call to the library */
-    PL_IBV_MAX_WINDOW = 64,
     PL_IBV_WHY_SIZE = 512,
-    PL_IBV_GREETINGS = 32, /* hellos being sent */
+    PL_IBV_HELLO_SENDS = 32,
     PL_IBV_HELLO_RECEIVES = 128,
     PL_IBV_HELLO_SIZE = 64, /* a receive buffer: 40 bytes of routing header, then the hello */
 };
@@ -51,6 +51,7 @@ enum pl_ibv_setting {
 
 extern const struct pl_setting pl_ibv_settings[];
 
+/* For open and describe only: it calls getenv, which races with a client's setenv. */
 static inline int64_t pl_ibv_setting(enum pl_ibv_setting setting)
 {
     return pl_setting_value(&pl_ibv_settings[setting]);
@@ -77,19 +78,21 @@ static inline bool pl_ibv_is_ipv4(const union ibv_gid *gid)
 }
 
 /* What each rank publishes. */
-struct pl_ibv_address {
+struct pl_ibv_peer {
     union ibv_gid gid;
-    uint32_t hello_qp, max_transfer;
+    uint32_t hello_qp; /* of channel 0 */
+    uint32_t max_transfer;
     uint16_t lid;
     uint8_t mtu, reads; /* reads: how many reads and atomics it answers at once for a peer */
     uint8_t first_window;
+    uint8_t max_channels; /* that fit its locked memory */
     bool ethernet, needs_grh, atomics;
 };
 
-/* What precedes each message. A frame alone carries only its credits. */
+/* What precedes each message. A frame alone carries only its grant. */
 struct pl_ibv_frame {
     uint32_t source : 31, lane : 1;
-    uint16_t limit[PL_LANES]; /* how many messages the addressee may have sent, modulo 2^16 */
+    struct pl_credit_grant grant;
 };
 
 _Static_assert(sizeof(struct pl_ibv_frame) == PL_FRAME_SIZE, "messages follow their frame");
@@ -116,40 +119,21 @@ struct pl_ibv_work {
     struct ibv_mr *pinned; /* registered for this request alone, or null */
 };
 
-/* One lane of a connection. The counts of messages wrap. */
-struct pl_ibv_flow {
-    uint16_t sent, limit;         /* to the peer */
-    uint16_t received, announced; /* from it, and the limit that it was last told */
-    uint16_t window;
-    uint32_t epoch; /* in which it last received */
-};
-
-/* A connection. It is made on first use and never freed. */
-struct pl_ibv_link {
+/* One channel's end of a connection to one peer. It is made on first use and never freed. */
+struct pl_ibv_connection {
     struct ibv_qp *qp;
     pl_rank peer;
     bool joined;      /* the queue pair knows its partner */
     bool established; /* and the partner is known to be ready */
-    bool owed;        /* on the list of those that may need credits */
-    struct pl_ibv_flow flows[PL_LANES];
+    struct pl_credit_account credits;
     uint32_t posted, retired, last_signalled;
-    struct pl_ibv_link *next_owed, *next_connecting;
+
+    /* The handshake. */
+    uint32_t peer_hello_qp; /* of the peer's channel 0, until its own channel has answered */
+    struct pl_node connecting;
     uint64_t hello_at, hello_interval, waited;
+
     struct pl_ibv_work work[]; /* the send queue's, by number modulo its depth */
-};
-
-/* All that an untouched peer costs. */
-struct pl_ibv_peer {
-    struct pl_ibv_address address;
-    struct pl_ibv_link *link;
-    bool paused;
-};
-
-/* An arrival that was taken off the device outside poll, with a copy of its frame and message. */
-struct pl_ibv_stashed {
-    struct pl_ibv_stashed *next;
-    struct pl_arrival arrival;
-    _Alignas(PL_FRAME_ALIGN) char copy[];
 };
 
 /* The top byte of a wr_id. Below it are a peer and a request's number, or a buffer's index. */
@@ -170,69 +154,78 @@ static inline pl_rank pl_ibv_peer_of(uint64_t id)
     return id >> 32 & (PL_MAX_RANKS - 1);
 }
 
-extern struct pl_ibv {
-    struct pl_ibv_peer *peers;
+/* A channel has pages to itself, and nothing but its own operations writes to it. */
+struct pl_channel {
+    unsigned index;
     struct ibv_cq *cq;
     struct ibv_srq *srq;
-    uint32_t lkey; /* of all the conduit's own buffers */
-
-    /* Sizes, within the device's limits. */
-    struct {
-        uint32_t depth; /* of a send queue: a power of two */
-        uint32_t inline_bytes, transfer;
-        unsigned receives, batch, signals, greetings, hello_receives, completions;
-    } most;
+    struct ibv_comp_channel *events;
+    int alarm_fd;
+    char *buffers;
+    struct ibv_mr *buffer_region;
+    uint32_t lkey; /* of that region */
 
     /* send.c */
     struct pl_ibv_pool slots, chunks;
     unsigned signalled; /* requests whose completion is yet to be polled */
     struct {
-        struct pl_ibv_link *link;
+        struct pl_ibv_connection *connection;
         unsigned count;
         struct ibv_send_wr requests[PL_IBV_BATCH];
         struct ibv_sge pieces[PL_IBV_BATCH];
     } unsent;
 
     /* message.c */
-    struct pl_ibv_link *reserved, *owed;
+    struct pl_credit_pool credits;
+    struct pl_ibv_connection *reserved;
     enum pl_lane reserved_lane;
-    struct pl_ibv_epoch {
-        uint32_t number;
-        unsigned messages_left, flows, flows_before, share;
-    } epoch;
 
     /* progress.c */
     char *receive_buffers;
     uint32_t spent[3 * PL_IBV_BATCH]; /* receive buffers that have yet to be posted again */
     unsigned spent_count;
-    struct pl_ibv_stashed *stash, *stash_tail, *delivered;
-    struct ibv_comp_channel *channel;
-    int alarm_fd;
+    struct pl_queue stash, delivered;
     unsigned polls;
 
-    /* fault.c */
+    /* fault.c, in channel 0 */
     uint64_t port_down_at; /* 0 unless it went down of late */
 
     /* connect.c */
     struct ibv_qp *hello_qp;
-    char *hello_buffers;                        /* the greetings, then the receives */
-    struct ibv_ah *greetings[PL_IBV_GREETINGS]; /* null where the buffer is free */
-    struct pl_ibv_link *connecting;
-
-    /* onesided.c */
-    struct ibv_mr **regions;
-    size_t region_count;
-    bool may_pin; /* large transfers may register the client's memory */
-
-    /* device.c */
-    struct pl_ibv_port port;
-    struct ibv_pd *pd;
-    size_t registered;
+    char *hello_buffers;                            /* the sends, then the receives */
+    struct ibv_ah *hello_paths[PL_IBV_HELLO_SENDS]; /* null where the send buffer is free */
+    struct pl_queue connecting;
 
     struct pl_ibv_counts {
-        uint64_t links, hellos, sent, received, credits, stashed;
+        uint64_t connections, hellos, sent, received, credits, stashed;
         uint64_t puts, gets, atomics, bounced, pinned;
     } counts;
+
+    struct pl_ibv_connection *connections[]; /* by rank; the report reads them from any thread */
+};
+
+/* What the channels share. Only the atomics change after the start, and never for a message. */
+extern struct pl_ibv {
+    _Alignas(PL_NO_SHARING) struct pl_ibv_peer *peers;
+    struct pl_ibv_port port;
+    struct ibv_pd *pd;
+    bool may_pin; /* large transfers may register the client's memory */
+
+    /* Each channel's sizes, within the device's limits. */
+    struct {
+        uint32_t depth; /* of a send queue: a power of two */
+        uint32_t inline_bytes, transfer;
+        unsigned receives, batch, signals, hello_sends, hello_receives, completions;
+    } max;
+
+    struct {
+        uint8_t service_level, traffic_class, qp_timeout, qp_retry_count;
+        uint64_t timeout;
+    } settings;
+
+    struct pl_channel *_Atomic channels[PL_MAX_CHANNELS]; /* null until opened */
+    atomic_size_t registered;                             /* bytes of buffers and segments */
+    atomic_bool port_in_use;
 } pl_ibv;
 
 /* port.c */
@@ -243,11 +236,14 @@ void pl_ibv_describe(int fd);
 
 /* device.c */
 
-/* Opens the port and makes all that does not depend on a peer. */
+/* Opens the port, and chooses the channels' sizes. */
 void pl_ibv_open_device(void);
 
-/* Raises ulimit -l as far as it goes, and returns it in bytes. */
-rlim_t pl_ibv_locked_limit(void);
+/* Ends the job if error, an errno value, is not 0. */
+void pl_ibv_check(int error, const char *call);
+
+/* Puts the cause of a failed call, and the remedy, in "why". */
+PL_COLD void pl_ibv_explain(int error, const char *call, char why[PL_IBV_WHY_SIZE]);
 
 /* What peers may do, as IBV_ACCESS flags. */
 unsigned pl_ibv_remote_access(void);
@@ -258,97 +254,113 @@ static inline uint32_t pl_ibv_queue_key(void)
     return (uint32_t)pl_job.key & INT32_MAX;
 }
 
-/* Returns a queue pair in the INIT state, or ends the job. */
-struct ibv_qp *pl_ibv_create_qp(enum ibv_qp_type type);
+/* Returns a queue pair in the INIT state, or null with errno set. */
+struct ibv_qp *pl_ibv_create_qp(struct pl_channel *channel, enum ibv_qp_type type);
+void pl_ibv_probe_inline_size(struct pl_channel *channel);
+
+/* locked.c */
+
+extern const char pl_ibv_locked_remedy[];
+
+/* Raises ulimit -l as far as it goes, and returns it in bytes. */
+rlim_t pl_ibv_locked_limit(void);
+bool pl_ibv_may_be_locked_limit(int error);
 
 /* Returns null if the memory cannot be registered, with the cause and the remedy in "why". */
 struct ibv_mr *pl_ibv_register(void *base, size_t size, unsigned access, char why[PL_IBV_WHY_SIZE]);
 void pl_ibv_deregister(struct ibv_mr *region);
 
-/* Ends the job if error, an errno value, is not 0. */
-void pl_ibv_check(int error, const char *call);
+/* Divides ulimit -l between segments and channels, and returns how many channels there may be. */
+unsigned pl_ibv_budget_locked_memory(void);
+
+/* channel.c */
+
+/* The bytes that each channel registers. */
+size_t pl_ibv_buffer_bytes(void);
+
+/* Returns null if a resource has run out, with the cause and the remedy in "why". */
+struct pl_channel *pl_ibv_create_channel(unsigned index, char why[PL_IBV_WHY_SIZE]);
 
 /* connect.c */
 
-void pl_ibv_listen(void);
+void pl_ibv_listen(struct pl_channel *channel);
 
-/* Starts to connect, unless that is under way. */
-PL_COLD void pl_ibv_connect(pl_rank peer);
-void pl_ibv_hello_received(uint32_t index, uint32_t size);
-void pl_ibv_hello_sent(uint32_t index);
+/* Starts to connect to a peer for which the channel has no connection yet. */
+PL_COLD void pl_ibv_connect(struct pl_channel *channel, pl_rank peer);
+void pl_ibv_hello_received(struct pl_channel *channel, uint32_t index, uint32_t size);
+void pl_ibv_hello_sent(struct pl_channel *channel, uint32_t index);
 
 /* Repeats the hellos that are due, and returns when the next one is, or PL_NEVER. */
-uint64_t pl_ibv_repeat_hellos(void);
+uint64_t pl_ibv_repeat_hellos(struct pl_channel *channel);
 
 /* send.c */
 
-static inline bool pl_ibv_has_room(const struct pl_ibv_link *link)
+static inline bool pl_ibv_has_room(const struct pl_channel *channel,
+                                   const struct pl_ibv_connection *connection)
 {
-    return link->posted - link->retired < pl_ibv.most.depth &&
-           pl_ibv.signalled < pl_ibv.most.signals;
+    return connection->posted - connection->retired < pl_ibv.max.depth &&
+           channel->signalled < pl_ibv.max.signals;
 }
 
 /* The peer's connection if it can take one more request, or else null. */
-static inline struct pl_ibv_link *pl_ibv_ready_link(pl_rank peer)
+static inline struct pl_ibv_connection *pl_ibv_ready(struct pl_channel *channel, pl_rank peer)
 {
-    struct pl_ibv_link *link = pl_ibv.peers[peer].link;
-    if (pl_unlikely(!link))
-        pl_ibv_connect(peer);
-    else if (pl_likely(link->established && pl_ibv_has_room(link)))
-        return link;
+    struct pl_ibv_connection *connection = channel->connections[peer];
+    if (pl_unlikely(!connection))
+        pl_ibv_connect(channel, peer);
+    else if (pl_likely(connection->established && pl_ibv_has_room(channel, connection)))
+        return connection;
     return NULL;
 }
 
-/* Queues a request on a link that has room, and returns it for the caller to add any remote
+/* Queues a request on a connection that has room, and returns it for the caller to add any remote
  * address or inline flag. Nothing leaves before pl_ibv_flush or the next pl_ibv_add. */
-struct ibv_send_wr *pl_ibv_add(struct pl_ibv_link *link, enum ibv_wr_opcode opcode,
-                               struct ibv_sge piece, const struct pl_ibv_work *work);
-void pl_ibv_flush(void);
+struct ibv_send_wr *pl_ibv_add(struct pl_channel *channel, struct pl_ibv_connection *connection,
+                               enum ibv_wr_opcode opcode, struct ibv_sge piece,
+                               const struct pl_ibv_work *work);
+void pl_ibv_flush(struct pl_channel *channel);
 
-/* Finishes the link's requests up to the one of that number. Returns whether it is an arrival. */
-bool pl_ibv_retire(struct pl_ibv_link *link, uint32_t number, struct pl_arrival *arrival);
+/* Finishes the requests up to the one of that number. Returns whether it is an arrival. */
+bool pl_ibv_retire(struct pl_channel *channel, struct pl_ibv_connection *connection,
+                   uint32_t number, struct pl_arrival *arrival);
 
 /* message.c */
 
-void *pl_ibv_reserve(pl_rank peer, enum pl_lane lane, size_t size);
-void pl_ibv_commit(size_t size, bool more);
-void pl_ibv_pause(pl_rank peer, bool paused);
+void *pl_ibv_reserve(struct pl_channel *channel, pl_rank peer, enum pl_lane lane, size_t size);
+void pl_ibv_commit(struct pl_channel *channel, size_t size, bool more);
+void pl_ibv_pause(struct pl_channel *channel, pl_rank peer, bool paused);
 
-/* How many messages a peer may send in each lane before it has heard from this rank. */
-unsigned pl_ibv_first_window(void);
-
-/* The first for every frame as it arrives, the second as its message is handed to core. */
-void pl_ibv_take_credits(const struct pl_ibv_frame *frame);
-void pl_ibv_count_delivery(const struct pl_ibv_frame *frame);
-
-/* Sends the credits that found no message to ride on. */
-void pl_ibv_send_credits(void);
+/* Sends the grants that found no message to ride on. */
+void pl_ibv_send_grants(struct pl_channel *channel);
 
 /* onesided.c */
 
-bool pl_ibv_expose(void *base, size_t size, struct pl_region *region);
-void pl_ibv_conceal(struct pl_region *region);
-size_t pl_ibv_put(const struct pl_transfer *transfer);
-size_t pl_ibv_get(const struct pl_transfer *transfer);
-bool pl_ibv_atomic(const struct pl_atomic *atomic);
+bool pl_ibv_register_memory(void *base, size_t size, struct pl_region *region);
+void pl_ibv_deregister_memory(struct pl_region *region);
+size_t pl_ibv_put(struct pl_channel *channel, const struct pl_transfer *transfer);
+size_t pl_ibv_get(struct pl_channel *channel, const struct pl_transfer *transfer);
+bool pl_ibv_atomic(struct pl_channel *channel, const struct pl_atomic *atomic);
 
 /* progress.c */
 
-void pl_ibv_start_receiving(void);
-size_t pl_ibv_poll(struct pl_arrival *arrivals, size_t most);
-struct pl_alarm pl_ibv_tend(void);
-struct pl_alarm pl_ibv_arm(void);
+void pl_ibv_start_receiving(struct pl_channel *channel);
+size_t pl_ibv_poll(struct pl_channel *channel, struct pl_arrival *arrivals, size_t max);
+struct pl_alarm pl_ibv_tend(struct pl_channel *channel);
+struct pl_alarm pl_ibv_arm(struct pl_channel *channel);
 
 /* fault.c */
 
-_Noreturn PL_COLD void pl_ibv_fail_completion(const struct ibv_wc *completion);
-_Noreturn PL_COLD void pl_ibv_fail_connection(const struct pl_ibv_link *link);
-_Noreturn PL_COLD void pl_ibv_fail_post(const struct pl_ibv_link *link, int error);
+_Noreturn PL_COLD void pl_ibv_fail_completion(const struct pl_channel *channel,
+                                              const struct ibv_wc *completion);
+_Noreturn PL_COLD void pl_ibv_fail_connection(const struct pl_ibv_connection *connection);
+_Noreturn PL_COLD void pl_ibv_fail_post(struct pl_channel *channel, pl_rank peer, int error);
+
+/* The device and its port are channel 0's to watch. */
 
 /* Takes one event from the device, and ends the job if it means that nothing more will work. */
-void pl_ibv_take_device_event(void);
+void pl_ibv_take_device_event(struct pl_channel *channel);
 
 /* Ends the job if the port has been down for too long. Returns when to look again, or PL_NEVER. */
-uint64_t pl_ibv_watch_port(void);
+uint64_t pl_ibv_watch_port(struct pl_channel *channel);
 
 #endif

@@ -1,6 +1,5 @@
 /* Choosing the device, the port, and the port's address, partition and packet size. */
 #include "ibv.h"
-#include "util/print.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>

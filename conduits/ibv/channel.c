@@ -1,0 +1,136 @@
+/* Making a channel: its buffers and queues, all or none. */
+#include "ibv.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static size_t channel_bytes(void)
+{
+    return sizeof(struct pl_channel) + pl_job.size * sizeof(void *);
+}
+
+static size_t receive_bytes(void)
+{
+    return (size_t)pl_ibv.max.receives * PL_IBV_SLOT_SIZE;
+}
+
+size_t pl_ibv_buffer_bytes(void)
+{
+    return PL_IBV_CHUNKS * PL_IBV_CHUNK_SIZE + PL_IBV_SLOTS * PL_IBV_SLOT_SIZE + receive_bytes() +
+           (PL_IBV_HELLO_SENDS + PL_IBV_HELLO_RECEIVES) * PL_IBV_HELLO_SIZE;
+}
+
+static void *map(size_t size, char why[PL_IBV_WHY_SIZE])
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory != MAP_FAILED)
+        return memory;
+    snprintf(why, PL_IBV_WHY_SIZE,
+             "cannot allocate %zu bytes for the ibv conduit: %s. Lower PLENUM_IBV_RECEIVE_BUFFERS.",
+             size, strerror(errno));
+    return NULL;
+}
+
+static char *fill_pool(struct pl_ibv_pool *pool, char *memory, unsigned count, size_t size)
+{
+    for (pool->count = 0; pool->count < count; memory += size)
+        pool->free[pool->count++] = memory;
+    return memory;
+}
+
+static bool make_buffers(struct pl_channel *channel, char why[PL_IBV_WHY_SIZE])
+{
+    size_t size = pl_ibv_buffer_bytes();
+    char *memory = channel->buffers = map(size, why);
+    if (!memory)
+        return false;
+    /* A child has no use for them, and fork would copy every registered page. */
+    madvise(memory, size, MADV_DONTFORK);
+    channel->buffer_region = pl_ibv_register(memory, size, IBV_ACCESS_LOCAL_WRITE, why);
+    if (!channel->buffer_region)
+        return false;
+    channel->lkey = channel->buffer_region->lkey;
+    memory = fill_pool(&channel->chunks, memory, PL_IBV_CHUNKS, PL_IBV_CHUNK_SIZE);
+    channel->receive_buffers = fill_pool(&channel->slots, memory, PL_IBV_SLOTS, PL_IBV_SLOT_SIZE);
+    channel->hello_buffers = channel->receive_buffers + receive_bytes();
+    return true;
+}
+
+static bool watch(const struct pl_channel *channel, int fd)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.fd = fd};
+    return fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) == 0 &&
+           fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 &&
+           epoll_ctl(channel->alarm_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+/* Returns null, or the name of the call that failed and set errno. */
+static const char *make_queues(struct pl_channel *channel)
+{
+    struct ibv_context *context = pl_ibv.port.context;
+    unsigned vectors = (unsigned)PL_MAX(context->num_comp_vectors, 1);
+    int vector = (int)((pl_job.host.index + channel->index) % vectors);
+    struct ibv_srq_init_attr shared = {.attr = {.max_wr = pl_ibv.max.receives, .max_sge = 1}};
+
+    channel->events = ibv_create_comp_channel(context);
+    if (!channel->events)
+        return "ibv_create_comp_channel";
+    channel->alarm_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (channel->alarm_fd < 0)
+        return "epoll_create1";
+    if (!watch(channel, channel->events->fd) ||
+        (channel->index == 0 && !watch(channel, context->async_fd)))
+        return "epoll_ctl";
+    channel->cq =
+        ibv_create_cq(context, (int)pl_ibv.max.completions, NULL, channel->events, vector);
+    if (!channel->cq)
+        return "ibv_create_cq";
+    channel->srq = ibv_create_srq(pl_ibv.pd, &shared);
+    if (!channel->srq)
+        return "ibv_create_srq";
+    channel->hello_qp = pl_ibv_create_qp(channel, IBV_QPT_UD);
+    return channel->hello_qp ? NULL : "ibv_create_qp";
+}
+
+static void discard(struct pl_channel *channel)
+{
+    if (channel->srq)
+        pl_ibv_check(ibv_destroy_srq(channel->srq), "ibv_destroy_srq");
+    if (channel->cq)
+        pl_ibv_check(ibv_destroy_cq(channel->cq), "ibv_destroy_cq");
+    if (channel->alarm_fd >= 0)
+        close(channel->alarm_fd);
+    if (channel->events)
+        pl_ibv_check(ibv_destroy_comp_channel(channel->events), "ibv_destroy_comp_channel");
+    if (channel->buffer_region)
+        pl_ibv_deregister(channel->buffer_region);
+    if (channel->buffers)
+        munmap(channel->buffers, pl_ibv_buffer_bytes());
+    munmap(channel, channel_bytes());
+}
+
+struct pl_channel *pl_ibv_create_channel(unsigned index, char why[PL_IBV_WHY_SIZE])
+{
+    struct pl_channel *channel = map(channel_bytes(), why);
+    if (!channel)
+        return NULL;
+    channel->index = index;
+    channel->alarm_fd = -1;
+    channel->credits = pl_credit_pool(pl_ibv.max.receives, pl_job.size);
+    if (make_buffers(channel, why)) {
+        const char *failed = make_queues(channel);
+        if (!failed) {
+            pl_ibv_start_receiving(channel);
+            pl_ibv_listen(channel);
+            pl_ibv.channels[index] = channel;
+            return channel;
+        }
+        pl_ibv_explain(errno, failed, why);
+    }
+    discard(channel);
+    return NULL;
+}
