@@ -20,8 +20,7 @@ struct hello {
 
 enum {
     ROUTING_HEADER_SIZE = 40,
-    /* The pause after "receiver not ready" is 0.64 ms, about what the progress thread needs to
-       wake. */
+    /* The RNR timer: 0.64 ms, about what the progress thread needs to wake. */
     NOT_READY_PAUSE = 12,
     RETRY_FOR_EVER = 7,
 };

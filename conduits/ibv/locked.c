@@ -2,11 +2,8 @@
 #include "ibv.h"
 
 #include <errno.h>
-#include <linux/capability.h>
 #include <stdio.h>
-
-/* The C library has this call, and no header for it. */
-int capget(cap_user_header_t header, cap_user_data_t data);
+#include <sys/mman.h>
 
 /* Estimates of what an adapter's driver locks for a channel's queues, and for each connection's. */
 enum { CHANNEL_QUEUE_BYTES = 256 << 10, CONNECTION_QUEUE_BYTES = 64 << 10 };
@@ -56,11 +53,17 @@ void pl_ibv_deregister(struct ibv_mr *region)
     pl_ibv_check(ibv_dereg_mr(region), "ibv_dereg_mr");
 }
 
-static bool is_exempt_from_limit(void)
+/* CAP_IPC_LOCK lifts the limit, but not from within a user namespace: so ask the kernel to lock
+ * more than the limit, of pages that will never exist. */
+static bool is_exempt_from(rlim_t limit)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = {{0}};
-    return capget(&header, data) == 0 && data[0].effective & CAP_TO_MASK(CAP_IPC_LOCK);
+    size_t size = limit + (1 << 20);
+    void *memory = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED)
+        return false;
+    bool exempt = mlock2(memory, size, MLOCK_ONFAULT) == 0;
+    munmap(memory, size);
+    return exempt;
 }
 
 /* Segments come first. A channel opens when a peer asks, and cannot then be refused, so further
@@ -68,16 +71,15 @@ static bool is_exempt_from_limit(void)
 unsigned pl_ibv_budget_locked_memory(void)
 {
     rlim_t limit = pl_ibv_locked_limit();
-    size_t room = limit - PL_MIN(limit, pl_ibv_buffer_bytes());
-    if (limit == RLIM_INFINITY)
+    if (limit == RLIM_INFINITY || is_exempt_from(limit))
         return PL_MAX_CHANNELS;
 
     const char *source;
+    size_t room = limit - PL_MIN(limit, pl_ibv_buffer_bytes());
     size_t queues = CHANNEL_QUEUE_BYTES + (size_t)pl_job.size * CONNECTION_QUEUE_BYTES;
     size_t spare = room - PL_MIN(room, queues + pl_share_max_host_total(&source));
     /* Most ranks of a large job connect to few others, so little is kept back for queues. */
-    if (!is_exempt_from_limit())
-        pl_share_limit_segment(room - PL_MIN(queues, room / 16),
-                               "what is left of the locked memory limit, ulimit -l");
+    pl_share_limit_segment(room - PL_MIN(queues, room / 16),
+                           "what is left of the locked memory limit, ulimit -l");
     return (unsigned)PL_MIN(1 + spare / (pl_ibv_buffer_bytes() + queues), PL_MAX_CHANNELS);
 }

@@ -15,7 +15,6 @@
 #include <cmocka.h>
 
 #include "../ibv.h"
-#include "util/clock.h"
 
 #define IB IBV_LINK_LAYER_INFINIBAND
 #define ETHERNET IBV_LINK_LAYER_ETHERNET
@@ -47,15 +46,22 @@ extern struct fake {
     bool cut;               /* nothing is delivered */
     bool old_kernel;        /* fork does not copy registered pages */
     rlim_t locked_limit;
+    bool lock_exempt;     /* the process has CAP_IPC_LOCK */
+    size_t host_segments; /* what a host's segments may add up to */
+    unsigned channel;     /* which one HERE is */
     uint64_t now;
 
     /* What it may look at. */
     int contexts, regions, handles, reliable_qps;
+    int queues;           /* completion channels, completion queues and shared receive queues */
+    size_t segment_limit; /* as the conduit last gave it */
+    uint64_t wanted[FAKE_RANKS]; /* a bit for each channel that the conduit has asked for */
     bool fork_initialised;
     uint64_t posts, requests, signalled, inlined, not_ready;
     struct ibv_qp_attr connection; /* as last given to a reliable queue pair */
     char message[2048];            /* the last error or warning */
 
+    bool started;
     uint64_t random;
     jmp_buf *on_fatal;
 } fake;
@@ -98,6 +104,9 @@ void fake_reset_queues(void);
 extern const struct pl_conduit pl_conduit_ibv;
 extern struct pl_conduit_limits fake_limits;
 
+#define OPS (pl_conduit_ibv.channels)
+#define HERE (pl_ibv.channels[fake.channel])
+
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define ENTRY(test) cmocka_unit_test_setup(test, fake_reset)
 
@@ -109,7 +118,10 @@ unsigned fake_random(unsigned bound);
 void fake_start(pl_rank size);
 void fake_become(pl_rank rank);
 
-/* Tends all ranks until two are connected, and becomes the first. */
+/* What core's progress thread does: opens this rank's wanted channels, and tends all open ones. */
+void fake_tend(void);
+
+/* Tends two ranks until they are connected in fake.channel, and becomes the first. */
 void fake_connect(pl_rank from, pl_rank to);
 
 void send_byte(pl_rank peer);

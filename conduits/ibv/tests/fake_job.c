@@ -5,14 +5,16 @@
 #include <regex.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 struct fake fake;
 struct pl_job pl_job;
 struct pl_conduit_limits fake_limits;
+unsigned pl_channel_limit;
 
 static struct pl_ibv states[FAKE_RANKS];
-static struct pl_ibv_address addresses[FAKE_RANKS];
+static struct pl_ibv_peer addresses[FAKE_RANKS];
 static const char *settings[PL_IBV_RECEIVE_BUFFERS + 1];
 
 /* The conduit's memory lasts as long as its process, which here holds many jobs. */
@@ -27,13 +29,16 @@ int fake_reset(void **state)
     (void)state;
     states[pl_job.rank] = pl_ibv;
     for (pl_rank rank = 0; rank < FAKE_RANKS; rank++)
-        if (states[rank].alarm_fd > 0)
-            close(states[rank].alarm_fd);
+        for (unsigned index = 0; index < PL_MAX_CHANNELS; index++)
+            if (states[rank].channels[index])
+                close(states[rank].channels[index]->alarm_fd);
     memset(states, 0, sizeof states);
     memset(settings, 0, sizeof settings);
     pl_ibv = states[0];
     pl_job = (struct pl_job){.key = 0xfedcba9887654321};
-    fake = (struct fake){.locked_limit = RLIM_INFINITY, .now = PL_SECOND, .random = 1};
+    pl_channel_limit = 4;
+    fake = (struct fake){
+        .locked_limit = RLIM_INFINITY, .host_segments = 1 << 30, .now = PL_SECOND, .random = 1};
     fake_reset_queues();
     fake_reset_devices();
     return 0;
@@ -58,12 +63,14 @@ static void open_rank(pl_rank rank)
     if (fake.before_open)
         fake.before_open(rank);
     pl_conduit_ibv.open(&fake_limits);
+    assert_non_null(OPS->open(0));
 }
 
 void fake_start(pl_rank size)
 {
     pl_job.size = size;
     open_rank(0);
+    fake.started = true;
 }
 
 /* Each rank opens the next from within its own open. */
@@ -78,18 +85,48 @@ void pl_job_allgather(const void *mine, size_t size, void *all)
     memcpy(all, addresses, pl_job.size * size);
 }
 
+void pl_channel_wanted(unsigned index)
+{
+    assert_in_range(index, 1, pl_channel_limit - 1);
+    fake.wanted[pl_job.rank] |= UINT64_C(1) << index;
+}
+
+void fake_tend(void)
+{
+    for (unsigned index = 0; index < pl_channel_limit; index++) {
+        if (!pl_ibv.channels[index] && fake.wanted[pl_job.rank] >> index & 1)
+            assert_non_null(OPS->open(index));
+        if (pl_ibv.channels[index])
+            OPS->tend(pl_ibv.channels[index]);
+    }
+}
+
 void fake_connect(pl_rank from, pl_rank to)
 {
     fake_become(from);
-    for (int round = 0; !pl_ibv_ready_link(to); round++) {
-        assert_in_range(round, 0, 1000);
+    if (!HERE)
+        assert_non_null(OPS->open(fake.channel));
+    for (int round = 0; !pl_ibv_ready(HERE, to); round++) {
+        assert_in_range(round, 0, 5000);
         fake_run(100);
         fake.now += 5 * PL_MS;
         fake_become(to);
-        pl_conduit_ibv.tend();
+        fake_tend();
         fake_become(from);
-        pl_conduit_ibv.tend();
+        fake_tend();
     }
+}
+
+size_t pl_share_max_host_total(const char **source)
+{
+    *source = "the test";
+    return fake.host_segments;
+}
+
+void pl_share_limit_segment(size_t size, const char *source)
+{
+    assert_non_null(strstr(source, "ulimit -l"));
+    fake.segment_limit = size;
 }
 
 const char *pl_job_host_name(pl_rank rank)
@@ -106,6 +143,7 @@ void fake_set(enum pl_ibv_setting setting, const char *text)
 
 const char *pl_setting_text(const struct pl_setting *setting)
 {
+    assert_false(fake.started); /* by then, getenv would race with the client */
     const char *text = settings[setting - pl_ibv_settings];
     return text ? text : setting->fallback;
 }
@@ -147,8 +185,8 @@ void pl_wait_for_cause(void) {}
 
 void send_byte(pl_rank peer)
 {
-    *(char *)pl_conduit_ibv.reserve(peer, PL_REQUEST_LANE, 1) = 'x';
-    pl_conduit_ibv.commit(1, false);
+    *(char *)OPS->reserve(HERE, peer, PL_REQUEST_LANE, 1) = 'x';
+    OPS->commit(HERE, 1, false);
     fake_run(100);
 }
 
@@ -213,5 +251,11 @@ int prlimit(pid_t pid, __rlimit_resource_t resource, const struct rlimit *wanted
     if (old)
         *old = (struct rlimit){fake.locked_limit, fake.locked_limit};
     return 0;
+}
+
+int mlock2(const void *memory, size_t size, unsigned flags)
+{
+    (void)memory, (void)flags;
+    return fake.lock_exempt || size <= fake.locked_limit ? 0 : -1;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

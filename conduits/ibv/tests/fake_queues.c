@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <sys/eventfd.h>
 
-enum { MOST_INLINE = 256, ROUTING_HEADER = 40 };
+enum { MAX_INLINE = 256, ROUTING_HEADER = 40 };
 
 /* Positions in a ring count up for ever. */
 struct completions {
@@ -30,7 +30,7 @@ struct receives {
 struct request {
     struct ibv_send_wr wr;
     struct ibv_sge piece;
-    char inlined[MOST_INLINE];
+    char inlined[MAX_INLINE];
 };
 
 struct qp {
@@ -72,6 +72,7 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
         return NULL;
     struct ibv_comp_channel *channel = fake_alloc(sizeof *channel);
     *channel = (struct ibv_comp_channel){.context = context, .fd = fake_eventfd()};
+    fake.queues++;
     return channel;
 }
 
@@ -85,7 +86,23 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
         return NULL;
     struct completions *cq = fake_alloc(sizeof *cq + cqe * sizeof *cq->ring);
     cq->verbs = (struct ibv_cq){.context = context, .channel = channel, .cqe = cqe};
+    channel->refcnt++;
+    fake.queues++;
     return &cq->verbs;
+}
+
+int ibv_destroy_cq(struct ibv_cq *cq)
+{
+    cq->channel->refcnt--;
+    fake.queues--;
+    return 0;
+}
+
+int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
+{
+    assert_int_equal(channel->refcnt, 0);
+    fake.queues--;
+    return 0;
 }
 
 static void complete(struct ibv_cq *verbs, struct completion completion)
@@ -98,13 +115,13 @@ static void complete(struct ibv_cq *verbs, struct completion completion)
     cq->armed = false;
 }
 
-static int poll_cq(struct ibv_cq *verbs, int most, struct ibv_wc *wc)
+static int poll_cq(struct ibv_cq *verbs, int max, struct ibv_wc *wc)
 {
     struct completions *cq = (struct completions *)verbs;
     if (fake_fails("ibv_poll_cq"))
         return -1;
     int count = 0;
-    while (count < most && cq->polled < cq->added) {
+    while (count < max && cq->polled < cq->added) {
         struct completion *completion = &cq->ring[cq->polled++ % verbs->cqe];
         if (completion->sender)
             completion->sender->freed = completion->through;
@@ -142,7 +159,17 @@ static struct receives *new_receives(struct ibv_pd *pd, size_t size)
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
     assert_in_range(srq_init_attr->attr.max_wr, 1, device_of(pd)->attributes.max_srq_wr);
-    return fake_fails(__func__) ? NULL : &new_receives(pd, srq_init_attr->attr.max_wr)->verbs;
+    if (fake_fails(__func__))
+        return NULL;
+    fake.queues++;
+    return &new_receives(pd, srq_init_attr->attr.max_wr)->verbs;
+}
+
+int ibv_destroy_srq(struct ibv_srq *srq)
+{
+    assert_non_null(srq);
+    fake.queues--;
+    return 0;
 }
 
 static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
@@ -282,7 +309,7 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
         fake.signalled += !!(wr->send_flags & IBV_SEND_SIGNALED);
         if (wr->send_flags & IBV_SEND_INLINE) {
             assert_true(wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_RDMA_WRITE);
-            assert_in_range(request->piece.length, 1, PL_MIN(qp->cap.max_inline_data, MOST_INLINE));
+            assert_in_range(request->piece.length, 1, PL_MIN(qp->cap.max_inline_data, MAX_INLINE));
             memcpy(request->inlined, (void *)(uintptr_t)request->piece.addr, request->piece.length);
             request->piece.addr = (uintptr_t)request->inlined;
             fake.inlined++;

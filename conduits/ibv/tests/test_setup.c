@@ -4,8 +4,6 @@
 #include <errno.h>
 #include <stdio.h>
 
-static const struct pl_conduit *const ibv = &pl_conduit_ibv;
-
 static void assert_choice(const char *device, int number)
 {
     struct pl_ibv_port port;
@@ -30,7 +28,7 @@ static void assert_reaches(pl_rank from, pl_rank to)
     fake_connect(from, to);
     send_byte(to);
     fake_become(to);
-    for (int polls = 0; !ibv->poll(&arrival, 1); polls++)
+    for (int polls = 0; !OPS->poll(HERE, &arrival, 1); polls++)
         assert_in_range(polls, 0, 100);
     assert_int_equal(arrival.peer, from);
     assert_int_equal(*(char *)arrival.data, 'x');
@@ -131,11 +129,11 @@ TEST(says_why_no_port_is_usable)
 
 TEST(describes_the_host)
 {
-    read_text(ibv->describe);
+    read_text(pl_conduit_ibv.describe);
     assert_said("no usable port.*no RDMA device.*unlimited");
     fake_add_device("roce", ETHERNET);
     fake.locked_limit = 65536;
-    read_text(ibv->describe);
+    read_text(pl_conduit_ibv.describe);
     assert_said("use roce port 1.*RoCE, 100 Gb/s, MTU 4096.*GID 3 .::ffff:192.0.2.1.*65536 bytes");
     assert_int_equal(fake.contexts, 0);
 }
@@ -193,10 +191,10 @@ TEST(unequal_adapters_agree_on_the_least)
     fake_add_device("ib", IB);
     fake.before_open = weaken_rank_1;
     fake_start(2);
-    assert_false(fake_limits.atomics);
-    assert_int_equal(pl_ibv.most.transfer, 1 << 16);
+    assert_int_equal(fake_limits.atomics_64, 0);
+    assert_int_equal(pl_ibv.max.transfer, 1 << 16);
     assert_reaches(0, 1);
-    assert_true(ibv->expose(memory, sizeof memory, &region));
+    assert_true(pl_conduit_ibv.register_memory(memory, sizeof memory, &region));
     assert_reaches(1, 0);
     assert_int_equal(fake.connection.path_mtu, IBV_MTU_2048);
 }
@@ -222,7 +220,7 @@ TEST(probes_the_inline_size)
         fake_reset(NULL);
         fake_add_device("ib", IB)->max_inline = offered[i];
         fake_start(2);
-        assert_int_equal(pl_ibv.most.inline_bytes, found[i]);
+        assert_int_equal(pl_ibv.max.inline_bytes, found[i]);
         assert_reaches(0, 1);
         assert_int_equal(fake.inlined, found[i] > 0);
     }
@@ -261,10 +259,10 @@ TEST(gives_the_locked_bytes_needed_and_allowed)
     assert_fatal(fake_start(1), "needs 3319808 bytes of locked.*allows 0\\. Set \"ulimit -l");
     fake.locked_limit = 4 << 20;
     fake_start(2);
-    assert_false(ibv->expose(segment, sizeof segment, &region));
+    assert_false(pl_conduit_ibv.register_memory(segment, sizeof segment, &region));
     assert_said("segment of 2097152 bytes: ib needs 5416960 bytes.*allows 4194304");
     fake_fail("ibv_reg_mr", EFAULT, 1);
-    assert_false(ibv->expose(segment, 1, &region));
+    assert_false(pl_conduit_ibv.register_memory(segment, 1, &region));
     assert_said("Bad address. The memory must be writable");
     fake_fail("ibv_create_qp", ENOMEM, 1);
     assert_fatal(fake_connect(0, 1), "ibv_create_qp failed.*4194304 that ulimit -l allows");
@@ -297,9 +295,9 @@ TEST(memory_follows_the_peers_in_use)
     assert_reaches(77, 3);
     assert_int_equal(fake.reliable_qps, 2);
     assert_int_equal(pl_ibv.registered, registered);
-    ibv->tend();
+    OPS->tend(HERE);
     fake_become(77);
-    ibv->tend();
+    OPS->tend(HERE);
     assert_int_equal(fake.handles, 0);
 }
 
@@ -311,9 +309,9 @@ TEST(connects_from_both_sides_despite_loss)
         fake.datagram_loss = 40;
         fake_add_device("roce", ETHERNET);
         fake_start(2);
-        assert_null(ibv->reserve(1, PL_REQUEST_LANE, 1));
+        assert_null(OPS->reserve(HERE, 1, PL_REQUEST_LANE, 1));
         fake_become(1);
-        assert_null(ibv->reserve(0, PL_REQUEST_LANE, 1));
+        assert_null(OPS->reserve(HERE, 0, PL_REQUEST_LANE, 1));
         fake_fail(seed % 2 ? "ibv_create_ah" : "ibv_modify_qp", ETIMEDOUT, 2);
         assert_reaches(0, 1);
         assert_reaches(1, 0);
@@ -326,24 +324,24 @@ TEST(alarms_ring_for_work_and_then_fall_silent)
     struct pl_arrival arrival;
     fake_add_device("ib", IB);
     fake_start(2);
-    struct pl_alarm alarm = ibv->tend();
+    struct pl_alarm alarm = OPS->tend(HERE);
     assert_false(rings(alarm));
     assert_int_equal(alarm.deadline, PL_NEVER);
     fake_become(1);
-    assert_null(ibv->reserve(0, PL_REQUEST_LANE, 1));
-    assert_in_range(ibv->arm().deadline, fake.now + 1, fake.now + PL_SECOND);
+    assert_null(OPS->reserve(HERE, 0, PL_REQUEST_LANE, 1));
+    assert_in_range(OPS->arm(HERE).deadline, fake.now + 1, fake.now + PL_SECOND);
     fake_run(100);
     assert_true(rings(alarm));
 
     fake_connect(1, 0);
     send_byte(0);
     fake_become(0);
-    alarm = ibv->tend();
+    alarm = OPS->tend(HERE);
     assert_false(rings(alarm));
     assert_int_equal(alarm.deadline, PL_NEVER);
-    assert_int_equal(ibv->arm().deadline, 0);
-    assert_int_equal(ibv->poll(&arrival, 1), 1);
-    alarm = ibv->arm();
+    assert_int_equal(OPS->arm(HERE).deadline, 0);
+    assert_int_equal(OPS->poll(HERE, &arrival, 1), 1);
+    alarm = OPS->arm(HERE);
     assert_int_equal(alarm.deadline, PL_NEVER);
     fake_become(1);
     send_byte(0);

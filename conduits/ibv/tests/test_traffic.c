@@ -3,8 +3,6 @@
 
 #include <errno.h>
 
-static const struct pl_conduit *const ibv = &pl_conduit_ibv;
-
 static struct {
     uint32_t sent[FAKE_RANKS][FAKE_RANKS][PL_LANES], received[FAKE_RANKS][FAKE_RANKS][PL_LANES];
     size_t in_flight, unfinished;
@@ -32,7 +30,7 @@ enum { HEAD = 3 * sizeof(uint32_t) };
 
 static bool try_send(pl_rank peer, enum pl_lane lane, uint32_t size, bool more)
 {
-    uint32_t *words = ibv->reserve(peer, lane, size);
+    uint32_t *words = OPS->reserve(HERE, peer, lane, size);
     if (!words)
         return false;
     assert_int_equal((uintptr_t)words % PL_FRAME_ALIGN, PL_FRAME_SIZE);
@@ -40,7 +38,7 @@ static bool try_send(pl_rank peer, enum pl_lane lane, uint32_t size, bool more)
     words[1] = tally.sent[pl_job.rank][peer][lane]++;
     words[2] = size;
     memset(words + 3, (int)(words[1] + size), size - HEAD);
-    ibv->commit(size, more);
+    OPS->commit(HERE, size, more);
     tally.in_flight++;
     return true;
 }
@@ -76,10 +74,10 @@ static void check_arrival(const struct pl_arrival *arrival)
 static size_t poll_once(bool tend_meanwhile)
 {
     struct pl_arrival arrivals[64];
-    size_t count = ibv->poll(arrivals, 1 + fake_random(PL_COUNT(arrivals)));
+    size_t count = OPS->poll(HERE, arrivals, 1 + fake_random(PL_COUNT(arrivals)));
     if (tend_meanwhile) {
         fake_run(100);
-        ibv->tend();
+        OPS->tend(HERE);
     }
     for (size_t i = 0; i < count; i++)
         check_arrival(&arrivals[i]);
@@ -116,13 +114,13 @@ static void stir(void)
         fake_become(fake_random(RANKS));
         pl_rank peer = (pl_job.rank + 1 + fake_random(RANKS - 1)) % RANKS;
         enum pl_lane lane = fake_random(PL_LANES);
-        unsigned most = fake_random(2) ? 240 : fake_limits.max_message - HEAD + 1;
+        unsigned max = fake_random(2) ? 240 : fake_limits.max_message - HEAD + 1;
         for (unsigned burst = fake_random(24); burst > 0; burst--)
-            try_send(peer, lane, HEAD + fake_random(most), fake_random(2));
-        if (fake_random(8) == 0 && ibv->reserve(peer, lane, HEAD))
-            ibv->commit(0, false);
+            try_send(peer, lane, HEAD + fake_random(max), fake_random(2));
+        if (fake_random(8) == 0 && OPS->reserve(HERE, peer, lane, HEAD))
+            OPS->commit(HERE, 0, false);
         if (fake_random(8) == 0)
-            ibv->pause(peer, fake_random(2));
+            OPS->pause(HERE, peer, fake_random(2));
         for (unsigned polls = fake_random(4); polls > 0; polls--)
             poll_once(fake_random(8) == 0);
         fake_run(fake_random(100));
@@ -132,7 +130,7 @@ static void stir(void)
     for (pl_rank peer = 1; peer < RANKS; peer++) {
         assert_true(tally.received[peer][0][PL_REQUEST_LANE] > 20);
         fake_become(0);
-        ibv->pause(peer, false);
+        OPS->pause(HERE, peer, false);
         settle();
         fake_become(peer);
         assert_true(try_send(0, PL_REQUEST_LANE, HEAD, false));
@@ -193,7 +191,7 @@ TEST(messages_marked_more_share_a_post)
     uint64_t before = fake.posts;
     for (int i = 0; i < 8; i++)
         assert_true(try_send(1, PL_REQUEST_LANE, HEAD, true));
-    ibv->tend();
+    OPS->tend(HERE);
     assert_int_equal(fake.posts - before, 1);
     settle();
 }
@@ -204,7 +202,7 @@ TEST(a_paused_peer_may_still_reply)
     fake_start(2);
     fake_connect(1, 0);
     fake_become(0);
-    ibv->pause(1, true);
+    OPS->pause(HERE, 1, true);
     fake_become(1);
     assert_true(send_all_that_fit(0, PL_REQUEST_LANE) > 0);
     for (int i = 0; i < 3; i++) {
@@ -214,7 +212,7 @@ TEST(a_paused_peer_may_still_reply)
     }
     settle();
     fake_become(0);
-    ibv->pause(1, false);
+    OPS->pause(HERE, 1, false);
     settle();
     fake_become(1);
     assert_true(send_all_that_fit(0, PL_REQUEST_LANE) > 0);
@@ -252,7 +250,7 @@ TEST(idle_peers_do_not_use_up_the_send_buffers)
         for (int i = 0; i < 2; i++)
             assert_true(try_send(peer, PL_REQUEST_LANE, 1000, false));
         fake_run(100);
-        ibv->tend();
+        OPS->tend(HERE);
     }
     settle();
 }
@@ -261,33 +259,42 @@ enum { SEGMENT = 3 << 20 };
 static _Alignas(8) uint8_t segments[2][SEGMENT], heap[SEGMENT], expected[SEGMENT];
 static struct pl_region regions[FAKE_RANKS];
 
-static void expose_segments(pl_rank size)
+static void register_segments(pl_rank size)
 {
     fake_start(size);
     for (pl_rank rank = 2; rank-- > 0;) {
         fake_become(rank);
-        assert_true(ibv->expose(segments[rank], SEGMENT, &regions[rank]));
+        assert_true(pl_conduit_ibv.register_memory(segments[rank], SEGMENT, &regions[rank]));
     }
     fake_connect(0, 1);
 }
 
 /* These leave the target alone. */
 
-static void poll_self(int *patience)
+static void poll_self(int *rounds_left)
 {
-    assert_true(--*patience > 0);
+    assert_true(--*rounds_left > 0);
     fake_run(100);
     poll_once(false);
 }
 
 static void start_transfer(bool put, void *local, size_t offset, size_t size, bool copy)
 {
-    struct pl_transfer rest = {1,    local, (uintptr_t)segments[1] + offset, regions[1].key, size,
-                               copy, &tally};
-    for (int patience = 10000; rest.size > 0;) {
-        size_t taken = put ? ibv->put(&rest) : ibv->get(&rest);
+    struct pl_transfer rest = {.peer = 1,
+                               .local = local,
+                               .remote = (uintptr_t)segments[1] + offset,
+                               .key = regions[1].key,
+                               .size = size,
+                               .copy = copy,
+                               .cookie = &tally};
+    const struct ibv_mr *own = regions[0].handle;
+    uintptr_t from_base = (uintptr_t)local - (uintptr_t)own->addr;
+    if (from_base < own->length && size <= own->length - from_base)
+        rest.local_region = &regions[0];
+    for (int rounds_left = 10000; rest.size > 0;) {
+        size_t taken = put ? OPS->put(HERE, &rest) : OPS->get(HERE, &rest);
         if (!taken)
-            poll_self(&patience);
+            poll_self(&rounds_left);
         if (copy)
             memset(rest.local, 0, taken);
         tally.unfinished += taken > 0;
@@ -299,14 +306,14 @@ static void start_transfer(bool put, void *local, size_t offset, size_t size, bo
 
 static void finish(void)
 {
-    for (int patience = 1000; tally.unfinished;)
-        poll_self(&patience);
+    for (int rounds_left = 1000; tally.unfinished;)
+        poll_self(&rounds_left);
 }
 
 static void transfer_every_way(void)
 {
     static const size_t sizes[] = {1, 220, 221, 4352, 4353, 65536, 65537, (1 << 20) + 3};
-    expose_segments(2);
+    register_segments(2);
     int registered = fake.regions;
     for (size_t i = 0; i < SEGMENT / 2; i++)
         expected[i] = (uint8_t)fake_random(256);
@@ -334,7 +341,7 @@ TEST(large_transfers_register_the_heap_for_a_moment)
 {
     add_device();
     transfer_every_way();
-    assert_int_equal(pl_ibv.counts.pinned, 3);
+    assert_int_equal(HERE->counts.pinned, 3);
 }
 
 TEST(transfers_bounce_when_registration_fails)
@@ -343,7 +350,7 @@ TEST(transfers_bounce_when_registration_fails)
     fake.successes = 4;
     fake_fail("ibv_reg_mr", EFAULT, 1000);
     transfer_every_way();
-    assert_int_equal(pl_ibv.counts.pinned, 0);
+    assert_int_equal(HERE->counts.pinned, 0);
 }
 
 TEST(transfers_fit_a_small_device)
@@ -352,25 +359,25 @@ TEST(transfers_fit_a_small_device)
     transfer_every_way();
 }
 
-TEST(only_exposed_memory_is_used_in_place)
+TEST(only_registered_memory_is_used_in_place)
 {
     add_device();
-    expose_segments(2);
+    register_segments(2);
     start_transfer(true, segments[0] + SEGMENT - 5000, 0, 5000, false);
     finish();
-    assert_int_equal(pl_ibv.counts.bounced, 0);
-    ibv->conceal(&regions[0]);
-    assert_true(ibv->expose(segments[0], 4999, &regions[0]));
+    assert_int_equal(HERE->counts.bounced, 0);
+    pl_conduit_ibv.deregister_memory(&regions[0]);
+    assert_true(pl_conduit_ibv.register_memory(segments[0], 4999, &regions[0]));
     start_transfer(true, segments[0], 0, 5000, false);
     finish();
-    assert_int_equal(pl_ibv.counts.bounced, 1);
+    assert_int_equal(HERE->counts.bounced, 1);
 }
 
 TEST(a_put_passes_a_flood_while_the_target_computes)
 {
     enum { RANKS = 12 };
     add_small_device();
-    expose_segments(RANKS);
+    register_segments(RANKS);
     for (pl_rank rank = 2; rank < RANKS; rank++)
         fake_connect(rank, 1);
     for (pl_rank rank = RANKS; rank-- > 0;) {
@@ -382,7 +389,7 @@ TEST(a_put_passes_a_flood_while_the_target_computes)
     start_transfer(true, "late", 0, 5, false);
     for (int i = 0; i < 2; i++) {
         fake_become(1);
-        ibv->tend();
+        OPS->tend(HERE);
         fake_run(100);
     }
     fake_become(0);
@@ -394,7 +401,8 @@ TEST(a_put_passes_a_flood_while_the_target_computes)
 TEST(atomics_reach_a_peer_and_the_rank_itself)
 {
     add_device();
-    expose_segments(2);
+    register_segments(2);
+    assert_int_equal(fake_limits.atomics_64, 1 << PL_FETCH_ADD | 1 << PL_COMPARE_SWAP);
     fake_connect(0, 0);
     for (pl_rank peer = 0; peer < 2; peer++) {
         uint64_t *word = (uint64_t *)segments[peer], old[3];
@@ -411,7 +419,7 @@ TEST(atomics_reach_a_peer_and_the_rank_itself)
             atomic.remote = (uintptr_t)word;
             atomic.key = regions[peer].key;
             atomic.cookie = &tally;
-            assert_true(ibv->atomic(&atomic));
+            assert_true(OPS->atomic(HERE, &atomic));
         }
         finish();
         assert_int_equal(old[0], (UINT64_C(1) << 40) + 1);
@@ -435,7 +443,7 @@ int main(void)
         ENTRY(large_transfers_register_the_heap_for_a_moment),
         ENTRY(transfers_bounce_when_registration_fails),
         ENTRY(transfers_fit_a_small_device),
-        ENTRY(only_exposed_memory_is_used_in_place),
+        ENTRY(only_registered_memory_is_used_in_place),
         ENTRY(a_put_passes_a_flood_while_the_target_computes),
         ENTRY(atomics_reach_a_peer_and_the_rank_itself),
     };
