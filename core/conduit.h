@@ -211,7 +211,8 @@ struct pl_conduit {
  * core only passes the pointer back. */
 struct pl_channel;
 
-/* Set before open, and the same on every rank: the job uses channels 0 to this less one. */
+/* Set before open, and the same on every rank: the job uses channels 0 to this less one. A
+ * network's open may lower it, to one value on every rank. */
 extern unsigned pl_channel_limit;
 
 /* For any operation of any channel to call: a peer has begun to use a channel that this rank may

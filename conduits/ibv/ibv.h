@@ -29,7 +29,7 @@ enum {
     PL_IBV_SLOTS = 128,
     PL_IBV_CHUNK_SIZE = 64 << 10, /* a bounce buffer */
     PL_IBV_CHUNKS = 8,
-    PL_IBV_BATCH = 16, /* the most requests or completions in one call to the library */
+    PL_IBV_BATCH = 16, /* requests or completions in one call to the library */
     PL_IBV_WHY_SIZE = 512,
     PL_IBV_HELLO_SENDS = 32,
     PL_IBV_HELLO_RECEIVES = 128,

@@ -71,7 +71,8 @@ static bool is_exempt_from(rlim_t limit)
 unsigned pl_ibv_budget_locked_memory(void)
 {
     rlim_t limit = pl_ibv_locked_limit();
-    if (limit == RLIM_INFINITY || is_exempt_from(limit))
+    /* With one neighbourhood, core uses no channel of the network. */
+    if (limit == RLIM_INFINITY || pl_job.nbrhd.count == 1 || is_exempt_from(limit))
         return PL_MAX_CHANNELS;
 
     const char *source;

@@ -112,7 +112,9 @@ void pl_share_start(const struct pl_resources *host)
 
 void pl_share_limit_segment(size_t size, const char *source)
 {
-    limit_each_rank(size, source);
+    /* Otherwise no segment is ever registered. */
+    if (pl_job.nbrhd.count > 1 && !pl_setting_value(&pl_settings[PL_PLENUM_REFERENCE]))
+        limit_each_rank(size, source);
 }
 
 static size_t whole_pages(uint64_t bytes, const char **source)

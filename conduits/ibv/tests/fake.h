@@ -45,6 +45,7 @@ extern struct fake {
     unsigned datagram_loss; /* percent */
     bool cut;               /* nothing is delivered */
     bool old_kernel;        /* fork does not copy registered pages */
+    bool one_neighbourhood;
     rlim_t locked_limit;
     bool lock_exempt;     /* the process has CAP_IPC_LOCK */
     size_t host_segments; /* what a host's segments may add up to */

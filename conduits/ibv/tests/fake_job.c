@@ -69,6 +69,7 @@ static void open_rank(pl_rank rank)
 void fake_start(pl_rank size)
 {
     pl_job.size = size;
+    pl_job.nbrhd.count = fake.one_neighbourhood ? 1 : size;
     open_rank(0);
     fake.started = true;
 }
