@@ -7,7 +7,6 @@
 #include "ibv.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 struct hello {
     uint64_t job_key;
@@ -139,13 +138,8 @@ void pl_ibv_hello_sent(struct pl_channel *channel, uint32_t index)
 
 static struct pl_ibv_connection *new_connection(struct pl_channel *channel, pl_rank peer)
 {
-    size_t size = pl_round_up(sizeof(struct pl_ibv_connection) +
-                                  pl_ibv.max.depth * sizeof(struct pl_ibv_work),
-                              PL_NO_SHARING);
-    struct pl_ibv_connection *connection = aligned_alloc(PL_NO_SHARING, size);
-    if (!connection)
-        pl_fatal("out of memory for a connection to rank %u", peer);
-    memset(connection, 0, size);
+    struct pl_ibv_connection *connection =
+        pl_alloc_unshared(sizeof *connection + pl_ibv.max.depth * sizeof *connection->work);
     connection->qp = pl_ibv_create_qp(channel, IBV_QPT_RC);
     pl_ibv_check(connection->qp ? 0 : errno, "ibv_create_qp");
     connection->peer = peer;

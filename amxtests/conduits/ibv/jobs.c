@@ -1,6 +1,5 @@
 /* jobs CASE: what only a real verbs device can show. on-device starts the cases. */
 #include "am/onesided.h"
-#include "am/progress.h"
 #include "harness.h"
 #include "ibv.h"
 
@@ -55,7 +54,7 @@ static void computing(void)
     char data[5000];
     if (test.rank == 1) {
         test_sleep_ms(200);
-        CHECK(!pl_ibv.peers[4].link);
+        CHECK(!pl_ibv.channels[0]->connections[4]);
         test_fill(data, sizeof data, 1);
         there_and_back(4, data, data, sizeof data, 1);
         gex_RMA_PutBlocking(test.tm, 4, test_segment_of(4) + test.segment_size - 1, "x", 1, 0);
@@ -68,7 +67,67 @@ static void computing(void)
         GASNET_BLOCKUNTIL(answers == 1);
     }
     test_barrier();
-    CHECK_EQ(pl_ibv.counts.links, test.rank % 3 == 2 ? 4 : 5);
+    CHECK_EQ(pl_ibv.channels[0]->counts.connections, test.rank % 3 == 2 ? 4 : 5);
+}
+
+enum { THREADS = 3, PART = 8 * KIB };
+static pthread_barrier_t all_threads;
+
+static void *use_own_channel(void *number)
+{
+    size_t part = (uintptr_t)number;
+    char *local = test.base + part * PART, *remote = test_segment_of(1) + part * PART;
+    test_fill(local, PART, part);
+    gex_RMA_PutBlocking(test.tm, 1, remote, local, PART, 0);
+    memset(local, 0, PART);
+    gex_RMA_GetBlocking(test.tm, local, 1, remote, PART, 0);
+    CHECK_PATTERN(local, PART, part);
+    /* A thread that ended would leave its worker to the next. */
+    pthread_barrier_wait(&all_threads);
+    gex_AM_RequestMedium1(test.tm, 1, ON_DATA, local, 100, GEX_EVENT_NOW, 0, part);
+    return NULL;
+}
+
+/* Rank 0's threads reach rank 1, which has one thread and does not poll. */
+static void threads_reach_passive_rank(unsigned channels)
+{
+    atomic_char *flag = (atomic_char *)test.base;
+    pthread_t threads[THREADS];
+    CHECK(!pl_ibv.channels[1]);
+    if (test.rank == 0) {
+        for (char seen = 0; !seen;)
+            gex_RMA_GetBlocking(test.tm, &seen, 1, test_segment_of(1), 1, 0);
+        CHECK_EQ(pthread_barrier_init(&all_threads, NULL, THREADS), 0);
+        for (uintptr_t i = 0; i < THREADS; i++)
+            CHECK_EQ(pthread_create(&threads[i], NULL, use_own_channel, (void *)(i + 1)), 0);
+        for (size_t i = 0; i < THREADS; i++)
+            CHECK_EQ(pthread_join(threads[i], NULL), 0);
+        gex_RMA_PutBlocking(test.tm, 1, test_segment_of(1), "x", 1, 0);
+    } else {
+        for (*flag = 1; *flag != 'x';)
+            test_sleep_ms(1);
+    }
+    GASNET_BLOCKUNTIL(requests + answers == THREADS);
+    for (unsigned index = 1; index < channels; index++) {
+        CHECK(pl_ibv.channels[index]);
+        const struct pl_ibv_counts *counts = &pl_ibv.channels[index]->counts;
+        CHECK_EQ(counts->received, 1);
+        CHECK_EQ(counts->puts + counts->gets, test.rank == 0 ? 2 : 0);
+    }
+    CHECK(!pl_ibv.channels[channels]);
+    /* The gets went straight into the segment. */
+    CHECK(channels == 1 || pl_ibv.channels[1]->counts.bounced <= 1);
+}
+
+static void channels(void)
+{
+    threads_reach_passive_rank(1 + THREADS);
+}
+
+/* Under a low ulimit -l, with the largest segment. */
+static void one_channel(void)
+{
+    threads_reach_passive_rank(1);
 }
 
 /* The script checks that the device never found a receiver unready. */
@@ -107,7 +166,7 @@ static void memory(void)
         there_and_back(1, source, dest, sizes[i], i);
     }
     if (test.rank == 0 && pl_ibv.may_pin)
-        CHECK(pl_ibv.counts.pinned >= 6);
+        CHECK(pl_ibv.channels[0]->counts.pinned >= 6);
 }
 
 /* While a child lives, the parent's stores must reach the pages that the adapter uses. */
@@ -253,16 +312,13 @@ static void wrong_key(void)
             gex_RMA_PutBlocking(test.tm, 0, test_segment_of(0), data, sizeof data, 0);
         return;
     }
-    pl_network_put((struct pl_transfer){.peer = 1,
-                                        .local = data,
-                                        .remote = (uintptr_t)test_segment_of(1),
-                                        .key = 0x7fffff00,
-                                        .size = sizeof data,
-                                        .cookie = &counter},
-                   PL_POLL);
+    struct pl_target target = {.peer = 1, .one_sided = true, .key = 0x7fffff00};
+    pl_network_put(&target, test_segment_of(1), data, sizeof data, false, &counter, PL_POLL);
     test_sleep_ms(100);
     GASNET_BLOCKUNTIL(pl_counter_done(&counter));
 }
+
+#define LARGEST SIZE_MAX
 
 static const struct {
     const char *name;
@@ -271,6 +327,8 @@ static const struct {
     gex_Flags_t flags;
 } cases[] = {
     {"computing", computing, 8 * KIB, 0},
+    {"channels", channels, (1 + THREADS) * PART, 0},
+    {"one-channel", one_channel, LARGEST, 0},
     {"flood", flood, 0, 0},
     {"memory", memory, 8 * MIB + 64 * KIB, 0},
     {"children", children, 64 * KIB, 0},
@@ -294,7 +352,8 @@ int main(int argc, char **argv)
     CHECK_OK(
         gex_Client_Init(&test.client, &test.ep, &test.tm, "IBV", &argc, &argv, cases[at].flags));
     test_adopt(test.tm);
-    test_attach(cases[at].segment_size);
+    test_attach(cases[at].segment_size == LARGEST ? gasnet_getMaxGlobalSegmentSize()
+                                                  : cases[at].segment_size);
     test_register(handlers, COUNT(handlers));
     cases[at].run();
     return test_finish();
