@@ -116,7 +116,7 @@ struct pl_atomic {
     uint64_t *fetched; /* where the old value goes, as a word of the same size; or null */
     void *cookie;
     uint64_t remote_offset;
-    size_t size; /* 4 or 8 */
+    size_t size; /* 4 or 8; with 4, the upper halves of operand and swap mean nothing */
 };
 
 /* A conduit with one channel fills in the operations here. One with several fills in "channels"
@@ -128,8 +128,8 @@ struct pl_conduit {
 
     /* Collective over the job. Addresses travel by pl_job_allgather. A network need not reach
      * this rank or its neighbours (pl_job.nbrhd), unless it offers atomics. A peer may send as soon
-     * as its own open has returned. The other operations are called even if nothing is ever sent.
-     */
+     * as its own open has returned. If all ranks share memory, a network is opened all the same,
+     * but none of its channels. */
     void (*open)(struct pl_conduit_limits *limits);
 
     /* Returns room for a message of 1 to max_message bytes, or null for "poll and try again".

@@ -53,14 +53,15 @@ static void check_filler(const uint8_t *bytes, size_t count)
 
 static void apply(pl_rank peer, size_t offset, uint64_t operand, uint64_t swap, uint64_t *fetched)
 {
+    uint64_t ignored = size == 4 ? UINT64_C(0xa5c3e187) << 32 : 0;
     struct pl_atomic atomic = {.peer = peer,
                                .remote = region.of[peer].base + offset,
                                .key = region.of[peer].key,
                                .remote_offset = offset,
                                .op = op,
                                .size = size,
-                               .operand = cut(operand),
-                               .swap = cut(swap),
+                               .operand = cut(operand) | ignored,
+                               .swap = cut(swap) | ignored,
                                .fetched = fetched,
                                .cookie = &channel->operation};
     channel->operation.peer = peer;

@@ -1,13 +1,15 @@
 # shellcheck shell=bash
 # How amxtests run on the late conduit: the programs that move data.
 
-movers='conformance testmessages testprepared testrma testevents testownsegment testendpoints
-    testsignal testvis testatomic testgasnet1 testthreads testmix testcoll testcollthreads testsection'
-variant network --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=1 --scale 30 --only "${movers//$'\n'/}"
+movers=(conformance test{messages,flood,immediate,prepared,endpoints,rma,events,ownsegment,signal}
+    test{vis,atomic,gasnet1,threads,manythreads,mix,coll,collthreads,section})
+variant network --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=1 --env PLENUM_ENDLESS_NAPS=1 --scale 30 \
+    --only "${movers[*]}"
+# Rank 3 carries only the shortest messages that the contract allows.
 variant bypass --ranks 4 --env GASNET_SUPERNODE_MAXSIZE=2 --scale 10 \
-    --only 'conformance testmessages testsignal testvis testatomic'
+    --only 'conformance testmessages testprepared testrma testsignal testvis testatomic testcoll'
 
-# This conduit has every optional operation, so every rule can be broken on it.
+# This conduit has every optional operation that a rule names, so each can be broken on it.
 # shellcheck disable=SC2034 # the runner's list
 refusal_tests=(nonconformance)
 variant broken --refusals --only nonconformance
