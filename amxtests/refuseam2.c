@@ -66,6 +66,17 @@ static void stack_variable(void)
     getWord(1, &word);
 }
 
+static void other_size(void)
+{
+    static char all[2][2000];
+    AMX_SPMDAllGather(all[0], all, sizeof all[0]);
+}
+
+static void finish_early(void)
+{
+    exit(0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct refusal cases[] = {
@@ -74,6 +85,8 @@ int main(int argc, char **argv)
         {"segment", no_segment, "AM_RequestXfer0 .* EBADSEGOFF"},
         {"finished", finished_rank, "from rank 1 with EUNREACHABLE"},
         {"stack", stack_variable, "is not a static variable"},
+        {"size", other_size, "AMX_SPMD.* (of 2000 bytes here|is in a gather to all)"},
+        {"early", finish_early, "ank 0 returned from main without joining AMX_SPMDBarrier"},
     };
     return test_refusals(argc, argv, prepare, cases, COUNT(cases));
 }

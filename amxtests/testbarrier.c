@@ -1,4 +1,6 @@
 /* Barriers: that they hold, that several may be in flight, and GASNet-1's names. */
+#include <plenum.h>
+
 #include "harness.h"
 
 enum { ANONYMOUS = GASNET_BARRIERFLAG_ANONYMOUS, MISMATCH = GASNET_ERR_BARRIER_MISMATCH };
@@ -74,6 +76,20 @@ static void names_are_compared(gex_Rank_t odd_rank, int name)
     CHECK_EQ(gasnet_barrier_result(&agreed), 1);
 }
 
+/* The library's own collective calls have no place in the order of the client's. */
+static void a_barrier_may_span_the_library_s_all_gather(void)
+{
+    int agreed = 0;
+    if (test.rank % 2)
+        gasnet_barrier_notify(77, 0);
+    plenum_clock_sync(0);
+    if (test.rank % 2 == 0)
+        gasnet_barrier_notify(77, 0);
+    CHECK_OK(gasnet_barrier_wait(77, 0));
+    CHECK_EQ(gasnet_barrier_result(&agreed), 0);
+    CHECK_EQ(agreed, 77);
+}
+
 int main(int argc, char **argv)
 {
     test_start(&argc, &argv, 2 * sizeof(size_t));
@@ -82,5 +98,6 @@ int main(int argc, char **argv)
     names_are_compared(0, 0);
     names_are_compared(test.size / 2, -1);
     names_are_compared(test.size - 1, 123456789);
+    a_barrier_may_span_the_library_s_all_gather();
     return test_finish();
 }

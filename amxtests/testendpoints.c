@@ -87,7 +87,6 @@ static void every_pair(size_t size)
         CHECK_OK(gex_EP_BindSegment(endpoints[i], segment, 0));
     }
     CHECK_OK(gex_EP_PublishBoundSegment(test.tm, endpoints + 1, ENDPOINTS - 1, 0));
-    test_barrier();
     answers = 0;
     for (int i = 0; i < ENDPOINTS * ENDPOINTS; i++) {
         int from = i / ENDPOINTS, to = i % ENDPOINTS;
@@ -107,6 +106,10 @@ static void every_pair(size_t size)
         gex_Segment_Destroy(gex_EP_QuerySegment(endpoints[i]), 0);
         CHECK_EQ(gex_EP_QuerySegment(endpoints[i]), GEX_SEGMENT_INVALID);
     }
+    /* Publishing withdraws the segments of the endpoints that it names, and no others. */
+    CHECK_OK(gex_EP_PublishBoundSegment(test.tm, endpoints + 1, 1, 0));
+    CHECK(!segment_at(1, test.next));
+    CHECK(test.size == 1 || segment_at(ENDPOINTS - 1, test.next));
 }
 
 /* Free indices descend from 255, after the fixed ones. A refused table changes nothing. */

@@ -3,8 +3,8 @@
 
 #include "harness.h"
 
-enum { CREATORS = 3, MOST_ELEMENTS = 3, WORDS = 3, REBUILD_EVERY = 32, LARGE = 700 * 1000 };
-enum { ON_ROUND, ON_BULK, ON_HELLO };
+enum { CREATORS = 3, MAX_ELEMENTS = 3, WORDS = 3, REBUILD_EVERY = 32, LARGE = 700 * 1000 };
+enum { ON_ROUND, ON_BULK, ON_HELLO, ON_PADDED };
 
 struct round {
     uint32_t creator, number;
@@ -14,7 +14,7 @@ static const gex_OP_t ops[] = {GEX_OP_ADD, GEX_OP_MAX, GEX_OP_MULT, GEX_OP_MIN, 
 
 static plenum_member_t *members;
 static size_t member_count, results;
-static size_t received[CREATORS][MOST_ELEMENTS];
+static size_t received[CREATORS][MAX_ELEMENTS];
 
 /* Creator 0 is a member of its section and creator 1 is not, unless it is alone. */
 static uint32_t elements_on(gex_Rank_t rank, uint32_t creator)
@@ -22,14 +22,14 @@ static uint32_t elements_on(gex_Rank_t rank, uint32_t creator)
     if (rank == creator % test.size)
         return creator != 1 || test.size == 1;
     if (rank == (creator + 1) % test.size)
-        return MOST_ELEMENTS;
-    return (rank * 7 + creator) % 5 % (MOST_ELEMENTS + 1);
+        return MAX_ELEMENTS;
+    return (rank * 7 + creator) % 5 % (MAX_ELEMENTS + 1);
 }
 
 static plenum_section_t create(uint32_t creator, plenum_result_fn_t on_result)
 {
     member_count = results = 0;
-    for (uint32_t i = MOST_ELEMENTS; i-- > 0;)
+    for (uint32_t i = MAX_ELEMENTS; i-- > 0;)
         for (gex_Rank_t rank = 0; rank < test.size; rank++)
             if (i < elements_on(rank, creator))
                 members[member_count++] = (plenum_member_t){rank, 1000 * i + rank};
@@ -53,7 +53,7 @@ static void check_deliveries(uint32_t creators, size_t wanted)
 {
     test_barrier();
     for (uint32_t creator = 0; creator < CREATORS; creator++)
-        for (uint32_t i = 0; i < MOST_ELEMENTS; i++)
+        for (uint32_t i = 0; i < MAX_ELEMENTS; i++)
             CHECK_EQ(received[creator][i],
                      creator < creators && i < elements_on(test.rank, creator) ? wanted : 0);
     memset(received, 0, sizeof received);
@@ -228,18 +228,54 @@ static void a_result_starts_the_next_round(void)
     check_deliveries(1, CHAIN);
 }
 
+enum { BURST = 6000 };
+
+/* A callback never waits, so this queues several windows' worth at the creator. */
+static void multicast_a_burst(plenum_section_t section, uint64_t number, const void *data,
+                              size_t size, void *counter)
+{
+    check_result(section, number, data, size, counter);
+    static struct round padded[100];
+    for (uint32_t next = 1; number == 0 && next < test_scaled(BURST); next++) {
+        if (next % 500 == 0)
+            plenum_section_rebuild(section, 1 + next / 500 % 3);
+        padded[0] = (struct round){0, next};
+        plenum_section_multicast(section, ON_PADDED, padded, sizeof padded);
+    }
+}
+
+static void on_padded(plenum_section_t section, uint32_t element, const void *data, size_t size,
+                      void *unused)
+{
+    (void)size;
+    on_round(section, element, data, sizeof(struct round), unused);
+}
+
+static void a_burst_outruns_the_window(void)
+{
+    if (test.rank == 0) {
+        plenum_section_t section = create(0, multicast_a_burst);
+        plenum_section_multicast(section, ON_ROUND, &(struct round){0}, sizeof(struct round));
+        GASNET_BLOCKUNTIL(results > 0);
+        destroy(section, test_scaled(BURST));
+    }
+    check_deliveries(1, test_scaled(BURST));
+}
+
 int main(int argc, char **argv)
 {
     test_start(&argc, &argv, 1);
-    members = test_alloc(test.size * MOST_ELEMENTS * sizeof *members);
+    members = test_alloc(test.size * MAX_ELEMENTS * sizeof *members);
     plenum_section_register(ON_ROUND, on_round, NULL);
     plenum_section_register(ON_BULK, on_bulk, NULL);
     plenum_section_register(ON_HELLO, on_hello, NULL);
+    plenum_section_register(ON_PADDED, on_padded, NULL);
     test_barrier();
     overlapping_rounds();
     large_payloads_cross_rebuilds();
     members_run_ahead();
     a_result_starts_the_next_round();
+    a_burst_outruns_the_window();
     free(members);
     return test_finish();
 }

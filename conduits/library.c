@@ -24,6 +24,7 @@ const struct pl_library pl_library = {
     .shared_memory = &pl_conduit_smp,
     .network = NETWORK,
     .start_extended = pl_extended_start,
+    .all_gather = pl_all_gather,
 };
 
 const char PLI_LIBRARY_MARK[] = "libgasnet-" PLI_CONDUIT_FOLDER " (" PLI_MODE_NAME ")";

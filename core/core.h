@@ -5,7 +5,6 @@
 #include "am/counter.h"
 #include "am/directory.h"
 #include "am/dispatch.h"
-#include "am/exchange.h"
 #include "am/lock.h"
 #include "am/objects.h"
 #include "am/onesided.h"

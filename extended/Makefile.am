@@ -10,6 +10,7 @@ include_HEADERS = include/gasnetex.h include/gasnet_mk.h include/plenum.h
 topic_HEADERS = include/plenum/compat.h include/plenum/system.h
 
 include rma/module.am
+include group/module.am
 include coll/module.am
 include section/module.am
 include atomic/module.am

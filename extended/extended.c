@@ -1,9 +1,13 @@
 #include "extended.h"
 
+#include "group/stream.h"
+
 void pl_extended_start(void)
 {
     pl_events_start();
     pl_rma_start();
+    pl_actors_start();
+    pl_stream_credits_start();
     pl_collectives_start();
     pl_sections_start();
     pl_clock_start();

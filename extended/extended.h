@@ -3,7 +3,12 @@
 #ifndef PL_EXTENDED_H
 #define PL_EXTENDED_H
 
+#include <stddef.h>
+
 void pl_extended_start(void);
+
+/* As pl_library.all_gather. */
+void pl_all_gather(const void *mine, size_t size, void *all, const char *call);
 
 void pl_events_start(void);
 void pl_rma_start(void);

@@ -4,7 +4,6 @@
 
 #include "am/directory.h"
 #include "am/dispatch.h"
-#include "am/exchange.h"
 #include "am/progress_thread.h"
 #include "am/segment.h"
 #include "am/sleep.h"
@@ -49,7 +48,6 @@ int gex_Client_Init(gex_Client_t *client_p, gex_EP_t *ep_p, gex_TM_t *tm_p, cons
     pl_dispatch_start();
     pl_directory_start();
     pl_endpoints_start();
-    pl_exchange_start();
     pl_library.start_extended();
     pl_progress_thread_start();
     pl_segments_agree(); /* also the barrier after which messages may come */

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "am/directory.h"
-#include "am/exchange.h"
 #include "am/thread.h"
 #include "am/worker.h"
+#include "library.h"
 
 size_t pl_max_global_segment;
 void (*gasnet_client_attach_hook)(void *base, uintptr_t size);
@@ -67,7 +67,7 @@ static void deregister_memory(struct pli_segment *segment)
 static int agree_on_error(int mine, const char *call)
 {
     int *all = pl_calloc(pl_job.size, sizeof *all), first = GASNET_OK;
-    pl_exchange(&mine, sizeof mine, all, call);
+    pl_library.all_gather(&mine, sizeof mine, all, call);
     for (pl_rank rank = 0; rank < pl_job.size && !first; rank++)
         first = all[rank];
     free(all);
@@ -113,7 +113,7 @@ static void publish(const struct pli_segment *segment, size_t size, const char *
 {
     struct pl_remote_segment mine = {(uintptr_t)segment->base, size, segment->region.key};
     struct pl_remote_segment *all = pl_calloc(pl_job.size, sizeof *all);
-    pl_exchange(&mine, sizeof mine, all, call);
+    pl_library.all_gather(&mine, sizeof mine, all, call);
     for (pl_rank rank = 0; rank < pl_job.size; rank++) {
         pl_attached[rank].segment = all[rank];
         if (pl_attached[rank].mapped && !pl_reference_only)
@@ -124,7 +124,7 @@ static void publish(const struct pli_segment *segment, size_t size, const char *
     }
     free(all);
     /* No message may need the table before every rank has it. */
-    pl_exchange(NULL, 0, NULL, call);
+    pl_library.all_gather(NULL, 0, NULL, call);
 }
 
 int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *call)
@@ -138,7 +138,7 @@ int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *c
 
     size_t *sizes = pl_calloc(pl_job.size, sizeof *sizes);
     size = size > SIZE_MAX - page_size() ? SIZE_MAX : pl_round_up(size, page_size());
-    pl_exchange(&size, sizeof size, sizes, call);
+    pl_library.all_gather(&size, sizeof size, sizes, call);
     int error = agree_on_error(check_sizes(sizes, call), call);
     if (!error) {
         size_t total = total_size(&pl_job.nbrhd, sizes);

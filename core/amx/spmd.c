@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "am/exchange.h"
 #include "am/progress.h"
 #include "amx/state.h"
 #include "job/fatal.h"
@@ -36,7 +35,7 @@ static int connect_ranks(ep_t endpoint, en_t name, uint64_t *job_id)
     struct member mine = {name, pl_now_ns()}, *all = pl_calloc(pl_job.size, sizeof *all);
     if (getentropy(&mine.job_id, sizeof mine.job_id))
         mine.job_id ^= (uint64_t)getpid() << 40;
-    pl_exchange(&mine, sizeof mine, all, "AMX_SPMDStartup");
+    pl_library.all_gather(&mine, sizeof mine, all, "AMX_SPMDStartup");
     *job_id = all[0].job_id;
 
     int error = AM_SetNumTranslations(endpoint, (int)pl_job.size);
@@ -90,7 +89,7 @@ static void exchange(const void *mine, void *all, size_t size, const char *call)
 {
     pl_amx_self.serving = spmd_bundle;
     pl_poll(); /* even a rank that need not wait runs what has been set aside */
-    pl_exchange(mine, size, all, call);
+    pl_library.all_gather(mine, size, all, call);
     pl_amx_self.serving = NULL;
 }
 

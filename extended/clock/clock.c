@@ -1,7 +1,7 @@
 /* This rank's clock and the job's.
  *
- * Of the neighbours that read one physical clock, the first is its keeper. The keepers form a tree
- * under rank 0. Each times round trips to its parent, siblings taking turns; then all ranks learn
+ * Neighbours that read one physical clock form a group, and the groups' leaders form a tree under
+ * rank 0. Each times round trips to its parent, siblings taking turns; then all ranks learn
  * all the results, and each adds up its own path to the root. */
 #include <float.h>
 #include <plenum/clock.h>
@@ -12,8 +12,8 @@
 #include "clock/lead.h"
 #include "core.h"
 #include "extended.h"
-
-static pl_handler_id clock_id;
+#include "group/tree.h"
+#include "util/clock.h"
 
 /* Each level of the tree adds half a round trip to the error, so the tree is wide. */
 enum { FAN_OUT = 32, TRIPS = 64, MAX_SECONDS = 3600 };
@@ -41,6 +41,7 @@ struct head {
     uint64_t kind;
 };
 
+static pl_handler_id handler;
 static struct pl_trip trips[2 * TRIPS]; /* the previous burst, then the latest */
 static struct pl_trip under_way;
 static atomic_bool answered;
@@ -53,7 +54,7 @@ static void on_message(struct pli_token *token)
         struct head answer = {plenum_wtime(), ANSWER};
         pl_am_reply(
             token->source,
-            &(struct pl_message){.handler = clock_id, .head = &answer, .head_size = sizeof answer});
+            &(struct pl_message){.handler = handler, .head = &answer, .head_size = sizeof answer});
     } else if (head->kind == ANSWER) {
         under_way.received = plenum_wtime();
         under_way.remote = head->time;
@@ -65,29 +66,29 @@ static void on_message(struct pli_token *token)
 
 void pl_clock_start(void)
 {
-    clock_id = pl_am_register(on_message, PL_SERIAL);
+    handler = pl_am_register(on_message, PL_CONCURRENT);
 }
 
 static void tell(pl_rank peer, enum kind kind)
 {
     struct head head = {.kind = kind};
-    pl_am_request(
-        peer, &(struct pl_message){.handler = clock_id, .head = &head, .head_size = sizeof head},
-        PL_POLL);
+    pl_am_request(peer,
+                  &(struct pl_message){.handler = handler, .head = &head, .head_size = sizeof head},
+                  PL_POLL);
 }
 
-/* A rank's place in the tree. */
-struct place {
-    pl_rank parent;       /* PL_NO_RANK at the root; its keeper, for a rank that is not one */
+/* What a rank does in a burst of round trips. */
+struct role {
+    pl_rank parent;       /* PL_NO_RANK at the root */
     pl_rank next_sibling; /* or PL_NO_RANK */
     bool measures, has_previous_sibling;
 };
 
-static void time_burst(const struct place *place)
+static void time_burst(const struct role *role)
 {
-    if (!place->measures)
+    if (!role->measures)
         return;
-    if (place->has_previous_sibling) {
+    if (role->has_previous_sibling) {
         PL_WAIT_WHILE (atomic_load(&turns) == 0, call)
             continue;
         atomic_fetch_sub(&turns, 1);
@@ -95,27 +96,28 @@ static void time_burst(const struct place *place)
     for (size_t i = 0; i < TRIPS; i++) {
         atomic_store(&answered, false);
         under_way.sent = plenum_wtime();
-        tell(place->parent, QUESTION);
+        tell(role->parent, QUESTION);
         PL_WAIT_WHILE (!atomic_load_explicit(&answered, memory_order_acquire), call)
             continue;
         trips[i] = trips[TRIPS + i];
         trips[TRIPS + i] = under_way;
     }
-    if (place->next_sibling != PL_NO_RANK)
-        tell(place->next_sibling, YOUR_TURN);
+    if (role->next_sibling != PL_NO_RANK)
+        tell(role->next_sibling, YOUR_TURN);
 }
 
 /* Collective. The barrier keeps a rank's second burst clear of its siblings' first. */
-static void time_bursts(const struct place *place, double seconds)
+static void time_bursts(const struct role *role, double seconds)
 {
     if (seconds > 0) {
-        time_burst(place);
-        pl_exchange(NULL, 0, NULL, call);
+        time_burst(role);
+        pl_all_gather(NULL, 0, NULL, call);
         double until = plenum_wtime() + seconds;
-        PL_WAIT_WHILE (plenum_wtime() < until, call)
-            continue;
+        struct pl_wait wait = {.call = call, .deadline = pl_now_ns() + (uint64_t)(seconds * 1e9)};
+        while (plenum_wtime() < until)
+            pl_wait_step(&wait);
     }
-    time_burst(place);
+    time_burst(role);
 }
 
 static struct pl_lead fit_trips(double resolution)
@@ -144,44 +146,46 @@ static uint64_t identify_clock(void)
     return stat("/proc/self/ns/time", &time_namespace) == 0 ? time_namespace.st_ino : 0;
 }
 
-static struct place *plan(const struct introduction *ranks)
+static void group_by_clock(struct pl_hierarchy *clocks, const struct introduction *ranks)
 {
-    struct place *places = pl_calloc(pl_job.size, sizeof *places);
-    pl_rank *first_of = pl_calloc(pl_job.nbrhd.count, sizeof *first_of);
-    pl_rank *keepers = pl_calloc(pl_job.size, sizeof *keepers);
-    pl_rank nbrhds_seen = 0, kept = 0;
+    struct pl_hierarchy nbrhds;
+    pl_hierarchy_open(&nbrhds, pl_job.nbrhd.of, pl_job.size, pl_job.nbrhd.count);
+    pl_rank *keys = pl_calloc(pl_job.size, sizeof *keys);
     for (pl_rank rank = 0; rank < pl_job.size; rank++) {
-        struct place *place = &places[rank];
-        *place = (struct place){.parent = PL_NO_RANK, .next_sibling = PL_NO_RANK};
-        if (pl_job.nbrhd.of[rank] == nbrhds_seen)
-            first_of[nbrhds_seen++] = rank;
-        pl_rank first = first_of[pl_job.nbrhd.of[rank]];
-        if (rank != first && ranks[rank].clock && ranks[rank].clock == ranks[first].clock) {
-            place->parent = first;
-            continue;
-        }
-        if (kept > 0) {
-            place->measures = true;
-            place->parent = keepers[(kept - 1) / FAN_OUT];
-            place->has_previous_sibling = (kept - 1) % FAN_OUT > 0;
-        }
-        if (place->has_previous_sibling)
-            places[keepers[kept - 1]].next_sibling = rank;
-        keepers[kept++] = rank;
+        pl_rank first = nbrhds.leaders[nbrhds.of[rank].group];
+        keys[rank] = ranks[rank].clock && ranks[rank].clock == ranks[first].clock ? first : rank;
     }
-    free(keepers);
-    free(first_of);
-    return places;
+    pl_hierarchy_open(clocks, keys, pl_job.size, pl_job.size);
+    free(keys);
+    pl_hierarchy_close(&nbrhds);
 }
 
-static struct pl_lead lead_over_parent(const struct place *place, const struct introduction *ranks)
+/* The parent of a rank that does not lead is its leader. */
+static struct role role_of(const struct pl_hierarchy *clocks, pl_rank rank)
 {
-    if (place->parent == PL_NO_RANK)
+    uint32_t group = clocks->of[rank].group;
+    if (clocks->leaders[group] != rank)
+        return (struct role){.parent = clocks->leaders[group], .next_sibling = PL_NO_RANK};
+    if (group == 0)
+        return (struct role){.parent = PL_NO_RANK, .next_sibling = PL_NO_RANK};
+    struct pl_tree_node node = pl_tree_node(clocks->group_count, FAN_OUT, group);
+    struct pl_tree_node parent = pl_tree_node(clocks->group_count, FAN_OUT, node.parent);
+    return (struct role){
+        .parent = clocks->leaders[node.parent],
+        .next_sibling = node.end < parent.end ? clocks->leaders[node.end] : PL_NO_RANK,
+        .measures = true,
+        .has_previous_sibling = group > node.parent + 1,
+    };
+}
+
+static struct pl_lead lead_over_parent(const struct role *role, const struct introduction *ranks)
+{
+    if (role->parent == PL_NO_RANK)
         return (struct pl_lead){0};
 
-    const struct introduction *mine = &ranks[pl_job.rank], *parent = &ranks[place->parent];
+    const struct introduction *mine = &ranks[pl_job.rank], *parent = &ranks[role->parent];
     double resolution = mine->resolution + parent->resolution;
-    if (place->measures)
+    if (role->measures)
         return fit_trips(resolution);
 
     /* The same ticks, converted at rates that were calibrated separately. */
@@ -209,20 +213,22 @@ double plenum_clock_sync(double seconds)
     struct introduction me = {identify_clock(), pl_ticks()->seconds_per_tick, plenum_wtick(),
                               seconds};
     struct introduction *ranks = pl_calloc(pl_job.size, sizeof *ranks);
-    pl_exchange(&me, sizeof me, ranks, call);
-    struct place *places = plan(ranks);
+    pl_all_gather(&me, sizeof me, ranks, call);
+    struct pl_hierarchy clocks;
+    group_by_clock(&clocks, ranks);
+    struct role role = role_of(&clocks, pl_job.rank);
     for (pl_rank rank = 0; rank < pl_job.size; rank++)
         seconds = PL_MAX(seconds, ranks[rank].seconds);
-    time_bursts(&places[pl_job.rank], seconds);
+    time_bursts(&role, seconds);
 
-    struct pl_lead lead = lead_over_parent(&places[pl_job.rank], ranks);
+    struct pl_lead lead = lead_over_parent(&role, ranks);
     struct pl_lead *leads = pl_calloc(pl_job.size, sizeof *leads);
-    pl_exchange(&lead, sizeof lead, leads, call);
+    pl_all_gather(&lead, sizeof lead, leads, call);
     lead = pl_lead_at(lead, plenum_wtime()); /* an error grows away from the time of the chaining */
-    for (pl_rank up = places[pl_job.rank].parent; up != PL_NO_RANK; up = places[up].parent)
+    for (pl_rank up = role.parent; up != PL_NO_RANK; up = role_of(&clocks, up).parent)
         lead = pl_lead_chain(lead, leads[up]);
     free(leads);
-    free(places);
+    pl_hierarchy_close(&clocks);
     free(ranks);
 
     pthread_mutex_lock(&global.lock);

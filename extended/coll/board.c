@@ -24,6 +24,7 @@ bool pl_boards_passed(struct pl_boards *boards, uint64_t round)
             if (!atomic_load_explicit(&board->awaited, memory_order_relaxed))
                 atomic_store_explicit(&board->awaited, true, memory_order_relaxed);
             boards->laggard = member;
+            boards->laggard_passed = passed;
             return false;
         }
         least = PL_MIN(least, passed);

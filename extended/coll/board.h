@@ -40,6 +40,7 @@ struct pl_boards {
     uint64_t round;
     uint64_t all_passed; /* a lower bound */
     uint32_t laggard;    /* who was in the way, when there was last no room */
+    uint64_t laggard_passed;
     uint32_t next_cell;
     uint64_t cell_used_in[PL_BOARD_CELLS];
 };

@@ -2,7 +2,6 @@
 #include <gasnet_coll.h>
 
 #include "coll/engine.h"
-#include "core.h"
 
 static bool set_root(struct pl_collective *collective, gex_Rank_t root)
 {
@@ -113,11 +112,11 @@ gex_Event_t gasnet_coll_gather_nb(gex_TM_t team, gasnet_image_t root, void *dst,
 gex_Event_t gasnet_coll_gather_all_nb(gex_TM_t team, void *dst, const void *src, size_t size,
                                       int flags)
 {
-    return move(PL_GATHER_ALL, team, 0, dst, src, size, flags, "gasnet_coll_gather_all");
+    return move(PL_ALL_GATHER, team, 0, dst, src, size, flags, "gasnet_coll_gather_all");
 }
 
 gex_Event_t gasnet_coll_exchange_nb(gex_TM_t team, void *dst, const void *src, size_t size,
                                     int flags)
 {
-    return move(PL_EXCHANGE, team, 0, dst, src, size, flags, "gasnet_coll_exchange");
+    return move(PL_ALL_TO_ALL, team, 0, dst, src, size, flags, "gasnet_coll_exchange");
 }

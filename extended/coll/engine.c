@@ -1,77 +1,11 @@
 #include "coll/engine.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "core.h"
-#include "util/clock.h"
+enum { KEPT_SCRATCH = 2 * PL_SAFE_SEND, STARTS_PER_POLL = 16 };
 
-enum {
-    KIND_BITS = 4,
-    KEPT_SCRATCH = 2 * PL_SAFE_SEND,
-    STARTS_PER_POLL = 16,
-    IDLE_RUNS_PER_PROBE = 1024,
-};
-#define PROBE_INTERVAL (200 * PL_MS)
-
-static const char *const kind_names[PL_KINDS] = {
-    [PL_BARRIER] = "a barrier",
-    [PL_NAMED_BARRIER] = "a GASNet-1 barrier",
-    [PL_BROADCAST] = "a broadcast",
-    [PL_REDUCE_TO_ONE] = "a reduction to one",
-    [PL_REDUCE_TO_ALL] = "a reduction to all",
-    [PL_SCATTER] = "a scatter",
-    [PL_GATHER] = "a gather",
-    [PL_GATHER_ALL] = "a gather to all",
-    [PL_EXCHANGE] = "an exchange",
-    [PL_RELEASE_BOARD] = "the team's destruction",
-};
-
-static bool run_hook(void);
-static bool run_hook_locked(void)
-{
-    if (!pl_trylock(&pl_handler_lock, PL_HANDLER_LEVEL))
-        return false;
-    pl_self.restricted++;
-    bool worked = run_hook();
-    pl_self.restricted--;
-    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
-    return worked;
-}
-static struct pl_hook hook = {.run = run_hook_locked};
-static struct pl_collectives *busy_teams;
-
-void pl_engine_start(void)
-{
-    pl_add_hook(&hook);
-}
-
-static uint32_t signature_of(const struct pl_collective *collective)
-{
-    uint64_t mixed = collective->size * UINT64_C(0x9e3779b97f4a7c15) +
-                     collective->root * UINT64_C(0xc2b2ae3d27d4eb4f) +
-                     collective->number * UINT64_C(0x165667b19e3779f9);
-    return (uint32_t)(mixed >> 32) << KIND_BITS | collective->kind;
-}
-
-void pl_engine_refuse(const struct pl_collectives *team, gex_Rank_t peer, uint32_t signature)
-{
-    const struct pl_collective *mine = team->first;
-    enum pl_kind theirs = signature & ((1U << KIND_BITS) - 1);
-    pl_fatal("%s: collective %" PRIu64
-             " of a team of %u is %s of %zu bytes here, but rank %u is in "
-             "%s%s. All members must start the same collectives in the same order.",
-             mine->call, mine->number, team->members->size, kind_names[mine->kind], mine->size,
-             pl_job_rank_of(team, peer), theirs == mine->kind ? "one" : kind_names[theirs],
-             theirs == mine->kind ? " with another size, root or place in that order" : "");
-}
-
-static gex_Rank_t local_rank(const struct pl_collectives *team, gex_Rank_t index)
-{
-    return team->local.ranks[index];
-}
+/* Steps. One that cannot be taken yet tells the actor what it awaits. */
 
 /* Most posts are a word or nothing, for which a call of memcpy would be much of the cost. */
 PL_INLINE void copy(char *to, const char *from, size_t size)
@@ -90,14 +24,9 @@ PL_INLINE void take(const struct pl_collectives *team, const struct pl_step *ste
     if (step->use == PL_COPY)
         copy(step->out + at, arrival, size);
     else if (step->use == PL_AS_LEFT)
-        pl_combine(&team->first->op, step->out + at, arrival, step->other + at, size);
+        pl_combine(&team->current->op, step->out + at, arrival, step->other + at, size);
     else
-        pl_combine(&team->first->op, step->out + at, step->other + at, arrival, size);
-}
-
-void pl_engine_take(struct pl_collectives *team, size_t at, const char *arrival, size_t size)
-{
-    take(team, &team->steps[team->step], at, arrival, size);
+        pl_combine(&team->current->op, step->out + at, step->other + at, arrival, size);
 }
 
 static void wake_neighbours(const struct pl_collectives *team)
@@ -107,11 +36,19 @@ static void wake_neighbours(const struct pl_collectives *team)
             pl_wake(team->neighbours[i]);
 }
 
+static PL_NOINLINE bool await_laggard(struct pl_collectives *team)
+{
+    const struct pl_board *board = team->boards.of[team->boards.laggard];
+    pl_actor_await(team->streams.actor, &board->passed, team->boards.laggard_passed + 1,
+                   &board->awaited);
+    return false;
+}
+
 PL_INLINE bool post(struct pl_collectives *team, const struct pl_step *step)
 {
     char *room = pl_boards_reserve(&team->boards, step->count * step->size);
     if (!room)
-        return false;
+        return await_laggard(team);
     for (size_t i = 0; i < step->count; i++)
         copy(room + i * step->size, step->data + i * step->offset, step->size);
     pl_boards_post(&team->boards, room, team->signature);
@@ -126,13 +63,71 @@ PL_INLINE bool read_post(struct pl_collectives *team, const struct pl_step *step
 {
     uint32_t signature;
     const char *data = pl_boards_read(&team->boards, step->peer, &signature);
-    if (!data)
+    if (!data) {
+        uint64_t round = team->boards.round;
+        pl_actor_await(team->streams.actor, &pl_post_of(team->boards.of[step->peer], round)->round,
+                       round, NULL);
         return false;
+    }
     if (pl_unlikely(signature != team->signature))
-        pl_engine_refuse(team, local_rank(team, step->peer), signature);
+        pl_fail_mismatch(team, team->local.ranks[step->peer], signature);
     take(team, step, 0, data + step->offset, step->size);
     if (step->size > PL_POST_INLINE && step->sole_reader)
         pl_boards_discard(data + step->offset, step->size);
+    return true;
+}
+
+static struct pl_stream *stream_for(struct pl_collectives *team, const struct pl_step *step)
+{
+    return pl_stream_to(&team->streams, step->peer, pl_job_rank_of(team, step->peer));
+}
+
+static bool send_data(struct pl_collectives *team, const struct pl_step *step)
+{
+    size_t element = team->current->op.element_size;
+    enum pl_sent sent =
+        pl_stream_write(stream_for(team, step), team->signature, step->data, step->size,
+                        element <= PL_STREAMED_ELEMENT ? element : 1, &team->moved);
+    if (sent == PL_NO_CREDIT)
+        pl_actor_await_message(team->streams.actor);
+    else if (sent == PL_NO_ROOM)
+        pl_actor_await_poll(team->streams.actor);
+    return sent == PL_ALL_SENT;
+}
+
+static bool receive_data(struct pl_collectives *team, const struct pl_step *step)
+{
+    if (!team->received)
+        pl_stream_read(stream_for(team, step));
+    if (!team->received) {
+        pl_actor_await_message(team->streams.actor);
+        return false;
+    }
+    team->received = false;
+    return true;
+}
+
+/* A client's operator may take any time, so it runs in a poll's hook and never in a handler. */
+PL_INLINE bool is_left_to_poll(const struct pl_collectives *team)
+{
+    return team->streams.actor->in_handler && pl_calls_client(&team->current->op);
+}
+
+/* Members run collectives in the same order, so a stream's next piece is the next that is needed.
+ */
+static bool take_piece(struct pl_stream *stream, uint64_t signature, const char *data, size_t size)
+{
+    struct pl_collectives *team = (struct pl_collectives *)stream->set;
+    if (team->step == team->step_count || team->received)
+        return false;
+    const struct pl_step *step = &team->steps[team->step];
+    if (step->action != PL_RECEIVE || step->peer != stream->peer || is_left_to_poll(team))
+        return false;
+    if (pl_unlikely(signature != team->signature || size > step->size - team->moved))
+        pl_fail_mismatch(team, step->peer, (uint32_t)signature);
+    take(team, step, team->moved, data, size);
+    team->moved += size;
+    team->received = team->moved == step->size;
     return true;
 }
 
@@ -148,26 +143,37 @@ PL_INLINE bool try_step(struct pl_collectives *team, const struct pl_step *step)
             wake_neighbours(team);
         return true;
     case PL_DRAIN:
-        return pl_boards_passed(&team->boards, team->boards.round - 1);
+        return pl_boards_passed(&team->boards, team->boards.round - 1) || await_laggard(team);
     case PL_SEND:
-        return pl_link_send(team, step);
+        return send_data(team, step);
     case PL_RECEIVE:
-        return pl_link_receive(team, step);
+        return receive_data(team, step);
     default:
         take(team, step, 0, step->data, step->size);
         return true;
     }
 }
 
-static void begin_first(struct pl_collectives *team)
+/* Collectives. */
+
+static uint32_t signature_of(const struct pl_collective *collective)
 {
-    team->signature = signature_of(team->first);
+    uint64_t mixed = collective->size * UINT64_C(0x9e3779b97f4a7c15) +
+                     collective->root * UINT64_C(0xc2b2ae3d27d4eb4f) +
+                     collective->number * UINT64_C(0x165667b19e3779f9);
+    return (uint32_t)(mixed >> 32) << PL_KIND_BITS | collective->kind;
+}
+
+PL_INLINE void begin(struct pl_collectives *team, struct pl_collective *collective)
+{
+    team->current = collective;
+    team->signature = signature_of(collective);
     team->planned = 0;
     pl_plan(team);
 }
 
-/* Returns whether the first collective is complete. */
-static bool run_first(struct pl_collectives *team, bool *progress)
+/* Returns whether the current collective is complete. */
+static bool run_current(struct pl_collectives *team, bool *progress)
 {
     for (;;) {
         for (; team->step < team->step_count; team->step++) {
@@ -179,7 +185,7 @@ static bool run_first(struct pl_collectives *team, bool *progress)
             team->moved = 0;
             *progress = true;
         }
-        if (team->planned == team->first->size)
+        if (team->planned == team->current->size)
             break;
         pl_plan(team);
     }
@@ -191,84 +197,38 @@ static bool run_first(struct pl_collectives *team, bool *progress)
     return true;
 }
 
-static void leave_busy_teams(struct pl_collectives *team)
+static bool advance(void *state)
 {
-    struct pl_collectives **link = &busy_teams;
-    while (*link != team)
-        link = &(*link)->next_busy;
-    *link = team->next_busy;
-    hook.active = busy_teams != NULL;
-}
-
-bool pl_engine_advance(struct pl_collectives *team)
-{
+    struct pl_collectives *team = state;
     bool progress = false;
-    while (team->first && run_first(team, &progress)) {
-        struct pl_collective *done = team->first;
-        team->first = done->next;
-        pl_counter_finish(&done->event.counter, 1);
+    while (team->current) {
+        if (pl_unlikely(is_left_to_poll(team))) {
+            pl_actor_await_poll(team->streams.actor);
+            return progress;
+        }
+        if (!run_current(team, &progress))
+            return progress;
+        pl_count_up(&team->current->event.counter.finished, 1);
+        team->current = NULL;
         progress = true;
-        if (team->first)
-            begin_first(team);
-        else
-            leave_busy_teams(team);
+        if (team->waiting.first) {
+            pl_wake_threads(); /* now, since the next may take long */
+            begin(team, PL_ENTRY(pl_queue_pop(&team->waiting), struct pl_collective, mail.node));
+        }
     }
+    pl_actor_await_nothing(team->streams.actor);
     return progress;
 }
 
-/* The team rank that keeps the first collective from its next step. */
-static gex_Rank_t awaited_by(const struct pl_collectives *team)
+static void enqueue(void *state, struct pl_mail *mail)
 {
-    const struct pl_step *step = &team->steps[team->step];
-    if (step->action == PL_SEND || step->action == PL_RECEIVE)
-        return step->peer;
-    return local_rank(team, step->action == PL_READ ? step->peer : team->boards.laggard);
-}
-
-/* Probes only while one collective has been the first for a whole interval. */
-static PL_COLD void probe_if_stalled(struct pl_collectives *team)
-{
-    uint64_t now = pl_now_ns();
-    if (team->probed_number == team->first->number) {
-        if (now - team->probed_at < PROBE_INTERVAL)
-            return;
-        pl_link_probe(team, awaited_by(team));
-    }
-    team->probed_number = team->first->number;
-    team->probed_at = now;
-}
-
-/* The hook probes too, for a client that polls and tests but never waits. */
-static bool run_hook(void)
-{
-    static unsigned idle_runs;
-    bool progress = false;
-    for (struct pl_collectives *team = busy_teams, *next; team; team = next) {
-        next = team->next_busy;
-        progress |= pl_engine_advance(team);
-    }
-    if (progress)
-        idle_runs = 0;
-    else if (++idle_runs % IDLE_RUNS_PER_PROBE == 0)
-        for (struct pl_collectives *team = busy_teams; team; team = team->next_busy)
-            probe_if_stalled(team);
-    return progress;
-}
-
-static void describe_stall(void *event, char *text, size_t size)
-{
-    const struct pl_collective *collective = event;
-    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
-    pl_self.restricted++;
-    if (!pl_counter_done(&collective->event.counter)) {
-        struct pl_collectives *team = collective->team;
-        snprintf(text, size, "rank %u, in %s, collective %" PRIu64 " of a team of %u",
-                 pl_job_rank_of(team, awaited_by(team)), team->first->call, team->first->number,
-                 team->members->size);
-        probe_if_stalled(team);
-    }
-    pl_self.restricted--;
-    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
+    struct pl_collectives *team = state;
+    struct pl_collective *collective = PL_ENTRY(&mail->node, struct pl_collective, mail.node);
+    collective->number = ++team->started;
+    if (team->current)
+        pl_queue_push(&team->waiting, &mail->node);
+    else
+        begin(team, collective);
 }
 
 void pl_collective_prepare(struct pl_collective *collective, enum pl_kind kind, gex_TM_t tm,
@@ -276,7 +236,9 @@ void pl_collective_prepare(struct pl_collective *collective, enum pl_kind kind, 
 {
     static char nothing;
     pl_check_may_block(call);
-    collective->team = (tm == &pl_world.inlined ? &pl_world : pl_check_team(tm, call))->attachment;
+    pl_choose_worker();
+    collective->team =
+        pl_collectives_of(tm == &pl_world.inlined ? &pl_world : pl_check_team(tm, call));
     collective->call = call;
     collective->kind = kind;
     collective->root = 0;
@@ -286,43 +248,45 @@ void pl_collective_prepare(struct pl_collective *collective, enum pl_kind kind, 
     collective->op = (struct pl_operator){.element_size = 1};
 }
 
+/* Gives the collective an event, and returns where it lives from now on. */
+PL_INLINE struct pl_collective *keep(struct pl_collective *collective, bool outlives_caller)
+{
+    if (outlives_caller)
+        collective = memcpy(pl_malloc(sizeof *collective), collective, sizeof *collective);
+    collective->actor = collective->team->streams.actor;
+    collective->event = (struct pli_event){.counter.started = 1, .stalled = pl_describe_collective};
+    return collective;
+}
+
 /* Returns the collective's event, or null if it is complete already. */
 static struct pli_event *start(struct pl_collective *collective, bool outlives_caller)
 {
     struct pl_collectives *team = collective->team;
-    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
-    pl_self.restricted++; /* as in a hook: sending must not poll */
+    struct pl_actor *actor = team->streams.actor;
+    pl_actor_note_caller(actor);
+    pl_actor_lock(actor);
+    if (pl_unlikely(pl_actor_is_running(actor) || team->current)) {
+        collective = keep(collective, outlives_caller);
+        collective->mail.open = enqueue;
+        pl_actor_post(actor, &collective->mail, false);
+        return &collective->event;
+    }
+
+    pl_actor_enter(actor, false);
     uint64_t number = collective->number = ++team->started;
-
-    bool was_idle = !team->first, progress = false;
-    if (was_idle) {
-        team->first = collective;
-        begin_first(team);
+    begin(team, collective);
+    bool progress = false;
+    if (!run_current(team, &progress)) {
+        team->current = collective = keep(collective, outlives_caller);
+        pl_actor_leave(actor);
+        return &collective->event;
     }
-    if (was_idle && run_first(team, &progress)) {
-        team->first = collective = NULL;
-    } else {
-        collective->next = NULL;
-        collective->event = (struct pli_event){.counter.started = 1, .stalled = describe_stall};
-        if (outlives_caller)
-            collective = memcpy(pl_malloc(sizeof *collective), collective, sizeof *collective);
-        if (was_idle) {
-            team->first = collective;
-            team->next_busy = busy_teams;
-            busy_teams = team;
-            hook.active = true;
-        } else {
-            team->last->next = collective;
-        }
-        team->last = collective;
-    }
-    pl_self.restricted--;
-    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
-
+    team->current = NULL;
+    pl_actor_leave(actor);
     /* A rank whose collectives never wait must still serve the others. */
-    if (!collective && number % STARTS_PER_POLL == 0)
+    if (number % STARTS_PER_POLL == 0)
         pl_poll();
-    return collective ? &collective->event : NULL;
+    return NULL;
 }
 
 gex_Event_t pl_collective_start(struct pl_collective *collective)
@@ -334,4 +298,58 @@ void pl_collective_run(struct pl_collective *collective)
 {
     if (start(collective, false))
         pl_event_wait(&collective->event, collective->call);
+}
+
+void pl_synchronize(gex_TM_t tm, enum pl_kind kind, const char *call)
+{
+    struct pl_collective collective;
+    pl_collective_prepare(&collective, kind, tm, call);
+    pl_collective_run(&collective);
+}
+
+void *pl_team_all_gather(gex_TM_t tm, const void *mine, size_t size, const char *call)
+{
+    struct pl_collective gather;
+    pl_collective_prepare(&gather, PL_ALL_GATHER, tm, call);
+    gather.dst = pl_calloc(gather.team->all.size, size);
+    gather.src = mine;
+    gather.size = size;
+    pl_collective_run(&gather);
+    return gather.dst;
+}
+
+/* A team as an actor. */
+
+static const struct pl_actor_type actor_type = {advance, pl_probe_if_stalled, pl_collectives_free};
+
+static struct pl_stream_type stream_type = {
+    .when_full = PL_REFUSE, .stream_size = sizeof(struct pl_stream), .take = take_piece};
+
+static void on_piece(struct pli_token *token)
+{
+    const struct pl_stream_head *head = token->head;
+    struct pl_actor *actor = pl_actor_find(head->id, head->to);
+    if (!actor)
+        pl_fatal("Rank %u started a collective on a team that this rank has destroyed. All members "
+                 "must start the same collectives before gex_TM_Destroy.",
+                 token->source);
+    pl_stream_accept(actor, token);
+}
+
+void pl_engine_start(void)
+{
+    stream_type.handler = pl_am_register(on_piece, PL_CONCURRENT);
+    pl_stalls_start();
+}
+
+static void *bind_team(struct pl_actor *actor, void *context)
+{
+    struct pl_collectives *team = context;
+    pl_streams_open(&team->streams, &stream_type, actor);
+    return team;
+}
+
+void pl_engine_open(struct pl_collectives *team, uint64_t id)
+{
+    pl_actor_unlock(pl_actor_open(id, team->all.index, &actor_type, bind_team, team));
 }

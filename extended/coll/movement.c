@@ -1,11 +1,11 @@
-/* Scatter, gather, gather-all and exchange. They differ only in who has a block for whom. */
+/* Scatter, gather, all-gather and all-to-all. They differ only in who has a block for whom. */
 #include "coll/plan.h"
 
-enum { SHORT_BLOCK = KIB, EXCHANGE_BATCH = 8 };
+enum { SHORT_BLOCK = KIB, ALL_TO_ALL_BATCH = 8 };
 
 static bool spreads(enum pl_kind kind)
 {
-    return kind == PL_SCATTER || kind == PL_EXCHANGE;
+    return kind == PL_SCATTER || kind == PL_ALL_TO_ALL;
 }
 
 static bool flows(const struct pl_collective *collective, gex_Rank_t from, gex_Rank_t to)
@@ -26,40 +26,41 @@ static char *block_from(const struct pl_collective *collective, gex_Rank_t from)
 
 static void move_on_boards(struct pl_collectives *team, size_t at, size_t size)
 {
-    const struct pl_collective *collective = team->first;
-    const struct pl_circle *circle = &team->local;
+    const struct pl_collective *collective = team->current;
+    const struct pl_subteam *subteam = &team->local;
     bool spread = spreads(collective->kind);
-    if (flows(collective, circle->index, collective->root)) {
-        struct pl_step *step = give(team, circle, PL_NO_RANK, collective->src + at, size);
-        step->count = spread ? circle->size : 1;
+    if (flows(collective, subteam->index, collective->root)) {
+        struct pl_step *step = give(team, subteam, PL_NO_RANK, collective->src + at, size);
+        step->count = spread ? subteam->size : 1;
         step->offset = collective->size;
     }
-    for (gex_Rank_t from = 0; from < circle->size; from++) {
-        if (!flows(collective, from, circle->index))
+    for (gex_Rank_t from = 0; from < subteam->size; from++) {
+        if (!flows(collective, from, subteam->index))
             continue;
         char *out = block_from(collective, from) + at;
-        if (from == circle->index) {
+        if (from == subteam->index) {
             local(team, out, block_for(collective, from) + at, size);
             continue;
         }
-        struct pl_step *step = get(team, circle, from, out, size);
-        step->offset = spread ? circle->index * size : 0;
-        step->sole_reader |= collective->kind != PL_GATHER_ALL;
+        struct pl_step *step = get(team, subteam, from, out, size);
+        step->offset = spread ? subteam->index * size : 0;
+        step->sole_reader |= collective->kind != PL_ALL_GATHER;
     }
-    end_round(team, circle);
+    end_round(team, subteam);
 }
 
 static void move_directly(struct pl_collectives *team, size_t at, size_t size)
 {
-    const struct pl_collective *collective = team->first;
-    const struct pl_circle *all = &team->all;
+    const struct pl_collective *collective = team->current;
+    const struct pl_subteam *all = &team->all;
     gex_Rank_t me = all->index, count = all->size;
 
-    /* Without the root's word, every rank could fill a window in its memory. */
+    /* The root says when it is ready. Otherwise every rank could fill a stream's window in its
+     * memory. */
     if (collective->kind == PL_GATHER && at == 0 && count > WIDE_RADIX)
         pl_plan_broadcast(team, collective->root, collective->dst, collective->dst, 0);
-    for (gex_Rank_t first = 1; first < count; first += EXCHANGE_BATCH) {
-        gex_Rank_t end = PL_MIN(count, first + EXCHANGE_BATCH);
+    for (gex_Rank_t first = 1; first < count; first += ALL_TO_ALL_BATCH) {
+        gex_Rank_t end = PL_MIN(count, first + ALL_TO_ALL_BATCH);
         for (gex_Rank_t shift = first; shift < end; shift++) {
             gex_Rank_t to = (me + shift) % count;
             if (flows(collective, me, to))
@@ -78,8 +79,8 @@ static void move_directly(struct pl_collectives *team, size_t at, size_t size)
 /* Each member keeps its subtree's blocks in tree order, which the root rotates to rank order. */
 static void move_by_tree(struct pl_collectives *team)
 {
-    const struct pl_collective *collective = team->first;
-    const struct pl_circle *all = &team->all;
+    const struct pl_collective *collective = team->current;
+    const struct pl_subteam *all = &team->all;
     gex_Rank_t root = collective->root;
     struct pl_tree_node node = node_in(all, root, WIDE_RADIX);
     size_t block = collective->size, size = (node.end - node.position) * block;
@@ -111,18 +112,18 @@ static void move_by_tree(struct pl_collectives *team)
     } else {
         give(team, all, index_at(all, root, node.parent), blocks, size);
     }
-    if (collective->kind == PL_GATHER_ALL)
+    if (collective->kind == PL_ALL_GATHER)
         pl_plan_broadcast(team, root, collective->dst, collective->dst, all->size * block);
 }
 
 size_t pl_plan_movement(struct pl_collectives *team, size_t at, size_t size)
 {
-    const struct pl_collective *collective = team->first;
+    const struct pl_collective *collective = team->current;
     gex_Rank_t count = team->all.size;
     if (team->local.on_boards && team->leaders.size == 1 && count <= team->post_size) {
         size = PL_MIN(size, team->post_size / (spreads(collective->kind) ? count : 1));
         move_on_boards(team, at, size);
-    } else if (collective->size <= SHORT_BLOCK && collective->kind != PL_EXCHANGE &&
+    } else if (collective->size <= SHORT_BLOCK && collective->kind != PL_ALL_TO_ALL &&
                count > WIDE_RADIX) {
         move_by_tree(team);
     } else {

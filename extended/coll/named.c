@@ -6,7 +6,6 @@
 #include <gasnet_coll.h>
 
 #include "coll/engine.h"
-#include "core.h"
 
 enum { NAMELESS = GASNET_BARRIERFLAG_ANONYMOUS | GASNET_BARRIERFLAG_UNNAMED };
 
@@ -45,8 +44,7 @@ static int conclude(struct pl_named_barrier *named, int id, int flags)
 static struct pl_named_barrier *notified(gex_TM_t tm, const char *call)
 {
     pl_check_may_block(call);
-    struct pl_named_barrier *named =
-        &((struct pl_collectives *)pl_check_team(tm, call)->attachment)->named;
+    struct pl_named_barrier *named = &pl_collectives_of(pl_check_team(tm, call))->named;
     if (!named->notified)
         pl_fatal(
             "%s: no barrier is under way. Call gasnet_barrier_notify first, once for each wait.",
@@ -109,7 +107,7 @@ int gasnet_barrier(int id, int flags)
 int gasnet_barrier_result(int *id)
 {
     pl_check_may_block(__func__);
-    uint64_t result = ((struct pl_collectives *)pl_world.attachment)->named.last_result;
+    uint64_t result = pl_collectives_of(&pl_world)->named.last_result;
     if (result)
         *id = (int)(uint32_t)result;
     return !result;

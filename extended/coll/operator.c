@@ -104,21 +104,21 @@ size_t pl_operand_size(const struct pl_operator *op, size_t count, const char *c
     return (size_t)size;
 }
 
-/* A user's function writes its right operand, so a result on the left takes a detour. */
+/* A user's function overwrites its right operand, so a result on the left goes through a buffer. */
 static void combine_into_left(const struct pl_operator *op, char *left, const char *right,
                               size_t size)
 {
     _Alignas(PL_CACHE_LINE) char small[4096];
-    size_t most = PL_MAX(sizeof small / op->element_size, 1) * op->element_size;
-    char *detour = most > sizeof small ? pl_malloc(most) : small;
-    for (size_t at = 0; at < size; at += most) {
-        size_t part = PL_MIN(most, size - at);
-        memcpy(detour, right + at, part);
-        op->function(left + at, detour, part / op->element_size, op->cdata);
-        memcpy(left + at, detour, part);
+    size_t max = PL_MAX(sizeof small / op->element_size, 1) * op->element_size;
+    char *buffer = max > sizeof small ? pl_malloc(max) : small;
+    for (size_t at = 0; at < size; at += max) {
+        size_t part = PL_MIN(max, size - at);
+        memcpy(buffer, right + at, part);
+        op->function(left + at, buffer, part / op->element_size, op->cdata);
+        memcpy(left + at, buffer, part);
     }
-    if (detour != small)
-        free(detour);
+    if (buffer != small)
+        free(buffer);
 }
 
 void pl_combine(const struct pl_operator *op, char *out, const char *left, const char *right,

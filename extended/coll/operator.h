@@ -23,6 +23,11 @@ void pl_operator_set(struct pl_operator *op, gex_DT_t type, size_t element_size,
 /* The size of count elements. Ends the job if there are none, or more than memory can hold. */
 size_t pl_operand_size(const struct pl_operator *op, size_t count, const char *call);
 
+static inline bool pl_calls_client(const struct pl_operator *op)
+{
+    return !op->kernel && op->function;
+}
+
 /* out = left (+) right over size bytes of whole elements. out is one of the two, or apart. */
 void pl_combine(const struct pl_operator *op, char *out, const char *left, const char *right,
                 size_t size);

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 
 #include "coll/engine.h"
-#include "coll/tree.h"
-#include "core.h"
 
 enum { KIB = 1024, PIPELINE_SEGMENT = 64 * KIB, WIDE_RADIX = 4 };
 
@@ -37,11 +35,11 @@ static inline char *scratch(struct pl_collectives *team, size_t size)
     return team->scratch;
 }
 
-static inline gex_Rank_t rank_at(const struct pl_circle *circle, gex_Rank_t index)
+static inline gex_Rank_t rank_at(const struct pl_subteam *subteam, gex_Rank_t index)
 {
-    if (index == circle->stand_in_index)
-        return circle->stand_in;
-    return circle->ranks ? circle->ranks[index] : index;
+    if (index == subteam->stand_in_index)
+        return subteam->stand_in;
+    return subteam->ranks ? subteam->ranks[index] : index;
 }
 
 static inline void local(struct pl_collectives *team, char *out, const char *data, size_t size)
@@ -54,32 +52,32 @@ static inline void local(struct pl_collectives *team, char *out, const char *dat
 }
 
 /* On boards, "to" may be PL_NO_RANK for everyone. */
-PL_INLINE struct pl_step *give(struct pl_collectives *team, const struct pl_circle *circle,
+PL_INLINE struct pl_step *give(struct pl_collectives *team, const struct pl_subteam *subteam,
                                gex_Rank_t to, const char *data, size_t size)
 {
-    struct pl_step *step = circle->on_boards ? add(team, PL_POST, to, size)
-                                             : add(team, PL_SEND, rank_at(circle, to), size);
+    struct pl_step *step = subteam->on_boards ? add(team, PL_POST, to, size)
+                                              : add(team, PL_SEND, rank_at(subteam, to), size);
     step->data = data;
     return step;
 }
 
-PL_INLINE struct pl_step *get(struct pl_collectives *team, const struct pl_circle *circle,
+PL_INLINE struct pl_step *get(struct pl_collectives *team, const struct pl_subteam *subteam,
                               gex_Rank_t from, char *out, size_t size)
 {
-    struct pl_step *step = circle->on_boards ? add(team, PL_READ, from, size)
-                                             : add(team, PL_RECEIVE, rank_at(circle, from), size);
+    struct pl_step *step = subteam->on_boards ? add(team, PL_READ, from, size)
+                                              : add(team, PL_RECEIVE, rank_at(subteam, from), size);
     step->out = out;
-    step->sole_reader = circle->size == 2;
+    step->sole_reader = subteam->size == 2;
     return step;
 }
 
 /* Elements that are too large to combine as they arrive land at the start of the scratch. */
-PL_INLINE struct pl_step *combine(struct pl_collectives *team, const struct pl_circle *circle,
+PL_INLINE struct pl_step *combine(struct pl_collectives *team, const struct pl_subteam *subteam,
                                   gex_Rank_t from, enum pl_use use, char *out, const char *other,
                                   size_t size)
 {
-    struct pl_step *step = get(team, circle, from, out, size);
-    if (!circle->on_boards && size && team->first->op.element_size > PL_STREAMED_ELEMENT) {
+    struct pl_step *step = get(team, subteam, from, out, size);
+    if (!subteam->on_boards && size && team->current->op.element_size > PL_STREAMED_ELEMENT) {
         step->out = team->scratch;
         step = add(team, PL_LOCAL, PL_NO_RANK, size);
         step->data = team->scratch;
@@ -90,23 +88,24 @@ PL_INLINE struct pl_step *combine(struct pl_collectives *team, const struct pl_c
     return step;
 }
 
-PL_INLINE void end_round(struct pl_collectives *team, const struct pl_circle *circle)
+PL_INLINE void end_round(struct pl_collectives *team, const struct pl_subteam *subteam)
 {
-    if (circle->on_boards)
+    if (subteam->on_boards)
         add(team, PL_PASS, PL_NO_RANK, 0);
 }
 
 /* Trees are rotated so that the root is at position 0. */
-static inline struct pl_tree_node node_in(const struct pl_circle *circle, gex_Rank_t root,
+static inline struct pl_tree_node node_in(const struct pl_subteam *subteam, gex_Rank_t root,
                                           gex_Rank_t radix)
 {
-    return pl_tree_node(circle->size, radix, (circle->index + circle->size - root) % circle->size);
+    return pl_tree_node(subteam->size, radix,
+                        (subteam->index + subteam->size - root) % subteam->size);
 }
 
-static inline gex_Rank_t index_at(const struct pl_circle *circle, gex_Rank_t root,
+static inline gex_Rank_t index_at(const struct pl_subteam *subteam, gex_Rank_t root,
                                   uint32_t position)
 {
-    return (root + position) % circle->size;
+    return (root + position) % subteam->size;
 }
 
 #endif

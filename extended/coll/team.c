@@ -1,31 +1,14 @@
-/* Making and destroying teams, and lending them boards. */
+/* Making and destroying teams. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "coll/engine.h"
-#include "core.h"
-#include "extended.h"
+#include "coll/pool.h"
 
-/* Each rank has one large board for the first team and some small ones, just under 1 MiB in all.
- * Pages cost nothing until a collective needs them. A team that finds no board free uses links. */
-enum {
-    BOARDS = 12,
-    FIRST_STAGING = 256 * 1024,
-    OTHER_STAGING = 64 * 1024,
-    BOARD_HEAD = 4096,
-    BOARDS_SIZE = BOARDS * BOARD_HEAD + FIRST_STAGING + (BOARDS - 1) * OTHER_STAGING,
-    NO_BOARD = BOARDS,
-    /* No scratch is needed, but the specification forbids a size of 0. */
-    SCRATCH_SIZE = 64,
-};
-_Static_assert(sizeof(struct pl_board) <= BOARD_HEAD, "a board fits its place");
+/* No scratch is needed, but the specification forbids a size of 0. */
+enum { SCRATCH_SIZE = 64 };
 
 #define SIZE_QUERY (GEX_FLAG_TM_SCRATCH_SIZE_MIN | GEX_FLAG_TM_SCRATCH_SIZE_RECOMMENDED)
-
-static char *shared;
-static bool any_host_crowded;
-static unsigned taken_boards = 1; /* a bit each; under the progress lock, like the next */
-static uint64_t teams_offered;
 
 /* What each member of the parent brings to the making of teams. */
 struct offer {
@@ -38,101 +21,19 @@ struct offer {
     pl_rank job_rank;
 };
 
-static int compare_ranks(const void *a, const void *b)
-{
-    pl_rank left = *(const pl_rank *)a, right = *(const pl_rank *)b;
-    return (left > right) - (left < right);
-}
-
-/* Null unless the rank is a neighbour. */
-static struct pl_board *board_of(pl_rank rank, unsigned board)
-{
-    if (board == NO_BOARD || !shared || pl_job.nbrhd.of[rank] != pl_job.nbrhd.of[pl_job.rank])
-        return NULL;
-    const pl_rank *members = pl_job.nbrhd.members;
-    const pl_rank *found =
-        bsearch(&rank, members, pl_job.nbrhd.size, sizeof *members, compare_ranks);
-    size_t offset = board * BOARD_HEAD + (board ? FIRST_STAGING + (board - 1) * OTHER_STAGING : 0);
-    return (struct pl_board *)(shared + (size_t)(found - members) * BOARDS_SIZE + offset);
-}
-
-static unsigned take_board(void)
-{
-    unsigned board = (unsigned)__builtin_ctz(~taken_boards);
-    if (!shared || board == NO_BOARD)
-        return NO_BOARD;
-    taken_boards |= 1U << board;
-    return board;
-}
-
-/* NO_BOARD is never taken, so returning it changes nothing. */
-static void return_board(unsigned board)
-{
-    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
-    taken_boards &= ~(1U << board);
-    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
-}
-
-void pl_collectives_start(void)
-{
-    pl_engine_start();
-    pl_coll_links_start();
-    if (!pl_reference_only && pl_job.nbrhd.size > 1)
-        shared = pl_share((size_t)pl_job.nbrhd.size * BOARDS_SIZE, "collectives");
-
-    any_host_crowded = pl_job.oversubscribed;
-    if (pl_job.host.count > 1) {
-        bool *crowded = pl_calloc(pl_job.size, sizeof *crowded);
-        pl_job_allgather(&pl_job.oversubscribed, sizeof *crowded, crowded);
-        any_host_crowded = memchr(crowded, true, pl_job.size) != NULL;
-        free(crowded);
-    }
-    struct pl_seat *seats = pl_calloc(pl_job.size, sizeof *seats);
-    for (pl_rank rank = 0; rank < pl_job.size; rank++)
-        seats[rank] = (struct pl_seat){!pl_reference_only, board_of(rank, 0), 0};
-    pl_collectives_open(&pl_world, 0, seats, FIRST_STAGING, any_host_crowded);
-    free(seats);
-}
-
-gex_TM_t pli_first_team(void)
-{
-    return &pl_world.inlined;
-}
-
-static void synchronize(gex_TM_t tm, enum pl_kind kind, const char *call)
-{
-    struct pl_collective collective;
-    pl_collective_prepare(&collective, kind, tm, call);
-    pl_collective_run(&collective);
-}
-
-/* Returns everyone's block, in memory from malloc. */
-static void *gather_all(gex_TM_t tm, const void *mine, size_t size, const char *call)
-{
-    struct pl_collective gather;
-    pl_collective_prepare(&gather, PL_GATHER_ALL, tm, call);
-    gather.dst = pl_calloc(gather.team->all.size, size);
-    gather.src = mine;
-    gather.size = size;
-    pl_collective_run(&gather);
-    return gather.dst;
-}
-
 /* Collective over the parent. Completes the caller's offer, and returns those of its color in the
  * parent's order. */
 static struct offer *collect_offers(gex_TM_t parent, struct offer *mine, bool wants_board,
                                     size_t *count, const char *call)
 {
-    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
-    mine->id = (uint64_t)pl_job.rank << 40 | ++teams_offered;
-    mine->board = wants_board ? take_board() : NO_BOARD;
-    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
-    if (mine->board != NO_BOARD)
-        mine->last_round = atomic_load(&board_of(pl_job.rank, mine->board)->passed);
+    mine->id = pl_actor_new_id();
+    mine->board = wants_board ? pl_board_take() : PL_NO_BOARD;
+    if (mine->board != PL_NO_BOARD)
+        mine->last_round = atomic_load(&pl_board_of(pl_job.rank, mine->board)->passed);
     mine->parent_rank = pl_team_of(parent)->rank;
     mine->job_rank = pl_job.rank;
 
-    struct offer *offers = gather_all(parent, mine, sizeof *mine, call);
+    struct offer *offers = pl_team_all_gather(parent, mine, sizeof *mine, call);
     *count = 0;
     for (gex_Rank_t rank = 0; rank < pl_team_of(parent)->size; rank++)
         if (offers[rank].color == mine->color)
@@ -145,13 +46,14 @@ static struct pl_team *make_team(gex_EP_Location_t *locations, gex_Rank_t size, 
                                  const struct offer *offers, gex_Flags_t flags)
 {
     struct pli_window *windows = pl_calloc(size, sizeof *windows);
-    struct pl_seat *seats = pl_calloc(size, sizeof *seats);
+    struct pl_board_info *boards = pl_calloc(size, sizeof *boards);
     for (gex_Rank_t i = 0; i < size; i++) {
         pl_rank job_rank = locations[i].gex_rank;
         if (locations[i].gex_ep_index == 0)
             windows[i] = pl_windows[job_rank];
-        seats[i] = (struct pl_seat){offers[i].board != NO_BOARD,
-                                    board_of(job_rank, offers[i].board), offers[i].last_round};
+        boards[i] =
+            (struct pl_board_info){offers[i].board != PL_NO_BOARD,
+                                   pl_board_of(job_rank, offers[i].board), offers[i].last_round};
     }
 
     struct pl_team *team = pl_malloc(sizeof *team);
@@ -161,14 +63,14 @@ static struct pl_team *make_team(gex_EP_Location_t *locations, gex_Rank_t size, 
                              .members = locations,
                              .endpoint = pl_endpoints[locations[rank].gex_ep_index],
                              .flags = flags};
-    pl_collectives_open(team, offers[0].id, seats, OTHER_STAGING, any_host_crowded);
-    free(seats);
+    pl_collectives_open(team, offers[0].id, boards, pl_board_staging(1),
+                        pl_collectives_of(&pl_world)->oversubscribed);
+    free(boards);
 
-    bool uses_board = ((struct pl_collectives *)team->attachment)->local.on_boards;
-    ((struct pl_collectives *)team->attachment)->board_index =
-        uses_board ? offers[rank].board : NO_BOARD;
+    bool uses_board = pl_collectives_of(team)->local.on_boards;
+    pl_collectives_of(team)->board_index = uses_board ? offers[rank].board : PL_NO_BOARD;
     if (!uses_board)
-        return_board(offers[rank].board);
+        pl_board_return(offers[rank].board);
     return team;
 }
 
@@ -177,10 +79,10 @@ static int compare_offers(const void *a, const void *b)
     const struct offer *left = a, *right = b;
     if (left->key != right->key)
         return left->key < right->key ? -1 : 1;
-    return compare_ranks(&left->parent_rank, &right->parent_rank);
+    return left->parent_rank < right->parent_rank ? -1 : left->parent_rank > right->parent_rank;
 }
 
-/* Two members in one process would both need its place among the neighbours. */
+/* A process takes one board for a new team, which two of its members could not share. */
 static bool alone_in_process(const struct pl_team *team)
 {
     gex_Rank_t count = 0;
@@ -216,12 +118,11 @@ size_t gex_TM_Split(gex_TM_t *new_tm_p, gex_TM_t parent, int color, int key, voi
         }
         struct pl_team *team = make_team(locations, (gex_Rank_t)size, rank, offers, flags);
         if (!(flags & GEX_FLAG_TM_NO_SCRATCH))
-            ((struct pl_collectives *)team->attachment)->client_scratch =
-                (gex_Memvec_t){scratch, scratch_size};
+            pl_collectives_of(team)->client_scratch = (gex_Memvec_t){scratch, scratch_size};
         *new_tm_p = &team->inlined;
     }
     free(offers);
-    synchronize(parent, PL_BARRIER, __func__);
+    pl_synchronize(parent, PL_BARRIER, __func__);
     return 0;
 }
 
@@ -320,7 +221,7 @@ size_t gex_TM_Create(gex_TM_t *new_tms, size_t local_count, gex_TM_t parent,
             size_t size = count * sizeof *locations;
             struct pl_team *team = make_team(memcpy(pl_malloc(size), locations, size),
                                              (gex_Rank_t)count, (gex_Rank_t)rank, ordered, flags);
-            ((struct pl_collectives *)team->attachment)->client_scratch =
+            pl_collectives_of(team)->client_scratch =
                 scratch_of(team, made, scratch, scratch_size, flags);
             new_tms[made++] = &team->inlined;
         }
@@ -328,7 +229,7 @@ size_t gex_TM_Create(gex_TM_t *new_tms, size_t local_count, gex_TM_t parent,
     }
     free(locations);
     free(offers);
-    synchronize(parent, PL_BARRIER, __func__);
+    pl_synchronize(parent, PL_BARRIER, __func__);
     return 0;
 }
 
@@ -338,9 +239,9 @@ int gex_TM_Destroy(gex_TM_t tm, gex_Memvec_t *scratch_p, gex_Flags_t flags)
     struct pl_team *members = pl_check_team(tm, __func__);
     if (members == &pl_world)
         pl_fatal("%s: the team from gex_Client_Init cannot be destroyed.", __func__);
-    struct pl_collectives *team = members->attachment;
-    synchronize(tm, PL_RELEASE_BOARD, __func__);
-    return_board(team->board_index);
+    struct pl_collectives *team = pl_collectives_of(members);
+    pl_synchronize(tm, PL_RELEASE_BOARD, __func__);
+    pl_board_return(team->board_index);
 
     gex_Memvec_t scratch = team->client_scratch;
     if (flags & GEX_FLAG_SCRATCH_SEG_OFFSET && scratch.gex_len && members->endpoint->segment)
@@ -349,40 +250,5 @@ int gex_TM_Destroy(gex_TM_t tm, gex_Memvec_t *scratch_p, gex_Flags_t flags)
         *scratch_p = scratch;
 
     pl_collectives_close(team);
-    free((void *)members->inlined.windows);
-    free((void *)members->members);
-    free(members);
     return scratch_p && scratch.gex_len;
-}
-
-int gex_EP_PublishBoundSegment(gex_TM_t tm, gex_EP_t *endpoints, size_t count, gex_Flags_t flags)
-{
-    (void)flags;
-    pl_check_may_block(__func__);
-    gex_Rank_t size = pl_check_team(tm, __func__)->size;
-    for (size_t i = 0; i < count; i++)
-        if (!endpoints || !endpoints[i])
-            return pl_error(GASNET_ERR_BAD_ARG, "%s: endpoint %zu is null.", __func__, i);
-
-    size_t most = 1, *counts = gather_all(tm, &count, sizeof count, __func__);
-    for (gex_Rank_t rank = 0; rank < size; rank++)
-        most = PL_MAX(most, counts[rank]);
-    free(counts);
-
-    struct {
-        gex_EP_Location_t owner;
-        struct pl_remote_segment segment;
-    } *mine = pl_calloc(most, sizeof *mine), *all;
-    for (size_t i = 0; i < count; i++) {
-        mine[i].owner.gex_rank = pl_job.rank;
-        mine[i].owner.gex_ep_index = endpoints[i]->index;
-        mine[i].segment = pl_segment_at(mine[i].owner);
-    }
-    all = gather_all(tm, mine, most * sizeof *mine, __func__);
-    for (size_t i = 0; i < most * size; i++)
-        if (all[i].segment.size && all[i].owner.gex_rank != pl_job.rank)
-            pl_segment_learn(all[i].owner, all[i].segment);
-    free(all);
-    free(mine);
-    return GASNET_OK;
 }

@@ -1,17 +1,14 @@
 /* Reductions up a section's trees. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "core.h"
 #include "section/section.h"
 
 /* All zero until something is known of it. */
 struct pl_reduction {
-    struct pl_operator op;
     struct pl_parcel *mine; /* what this rank's members have contributed, combined */
-    uint32_t contributions;
-    struct pl_parcel *parts; /* the children's, by rank */
+    uint32_t contributions, part_count;
+    struct pl_node *parts; /* the children's, by rank, so that rounding does not depend on timing */
 };
 
 static struct pl_reduction *reduction_at(struct pl_section *section, uint64_t number)
@@ -30,98 +27,64 @@ static struct pl_reduction *reduction_at(struct pl_section *section, uint64_t nu
     return &section->reductions[number & (section->reduction_room - 1)];
 }
 
-struct pl_parcel **pl_reduction_parts(struct pl_section *section, uint64_t number)
+void pl_reductions_add_part(struct pl_section *section, struct pl_parcel *part)
 {
-    return &reduction_at(section, number)->parts;
+    struct pl_reduction *reduction = reduction_at(section, part->label.number);
+    struct pl_node **at = &reduction->parts;
+    while (*at && pl_parcel_of(*at)->source < part->source)
+        at = &(*at)->next;
+    part->mail.node.next = *at;
+    *at = &part->mail.node;
+    reduction->part_count++;
 }
 
-static void combine(struct pl_reduction *reduction, const struct pl_label *label, const char *data,
-                    pl_rank source)
+static void clear(struct pl_reduction *reduction)
 {
-    struct pl_parcel *mine = reduction->mine;
+    free(reduction->mine);
+    for (struct pl_node *node = reduction->parts, *next; node; node = next) {
+        next = node->next;
+        free(pl_parcel_of(node));
+    }
+    *reduction = (struct pl_reduction){0};
+}
+
+static void combine(struct pl_parcel *mine, const struct pl_parcel *other)
+{
+    const struct pl_label *label = &other->label;
     if (label->size != mine->label.size || label->detail != mine->label.detail)
         pl_fatal("plenum_section_contribute: reduction %" PRIu64 " has %" PRIu64 " bytes from a "
                  "member here, and %" PRIu64 " from one on rank %u%s. All members must give one "
                  "reduction the same type, sizes and operation.",
-                 label->number, mine->label.size, label->size, source,
+                 label->number, mine->label.size, label->size, other->source,
                  label->size == mine->label.size ? " with another type or operation" : "");
-    pl_combine(&reduction->op, mine->data, data, mine->data, label->size);
-}
-
-static bool is_ready(const struct pl_section *section, const struct pl_reduction *reduction,
-                     uint32_t child_count)
-{
-    if (reduction->contributions < section->element_count && !section->closed)
-        return false;
-    for (const struct pl_parcel *part = reduction->parts; part; part = part->next)
-        child_count -= part->arrived == part->label.size;
-    return child_count == 0;
+    pl_combine(&mine->op, mine->data, other->data, mine->data, label->size);
 }
 
 /* Takes what this rank's subtree has to say, and leaves the reduction empty. */
 static struct pl_parcel *conclude(struct pl_section *section, struct pl_reduction *reduction)
 {
     bool all = reduction->contributions == section->element_count, some = reduction->contributions;
-    for (const struct pl_parcel *part = reduction->parts; part; part = part->next) {
-        all &= part->label.kind == PL_FROM_ALL;
-        some |= part->label.kind != PL_FROM_NONE;
+    for (const struct pl_node *node = reduction->parts; node; node = node->next) {
+        all &= pl_parcel_of(node)->label.kind == PL_FROM_ALL;
+        some |= pl_parcel_of(node)->label.kind != PL_FROM_NONE;
     }
 
-    struct pl_parcel *result = reduction->parts; /* a creator without members has just one */
+    struct pl_parcel *result;
     if (!all) {
-        free(reduction->mine);
-        pl_parcels_free(reduction->parts);
-        result = pl_parcel_new((struct pl_label){.section = section->id,
-                                                 .number = section->next_reduction,
-                                                 .kind = some ? PL_FROM_SOME : PL_FROM_NONE},
-                               NULL);
+        struct pl_label label = {.number = section->next_reduction,
+                                 .kind = some ? PL_FROM_SOME : PL_FROM_NONE};
+        result = pl_parcel_new(section, label, NULL);
     } else if (reduction->mine) {
-        for (const struct pl_parcel *part = reduction->parts; part; part = part->next)
-            combine(reduction, &part->label, part->data, part->source);
-        pl_parcels_free(reduction->parts);
         result = reduction->mine;
+        reduction->mine = NULL;
+        for (const struct pl_node *node = reduction->parts; node; node = node->next)
+            combine(result, pl_parcel_of(node));
+    } else { /* a creator without members, which has one child */
+        result = pl_parcel_of(reduction->parts);
+        reduction->parts = NULL;
     }
-    *reduction = (struct pl_reduction){0};
+    clear(reduction);
     return result;
-}
-
-void pl_reductions_advance(struct pl_section *section)
-{
-    for (; section->next_reduction < section->granted && !section->drained;
-         section->next_reduction++) {
-        uint64_t number = section->next_reduction, grant = number / PL_GRANT_BLOCK % PL_OPEN_GRANTS;
-        struct pl_reduction *reduction = reduction_at(section, number);
-        if (!is_ready(section, reduction, section->grants[grant].child_count))
-            return;
-
-        struct pl_parcel *result = conclude(section, reduction);
-        if (section->grants[grant].parent != PL_NO_RANK) {
-            pl_parcel_send(result, section->grants[grant].parent);
-            free(result);
-        } else {
-            section->drained = result->label.kind == PL_FROM_NONE;
-            result->section = section;
-            pl_section_deliver(result);
-        }
-    }
-}
-
-void pl_reductions_grant(struct pl_section *section, const struct pl_route *route)
-{
-    uint64_t grant = section->granted / PL_GRANT_BLOCK % PL_OPEN_GRANTS;
-    section->grants[grant].parent = route->parent;
-    section->grants[grant].child_count = route->child_count;
-    section->granted += PL_GRANT_BLOCK;
-    pl_reductions_advance(section);
-}
-
-void pl_reductions_free(struct pl_section *section)
-{
-    for (size_t i = 0; i < section->reduction_room; i++) {
-        free(section->reductions[i].mine);
-        pl_parcels_free(section->reductions[i].parts);
-    }
-    free(section->reductions);
 }
 
 static int compare_elements(const void *key, const void *entry)
@@ -130,24 +93,82 @@ static int compare_elements(const void *key, const void *entry)
     return (left > right) - (left < right);
 }
 
-static void contribute(struct pl_section *section, uint32_t element, struct pl_label label,
-                       const struct pl_operator *op, const void *data)
+static void add_contribution(struct pl_section *section, struct pl_parcel *parcel)
 {
-    struct pl_element *member = bsearch(&element, section->elements, section->element_count,
+    struct pl_element *member = bsearch(&parcel->element, section->elements, section->element_count,
                                         sizeof *member, compare_elements);
     if (!member)
         pl_fatal("plenum_section_contribute: element %u of this rank is not in the section. Pass "
                  "the element that the multicast's callback was given.",
-                 element);
-    label.number = member->contributions++;
-    struct pl_reduction *reduction = reduction_at(section, label.number);
+                 parcel->element);
+    parcel->label.number = member->contributions++;
+    struct pl_reduction *reduction = reduction_at(section, parcel->label.number);
     if (reduction->contributions++) {
-        combine(reduction, &label, data, pl_job.rank);
+        combine(reduction->mine, parcel);
+        free(parcel);
     } else {
-        reduction->op = *op;
-        reduction->mine = pl_parcel_new(label, data);
+        reduction->mine = parcel;
     }
-    pl_reductions_advance(section);
+}
+
+static bool next_is_ready(struct pl_section *section)
+{
+    uint64_t number = section->next_reduction;
+    if (number == section->granted || section->drained)
+        return false;
+    const struct pl_reduction *reduction = reduction_at(section, number);
+    return (reduction->contributions == section->element_count || section->closed) &&
+           reduction->part_count ==
+               section->grants[number / PL_GRANT_BLOCK % PL_OPEN_GRANTS].child_count;
+}
+
+bool pl_reductions_advance(struct pl_section *section)
+{
+    if (!section->contributions.first && !next_is_ready(section))
+        return false;
+    /* A client's operator may take any time, so it runs in a poll's hook and never in a handler. */
+    if (section->calls_client && section->streams.actor->in_handler) {
+        pl_actor_await_poll(section->streams.actor);
+        return false;
+    }
+    for (struct pl_node *node; (node = pl_queue_pop(&section->contributions));)
+        add_contribution(section, pl_parcel_of(node));
+
+    for (; next_is_ready(section); section->next_reduction++) {
+        uint64_t number = section->next_reduction;
+        pl_rank parent = section->grants[number / PL_GRANT_BLOCK % PL_OPEN_GRANTS].parent;
+        struct pl_parcel *result = conclude(section, reduction_at(section, number));
+        if (parent != PL_NO_RANK) {
+            pl_parcel_send(result, parent);
+            pl_parcel_drop(result);
+        } else {
+            section->drained = result->label.kind == PL_FROM_NONE;
+            pl_section_deliver(result);
+        }
+    }
+    return true;
+}
+
+void pl_reductions_grant(struct pl_section *section, const struct pl_route *route)
+{
+    uint64_t grant = section->granted / PL_GRANT_BLOCK % PL_OPEN_GRANTS;
+    section->grants[grant].parent = route->parent;
+    section->grants[grant].child_count = route->child_count;
+    section->granted += PL_GRANT_BLOCK;
+}
+
+void pl_reductions_free(struct pl_section *section)
+{
+    for (size_t i = 0; i < section->reduction_room; i++)
+        clear(&section->reductions[i]);
+    free(section->reductions);
+}
+
+static void open_contribution(void *state, struct pl_mail *mail)
+{
+    struct pl_section *section = state;
+    section->calls_client |= pl_calls_client(&pl_parcel_of(&mail->node)->op);
+    pl_queue_push(&section->contributions, &mail->node);
 }
 
 int plenum_section_contribute(plenum_section_t id, uint32_t element, const void *data,
@@ -155,6 +176,7 @@ int plenum_section_contribute(plenum_section_t id, uint32_t element, const void 
                               gex_Coll_ReduceFn_t function, void *cdata)
 {
     pl_check_may_block(__func__);
+    pl_choose_worker();
     struct pl_operator op;
     pl_operator_set(&op, type, element_size, opcode, function, cdata, __func__);
     if (op.in_rank_order)
@@ -163,23 +185,27 @@ int plenum_section_contribute(plenum_section_t id, uint32_t element, const void 
                  __func__);
     if (!data)
         pl_fatal("%s: the data is null.", __func__);
-    struct pl_label label = {.section = id,
-                             .size = pl_operand_size(&op, count, __func__),
+    struct pl_label label = {.size = pl_operand_size(&op, count, __func__),
                              .detail = (uint32_t)(element_size << 8) | __builtin_ctz(type) << 5 |
                                        __builtin_ctz(opcode),
                              .kind = PL_FROM_ALL};
+    struct pl_parcel *parcel = pl_parcel_new(NULL, label, data);
+    parcel->mail.open = open_contribution;
+    parcel->op = op;
+    parcel->element = element;
 
-    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
-    pl_self.restricted++; /* for the user's function */
-    struct pl_section *section = pl_section_find(id);
-    bool open = section && section->elements && !section->closed;
-    if (open)
-        contribute(section, element, label, &op, data);
-    pl_self.restricted--;
-    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
-    return open ? GASNET_OK
-                : pl_error(GASNET_ERR_BAD_ARG,
-                           "%s: section %#" PRIx64 " has been destroyed, or has not reached this "
-                           "rank. Contribute only after a multicast has arrived.",
-                           __func__, id);
+    struct pl_actor *actor = pl_section_find(id);
+    if (actor) {
+        parcel->section = actor->state;
+        if (parcel->section->takes_contributions) {
+            pl_actor_post(actor, &parcel->mail, false);
+            return GASNET_OK;
+        }
+        pl_actor_unlock(actor);
+    }
+    free(parcel);
+    return pl_error(GASNET_ERR_BAD_ARG,
+                    "%s: section %#" PRIx64 " has been destroyed, or has not reached this rank. "
+                    "Contribute only after a multicast has arrived.",
+                    __func__, id);
 }

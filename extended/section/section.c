@@ -1,183 +1,199 @@
-/* The life of a section, and the callbacks.
+/* The life of a section, and the creator's calls.
  *
- * Destruction sends PL_CLOSE down the stream. A rank that has delivered it joins every further
- * reduction with whatever it has. The first reduction that no member has joined tells the creator
- * that all ranks have closed and nothing is left, and PL_FORGET then frees their state. */
+ * Destruction sends PL_CLOSE down. A rank that has delivered it joins every further reduction with
+ * whatever it has. The first reduction that no member has joined tells the creator that all ranks
+ * have closed and nothing is left, and PL_FORGET then frees their state. */
 #include "section/section.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core.h"
+#include "extended.h"
 
-enum { BUCKETS = 1024, DEFAULT_RADIX = 4, DELIVERIES_PER_POLL = 64 };
+enum { DEFAULT_RADIX = 4 };
+_Static_assert(PLENUM_SECTION_MAX_RADIX <= PL_MAX_RADIX, "a route has room for the children");
 
-static struct pl_section *buckets[BUCKETS];
-static uint64_t sections_created;
+/* Members and trees. */
 
-static struct callback {
-    plenum_multicast_fn_t function;
-    void *cdata;
-} callbacks[PLENUM_SECTION_CALLBACKS];
-
-static struct pl_parcels deliveries;
-static struct pl_thread *deliverer; /* the thread that is running callbacks */
-
-static struct pl_section **link_to(plenum_section_t id)
+/* The creator sorts. Its own host comes first, and so has the root of every tree. */
+static uint64_t order_of(pl_rank rank)
 {
-    struct pl_section **link = &buckets[(id + UINT64_C(31) * pl_creator_of(id)) % BUCKETS];
-    while (*link && (*link)->id != id)
-        link = &(*link)->next_in_bucket;
-    return link;
+    return (uint64_t)(pl_job.host.of[rank] != pl_job.host.of[pl_job.rank]) << 32 | rank;
 }
 
-struct pl_section *pl_section_find(plenum_section_t id)
+static int compare_members(const void *a, const void *b)
 {
-    return *link_to(id);
-}
-
-struct pl_section *pl_section_add(plenum_section_t id)
-{
-    struct pl_section *section = *link_to(id) = pl_calloc(1, sizeof *section);
-    section->id = id;
-    return section;
+    const plenum_member_t *left = a, *right = b;
+    if (left->rank != right->rank)
+        return order_of(left->rank) < order_of(right->rank) ? -1 : 1;
+    return (left->element > right->element) - (left->element < right->element);
 }
 
 void pl_section_learn_members(struct pl_section *section, const struct pl_parcel *parcel)
 {
     const plenum_member_t *members = (const void *)parcel->data;
     size_t count = parcel->label.size / sizeof *members, mine = 0;
-    pl_roster_open(&section->roster, pl_creator_of(section->id), members, count);
-    for (size_t i = 0; i < count; i++)
-        mine += members[i].rank == pl_job.rank;
+    uint32_t *hosts = pl_calloc(PL_MIN(count, pl_job.size), sizeof *hosts), size = 0;
+    section->ranks = pl_calloc(PL_MIN(count, pl_job.size), sizeof *section->ranks);
+    for (size_t i = 0; i < count; i++) {
+        pl_rank rank = members[i].rank;
+        mine += rank == pl_job.rank;
+        if (rank == pl_creator_of(section->id) || (i && rank == members[i - 1].rank))
+            continue;
+        if (rank == pl_job.rank)
+            section->index = size;
+        hosts[size] = pl_job.host.of[rank];
+        section->ranks[size++] = rank;
+    }
+    pl_hierarchy_open(&section->hosts, hosts, size, pl_job.host.count);
+    free(hosts);
+
     section->elements = pl_calloc(mine + 1, sizeof *section->elements);
     for (size_t i = 0; i < count; i++)
         if (members[i].rank == pl_job.rank)
             section->elements[section->element_count++].element = members[i].element;
+    section->takes_contributions = true;
 }
 
-static void forget(struct pl_section *section)
+void pl_section_route(const struct pl_section *section, struct pl_tree_shape shape,
+                      struct pl_route *route)
 {
-    *link_to(section->id) = section->next_in_bucket;
-    for (struct pl_parcel *parcel = section->unsettled, *next; parcel; parcel = next) {
-        next = parcel->next_unsettled;
-        free(parcel);
+    pl_rank creator = pl_creator_of(section->id);
+    if (creator == pl_job.rank) {
+        route->parent = PL_NO_RANK;
+        route->child_count = 0;
+        if (section->hosts.group_count)
+            route->children[route->child_count++] = pl_tree_root(&section->hosts, shape);
+    } else {
+        pl_tree_route(&section->hosts, shape, section->index, route);
+        route->parent = route->parent == PL_NO_RANK ? creator : section->ranks[route->parent];
     }
+    for (uint32_t i = 0; i < route->child_count; i++)
+        route->children[i] = section->ranks[route->children[i]];
+}
+
+/* A section as an actor. */
+
+static bool advance(void *state)
+{
+    struct pl_section *section = state;
+    bool progress = false;
+    pl_actor_await_nothing(section->streams.actor);
+    for (bool moved = true; moved; progress |= moved) {
+        moved = pl_reductions_advance(section);
+        moved |= pl_parcels_move(section);
+    }
+    if (section->forgotten && !section->held) {
+        section->forgotten = false; /* retires only once */
+        pl_actor_retire(section->streams.actor);
+    }
+    return progress;
+}
+
+static void destroy(void *state)
+{
+    struct pl_section *section = state;
+    pl_parcels_close(section);
     pl_reductions_free(section);
-    pl_roster_close(&section->roster);
+    pl_hierarchy_close(&section->hosts);
+    free(section->ranks);
     free(section->elements);
     free(section);
 }
 
+static void *make_section(struct pl_actor *actor, void *unused)
+{
+    (void)unused;
+    struct pl_section *section = pl_alloc_state(sizeof *section);
+    section->id = actor->id;
+    section->radix = DEFAULT_RADIX;
+    pl_parcels_open(section, actor);
+    return section;
+}
+
+/* Returns its actor, locked. */
+static struct pl_actor *find_or_make(plenum_section_t id)
+{
+    static const struct pl_actor_type type = {.advance = advance, .destroy = destroy};
+    return pl_actor_open(id, pl_job.rank, &type, make_section, NULL);
+}
+
+/* A parcel on a newer tree may overtake the list of members. Closed ranks send up empty parts until
+ * they forget the section, which their parent may have done already. */
+static void on_piece(struct pli_token *token)
+{
+    const struct pl_stream_head *head = token->head;
+    bool goes_down = head->tag;
+    struct pl_actor *actor = goes_down ? find_or_make(head->id) : pl_section_find(head->id);
+    if (actor)
+        pl_stream_accept(actor, token);
+}
+
+struct pl_actor *pl_section_find(plenum_section_t id)
+{
+    struct pl_actor *actor = pl_actor_find(id, pl_job.rank);
+    if (!actor || actor->type->advance == advance)
+        return actor;
+    pl_actor_unlock(actor); /* a client's wrong number names a team */
+    return NULL;
+}
+
+void pl_sections_start(void)
+{
+    pl_parcels_start(pl_am_register(on_piece, PL_CONCURRENT));
+    pl_callbacks_start();
+}
+
+static void open_submission(void *section, struct pl_mail *mail)
+{
+    (void)section;
+    pl_parcel_submit(pl_parcel_of(&mail->node));
+}
+
+/* With the actor's lock, which it releases. */
+static void post_submission(struct pl_section *section, struct pl_parcel *parcel)
+{
+    parcel->section = section;
+    parcel->mail.open = open_submission;
+    pl_parcel_hold(parcel);
+    pl_actor_post(section->streams.actor, &parcel->mail, false);
+}
+
 static void signal_members(struct pl_section *section, enum pl_parcel_kind kind)
 {
-    pl_stream_submit(section, pl_parcel_new((struct pl_label){.kind = kind}, NULL));
+    struct pl_parcel *parcel = pl_parcel_new(section, (struct pl_label){.kind = kind}, NULL);
+    pl_parcel_hold(parcel);
+    pl_parcel_submit(parcel);
 }
 
-/* Gives up the progress lock meanwhile. Only the deliverer frees a section, and the fields that it
- * reads here never change. */
-static void call_back(const struct pl_parcel *parcel)
+static void open_delivered(void *state, struct pl_mail *mail)
 {
-    const struct pl_section *section = parcel->section;
-    const struct pl_label *label = &parcel->label;
-    struct callback callback = callbacks[label->kind == PL_MULTICAST ? label->detail : 0];
-    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
-    if (label->kind == PL_FROM_ALL) {
-        if (!section->on_result)
-            pl_fatal("plenum_section_create: on_result was null, but the members contribute.");
-        section->on_result(section->id, label->number, parcel->data, label->size, section->cdata);
-    } else if (section->element_count && !callback.function) {
-        pl_fatal(
-            "plenum_section_multicast from rank %u names callback %u, which is not registered. "
-            "Call plenum_section_register, and pass a barrier before any rank multicasts.",
-            pl_creator_of(section->id), label->detail);
-    } else {
-        for (uint32_t i = 0; i < section->element_count; i++)
-            callback.function(section->id, section->elements[i].element, parcel->data, label->size,
-                              callback.cdata);
-    }
-    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
-}
-
-static void deliver(struct pl_parcel *parcel)
-{
-    struct pl_section *section = parcel->section;
+    struct pl_section *section = state;
+    struct pl_parcel *parcel = pl_parcel_of(&mail->node);
     enum pl_parcel_kind kind = parcel->label.kind;
-    if (kind == PL_MULTICAST || kind == PL_FROM_ALL)
-        call_back(parcel);
-
-    pl_self.restricted++; /* a user's reduction may run */
     if (kind == PL_CLOSE) {
         section->closed = true;
-        pl_reductions_advance(section);
     } else if (kind == PL_FROM_NONE) {
-        pl_counter_finish(&section->destruction->counter, 1);
+        pl_count_up(&section->destruction->counter.finished, 1);
         signal_members(section, PL_FORGET);
     } else if (kind >= PL_FROM_ALL && (parcel->label.number + 1) % PL_GRANT_BLOCK == 0) {
         signal_members(section, PL_GRANT);
     }
-    pl_stream_delivered(parcel);
-    if (kind == PL_FORGET)
-        forget(section);
-    pl_self.restricted--;
+    pl_parcel_drop(parcel);
 }
 
-static bool run_deliveries(void);
-static struct pl_hook delivery_hook = {.run = run_deliveries};
-
-static void announce_deliveries(void)
+void pl_section_delivered(struct pl_parcel *parcel)
 {
-    static bool added;
-    if (!added)
-        pl_add_hook(&delivery_hook);
-    added = true;
-    delivery_hook.active = deliveries.first && !deliverer;
+    struct pl_actor *actor = parcel->section->streams.actor;
+    parcel->mail.open = open_delivered;
+    pl_actor_lock(actor);
+    if (parcel->label.kind == PL_CLOSE)
+        parcel->section->takes_contributions = false;
+    pl_actor_post(actor, &parcel->mail, false);
 }
 
-static bool run_deliveries(void)
-{
-    if (!pl_trylock(&pl_handler_lock, PL_HANDLER_LEVEL))
-        return false;
-    bool any = deliveries.first && !deliverer;
-    if (any) {
-        deliverer = &pl_self;
-        announce_deliveries();
-        for (int i = 0; i < DELIVERIES_PER_POLL && deliveries.first; i++) {
-            struct pl_parcel *parcel = deliveries.first;
-            deliveries.first = parcel->next;
-            deliver(parcel);
-        }
-        deliverer = NULL;
-        announce_deliveries();
-    }
-    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
-    if (any)
-        pl_wake_threads();
-    return any;
-}
-
-void pl_section_deliver(struct pl_parcel *parcel)
-{
-    pl_parcels_append(&deliveries, parcel);
-    announce_deliveries();
-}
-
-static void check_index(unsigned index, const char *call)
-{
-    if (index >= PLENUM_SECTION_CALLBACKS)
-        pl_fatal("%s: callback index %u is out of range. It may be 0 to %d.", call, index,
-                 PLENUM_SECTION_CALLBACKS - 1);
-}
-
-void plenum_section_register(unsigned index, plenum_multicast_fn_t callback, void *cdata)
-{
-    pl_check_may_block(__func__);
-    check_index(index, __func__);
-    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
-    callbacks[index] = (struct callback){callback, cdata};
-    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
-}
+/* The creator's calls. */
 
 plenum_section_t plenum_section_create(gex_TM_t tm, const plenum_member_t *members, size_t count,
                                        plenum_result_fn_t on_result, void *cdata)
@@ -187,33 +203,32 @@ plenum_section_t plenum_section_create(gex_TM_t tm, const plenum_member_t *membe
         pl_fatal("%s: the list at %p has %zu members. It needs 1 to %u.", __func__,
                  (const void *)members, count, UINT32_MAX);
     struct pl_label label = {.kind = PL_MEMBERS, .size = count * sizeof *members};
-    struct pl_parcel *parcel = pl_parcel_new(label, members);
+    struct pl_parcel *parcel = pl_parcel_new(NULL, label, members);
     plenum_member_t *list = (void *)parcel->data;
     for (size_t i = 0; i < count; i++)
         list[i].rank = pl_locate(tm, list[i].rank, __func__).gex_rank;
-    pl_sort_members(list, count);
+    qsort(list, count, sizeof *list, compare_members);
     for (size_t i = 1; i < count; i++)
         if (list[i].rank == list[i - 1].rank && list[i].element == list[i - 1].element)
             pl_fatal("%s: element %u of rank %u is listed twice. Name each member once.", __func__,
                      list[i].element, list[i].rank);
 
-    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
-    plenum_section_t id = (uint64_t)pl_job.rank << 40 | ++sections_created;
-    struct pl_section *section = pl_section_add(id);
-    section->shape.radix = DEFAULT_RADIX;
+    pl_choose_worker();
+    plenum_section_t id = pl_actor_new_id();
+    struct pl_section *section = find_or_make(id)->state;
     section->on_result = on_result;
     section->cdata = cdata;
-    pl_stream_submit(section, parcel);
-    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
+    post_submission(section, parcel);
     return id;
 }
 
-/* Returns with the progress lock held. */
+/* Returns with its actor locked. */
 static struct pl_section *lock_own(plenum_section_t id, const char *call)
 {
     pl_check_may_block(call);
-    pl_lock(&pl_handler_lock, PL_HANDLER_LEVEL);
-    struct pl_section *section = pl_section_find(id);
+    pl_choose_worker();
+    struct pl_actor *actor = pl_section_find(id);
+    struct pl_section *section = actor ? actor->state : NULL;
     if (section && pl_creator_of(id) != pl_job.rank)
         pl_fatal("%s: only the section's creator, rank %u, may call this.", call,
                  pl_creator_of(id));
@@ -232,21 +247,20 @@ static void describe_backlog(void *unused, char *text, size_t size)
 
 void plenum_section_multicast(plenum_section_t id, unsigned index, const void *data, size_t size)
 {
-    check_index(index, __func__);
+    pl_check_callback(index, __func__);
     if ((size && !data) || size > PTRDIFF_MAX / 2)
         pl_fatal("%s: there cannot be %zu bytes at %p.", __func__, size, data);
     struct pl_label label = {.kind = PL_MULTICAST, .size = size, .detail = index};
-    struct pl_parcel *parcel = pl_parcel_new(label, data);
+    struct pl_parcel *parcel = pl_parcel_new(NULL, label, data);
 
     /* A callback must not wait: the room that it needs may depend on the callbacks behind it. */
     struct pl_wait wait = {.call = __func__, .stalled = describe_backlog};
     struct pl_section *section;
-    while ((section = lock_own(id, __func__))->waiting.first && deliverer != &pl_self) {
-        pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
+    while (pl_section_is_full(section = lock_own(id, __func__)) && !pl_in_callback()) {
+        pl_actor_unlock(section->streams.actor);
         pl_wait_step(&wait);
     }
-    pl_stream_submit(section, parcel);
-    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
+    post_submission(section, parcel);
 }
 
 void plenum_section_rebuild(plenum_section_t id, unsigned radix)
@@ -255,8 +269,9 @@ void plenum_section_rebuild(plenum_section_t id, unsigned radix)
         pl_fatal("%s: the radix is %u. It may be 1 to %d, or 0 for the default.", __func__, radix,
                  PLENUM_SECTION_MAX_RADIX);
     struct pl_section *section = lock_own(id, __func__);
-    section->shape = (struct pl_shape){radix ? radix : DEFAULT_RADIX, section->shape.turn + 1};
-    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
+    section->radix = radix ? radix : DEFAULT_RADIX;
+    section->turn++;
+    pl_actor_unlock(section->streams.actor);
 }
 
 static void describe_destruction(void *event, char *text, size_t size)
@@ -271,7 +286,6 @@ gex_Event_t plenum_section_destroy(plenum_section_t id)
     *event = (struct pli_event){.counter.started = 1, .stalled = describe_destruction};
     struct pl_section *section = lock_own(id, __func__);
     section->destruction = event;
-    signal_members(section, PL_CLOSE);
-    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
+    post_submission(section, pl_parcel_new(section, (struct pl_label){.kind = PL_CLOSE}, NULL));
     return event;
 }

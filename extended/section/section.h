@@ -1,8 +1,8 @@
-/* What a rank keeps for a section. All of it belongs to the progress lock.
+/* What a rank keeps for a section, which is an actor (group/actor.h).
  *
- * Everything that the creator sends is one numbered stream of parcels (stream.c). Each parcel names
- * the tree that it travels down, and each rank takes them in order whoever they came from, so the
- * tree may change at any parcel.
+ * The creator numbers the parcels that it sends (parcel.c). Each names the tree that it travels
+ * down, and each rank takes them in order whoever they came from, so the tree may change at any
+ * parcel.
  *
  * Reductions travel up (reduce.c) in blocks of numbers, each of which the creator grants in a
  * parcel. A block uses the tree of its grant. So all ranks agree on the tree of every reduction,
@@ -10,10 +10,12 @@
 #ifndef PL_SECTION_H
 #define PL_SECTION_H
 
+#include <plenum/section.h>
+
 #include "coll/operator.h"
-#include "core.h"
+#include "group/stream.h"
+#include "group/tree.h"
 #include "rma/event.h"
-#include "section/route.h"
 
 enum { PL_GRANT_BLOCK = 16, PL_OPEN_GRANTS = 2 };
 
@@ -31,46 +33,35 @@ enum pl_parcel_kind {
 };
 
 struct pl_label {
-    plenum_section_t section;
-    uint64_t number; /* in the stream, or of the reduction */
+    uint64_t number; /* among the creator's parcels, or of the reduction */
     uint64_t size;
-    struct pl_shape shape;
+    struct pl_tree_shape shape;
     uint32_t detail; /* a multicast's callback, or a reduction's type and operation */
-    uint16_t kind;
-    uint16_t wants_receipt;
+    uint32_t kind;
 };
 
+/* The label and the data travel as one run of bytes. */
 struct pl_parcel {
-    struct pl_parcel *next, *next_unsettled;
+    struct pl_mail mail;
     struct pl_section *section;
-    struct pl_label label;
     pl_rank source;
-    uint32_t unsettled; /* receipts still to come, and this rank's own delivery */
-    size_t arrived, forwarded;
-    uint64_t cost_so_far; /* at the creator: of the stream, up to and with this parcel */
+    uint32_t references;
+    size_t arrived;        /* of that run */
+    struct pl_operator op; /* of a member's contribution, as is the next */
+    uint32_t element;
+    _Alignas(16) struct pl_label label;
     _Alignas(16) char data[];
 };
-
-struct pl_parcels {
-    struct pl_parcel *first, *last;
-};
+_Static_assert(sizeof(struct pl_label) % 16 == 0, "the data follows the label directly");
 
 struct pl_section {
-    plenum_section_t id;
-    struct pl_section *next_in_bucket;
-    struct pl_roster roster;
-    uint32_t element_count;
-    struct pl_element {
-        uint32_t element;
-        uint64_t contributions;
-    } * elements; /* this rank's, ascending */
+    /* These belong to the actor's runner. */
+    struct pl_streams streams;
+    struct pl_queue busy_peers; /* with something half sent, half received or declined */
+    uint64_t next_number;       /* of the parcels that go down */
+    bool forgotten;
 
-    /* The stream. */
-    struct pl_parcels waiting; /* not wholly forwarded, by number; only the creator keeps "last" */
-    uint64_t next_number;
-    struct pl_parcel *unsettled; /* forwarded, and waiting for receipts */
-
-    /* Reductions. */
+    struct pl_queue contributions;   /* not yet combined */
     struct pl_reduction *reductions; /* a ring, by number */
     size_t reduction_room;
     uint64_t next_reduction, granted;
@@ -78,57 +69,91 @@ struct pl_section {
         pl_rank parent;
         uint32_t child_count;
     } grants[PL_OPEN_GRANTS];
-    bool closed, drained;
+    bool calls_client, closed, drained;
 
-    /* The creator's. */
-    struct pl_shape shape;
-    uint64_t submitted;
-    uint64_t cost_sent, cost_asked, cost_settled;
+    /* These are set once, from the list of members. The creator is outside the tree, and sends to
+     * its root. */
+    pl_rank *ranks;
+    struct pl_hierarchy hosts; /* of indices in "ranks" */
+    uint32_t index;            /* this rank's */
+    uint32_t element_count;
+    struct pl_element {
+        uint32_t element;
+        uint64_t contributions; /* the runner's */
+    } * elements;               /* this rank's, ascending */
+
+    /* The calls use these too. */
+    plenum_section_t id;
+    atomic_bool takes_contributions; /* cleared under the actor's lock */
+    atomic_size_t held;              /* the cost of the parcels here that go down */
+    _Atomic uint32_t radix, turn;    /* the creator's, like the rest */
     plenum_result_fn_t on_result;
     void *cdata;
-    struct pli_event *destruction; /* null until it is destroyed */
+    struct pli_event *destruction; /* null until it is destroyed; set under the actor's lock */
 };
 
-static inline pl_rank pl_creator_of(plenum_section_t id)
+static inline struct pl_parcel *pl_parcel_of(const struct pl_node *node)
 {
-    return (pl_rank)(id >> 40);
+    return PL_ENTRY(node, struct pl_parcel, mail.node);
 }
 
 /* section.c */
 
-/* Null if this rank does not know it. */
-struct pl_section *pl_section_find(plenum_section_t id);
-struct pl_section *pl_section_add(plenum_section_t id);
+/* Returns its actor locked, or null if this rank does not know it. */
+struct pl_actor *pl_section_find(plenum_section_t id);
+
 void pl_section_learn_members(struct pl_section *section, const struct pl_parcel *parcel);
 
-/* Hands over a parcel for this rank's callbacks, which take them in order. */
+/* In job ranks. The creator has no parent. */
+void pl_section_route(const struct pl_section *section, struct pl_tree_shape shape,
+                      struct pl_route *route);
+
+/* From any thread: takes back a parcel whose callbacks have run. */
+void pl_section_delivered(struct pl_parcel *parcel);
+
+/* callback.c */
+
+void pl_callbacks_start(void);
+void pl_check_callback(unsigned index, const char *call);
+bool pl_in_callback(void);
+
+/* Takes over a reference to the parcel. Parcels come back in the order of delivery. */
 void pl_section_deliver(struct pl_parcel *parcel);
 
-/* stream.c */
+/* parcel.c. The first three are for any thread. */
 
-/* Copies the data unless it is null. Needs no lock. */
-struct pl_parcel *pl_parcel_new(struct pl_label label, const void *data);
-void pl_parcels_append(struct pl_parcels *parcels, struct pl_parcel *parcel);
-void pl_parcels_free(struct pl_parcel *first);
+/* Copies the data unless it is null. The caller has the only reference. */
+struct pl_parcel *pl_parcel_new(struct pl_section *section, struct pl_label label,
+                                const void *data);
 
-/* Sends the bytes that have arrived but have not been forwarded. */
-void pl_parcel_send(const struct pl_parcel *parcel, pl_rank peer);
+/* Counts a parcel that goes down as held, until its last reference is dropped. */
+void pl_parcel_hold(const struct pl_parcel *parcel);
+bool pl_section_is_full(const struct pl_section *section);
 
-/* For the creator. */
-void pl_stream_submit(struct pl_section *section, struct pl_parcel *parcel);
+void pl_parcel_drop(struct pl_parcel *parcel);
+void pl_parcel_send(struct pl_parcel *parcel, pl_rank peer);
 
-/* Takes back a parcel of the stream whose callbacks have run. */
-void pl_stream_delivered(struct pl_parcel *parcel);
+/* For the creator: numbers a held parcel, and sends it down. */
+void pl_parcel_submit(struct pl_parcel *parcel);
+
+/* Sends and receives what it can. Returns whether it got anywhere. */
+bool pl_parcels_move(struct pl_section *section);
+
+/* The handler is given the pieces, whose tag says whether they go down. */
+void pl_parcels_start(pl_handler_id handler);
+void pl_parcels_open(struct pl_section *section, struct pl_actor *actor);
+void pl_parcels_close(struct pl_section *section);
 
 /* reduce.c */
 
 void pl_reductions_grant(struct pl_section *section, const struct pl_route *route);
 
-/* Sends up every reduction that is ready. */
-void pl_reductions_advance(struct pl_section *section);
+/* Takes over a child's whole part. */
+void pl_reductions_add_part(struct pl_section *section, struct pl_parcel *part);
 
-/* The list of the children's parts of that reduction. */
-struct pl_parcel **pl_reduction_parts(struct pl_section *section, uint64_t number);
+/* Combines contributions, and sends up every reduction that is ready. Returns whether there were
+ * any. */
+bool pl_reductions_advance(struct pl_section *section);
 
 void pl_reductions_free(struct pl_section *section);
 

@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core.h"
+#include "group/stream.h"
 #include "rma/event.h"
 
 enum { QUEUES = 16 };
 
 struct letter {
-    struct letter *next;
+    struct pl_node node;
     pl_handler_id handler;
     size_t size;
     _Alignas(16) char head[PL_MAX_HEAD];
@@ -21,17 +21,17 @@ struct letter {
 struct fake fake;
 struct pl_job pl_job;
 struct pl_team pl_world;
-struct pl_lock pl_handler_lock;
 static struct pl_holder holder;
 _Thread_local struct pl_holder *pl_holder = &holder;
 _Thread_local struct pl_thread pl_self;
 bool pl_started = true;
-atomic_bool pl_finished;
+atomic_bool pl_finished, pl_wake_wanted;
+struct pl_worker {
+    char unused;
+} pl_no_worker;
 
 /* Each keeps its order, and they overtake each other. */
-static struct queue {
-    struct letter *first, *last;
-} queues[QUEUES];
+static struct pl_queue queues[QUEUES];
 static size_t in_flight;
 static bool refused;
 static pl_handler *handlers[8];
@@ -50,9 +50,8 @@ static void enqueue(pl_rank peer, enum pl_lane lane, const struct pl_message *me
     memcpy(letter->head, message->head, message->head_size);
     if (message->size)
         memcpy(letter->data, message->data, message->size);
-    struct queue *queue = &queues[(peer * PL_LANES + lane) % QUEUES];
-    *(queue->first ? &queue->last->next : &queue->first) = letter;
-    queue->last = letter;
+    uint64_t channel = peer + 3 * fake_below(fake.workers);
+    pl_queue_push(&queues[(channel * PL_LANES + lane) % QUEUES], &letter->node);
     in_flight++;
     fake.messages++;
     fake.bytes += message->size;
@@ -62,6 +61,9 @@ bool pl_am_request(pl_rank peer, const struct pl_message *message, enum pl_when_
 {
     if (when_full != PL_REFUSE || message->size > fake.piece_size)
         pl_fatal("a request that core would have to queue");
+    /* Probes come by the real clock, and must not disturb what the seed decides. */
+    if (message->head_size != sizeof(struct pl_stream_head))
+        return false;
     if (fake_below(16) < fake.refusals_in_16) {
         refused = true;
         return false;
@@ -78,11 +80,10 @@ void pl_am_reply(pl_rank peer, const struct pl_message *message)
 bool fake_progress(void)
 {
     refused = false;
-    struct queue *queue = &queues[fake_below(QUEUES)];
+    struct pl_queue *queue = &queues[fake_below(QUEUES)];
     bool any = in_flight;
     for (uint64_t count = fake_below(256); count && queue->first; count--) {
-        struct letter *letter = queue->first;
-        queue->first = letter->next;
+        struct letter *letter = PL_ENTRY(pl_queue_pop(queue), struct letter, node);
         in_flight--;
         handlers[letter->handler](
             &(struct pli_token){.head = letter->head, .data = letter->data, .size = letter->size});
@@ -130,6 +131,16 @@ struct pl_team *pl_check_team(gex_TM_t tm, const char *call)
 void pl_wake(pl_rank neighbour)
 {
     (void)neighbour;
+}
+
+void pl_wake_sleepers(void)
+{
+    pl_fatal("nobody sleeps");
+}
+
+struct pl_worker *pl_claim_worker(void)
+{
+    pl_fatal("the only thread needs no worker");
 }
 
 bool pl_lock_unbiased(struct pl_lock *lock, enum pl_lock_level level, bool wait)

@@ -8,6 +8,7 @@ extern struct fake {
     uint64_t random;
     size_t piece_size;
     unsigned refusals_in_16;
+    unsigned workers; /* each message goes through any of them, and may overtake the others' */
     size_t messages, bytes; /* ever sent */
 } fake;
 

@@ -5,34 +5,36 @@
 #include <string.h>
 
 #include "coll/engine.h"
-#include "core.h"
 #include "fake_core.h"
 
 #include <cmocka.h>
 
-enum { MOST = 80, KIB = 1024, IN_FLIGHT = 3 };
+enum { MAX_SIZE = 80, KIB = 1024, IN_FLIGHT = 3 };
 
 static gex_Rank_t size;
-static struct pl_team teams[MOST];
-static struct pl_seat seats[MOST];
+static struct pl_team *teams[MAX_SIZE];
+static struct pl_board_info boards[MAX_SIZE];
 
-/* Neighbours are ranges of ranks, or else are dealt out like cards. */
-static void open_team(gex_Rank_t count, gex_Rank_t nbrhds, bool dealt, size_t staging, bool crowded)
+/* Neighbours are ranges of ranks, or else are dealt round-robin. */
+static void open_team(gex_Rank_t count, gex_Rank_t nbrhds, bool dealt, size_t staging,
+                      bool oversubscribed)
 {
-    static pl_rank nbrhd_of[MOST];
+    static pl_rank nbrhd_of[MAX_SIZE];
     size = count;
     pl_job.nbrhd = (struct pl_group){.count = nbrhds, .of = nbrhd_of};
     for (gex_Rank_t rank = 0; rank < size; rank++) {
         nbrhd_of[rank] = dealt ? rank % nbrhds : rank * nbrhds / size;
         struct pl_board *board = aligned_alloc(PL_NO_SHARING, sizeof *board + staging);
-        seats[rank] = (struct pl_seat){true, memset(board, 0, sizeof *board), 0};
+        boards[rank] = (struct pl_board_info){true, memset(board, 0, sizeof *board), 0};
     }
     for (gex_Rank_t rank = 0; rank < size; rank++) {
-        teams[rank] = (struct pl_team){.rank = rank, .size = size};
-        pl_collectives_open(&teams[rank], 1, seats, staging, crowded);
+        teams[rank] = pl_malloc(sizeof(struct pl_team));
+        *teams[rank] = (struct pl_team){.rank = rank, .size = size};
+        pl_collectives_open(teams[rank], 1, boards, staging, oversubscribed);
     }
     fake.messages = fake.bytes = fake.refusals_in_16 = 0;
     fake.piece_size = 1400;
+    fake.workers = 1;
 }
 
 static void close_team(void)
@@ -40,8 +42,8 @@ static void close_team(void)
     while (fake_progress())
         continue;
     for (gex_Rank_t rank = 0; rank < size; rank++) {
-        pl_collectives_close(teams[rank].collectives);
-        free(seats[rank].board);
+        pl_collectives_close(pl_collectives_of(teams[rank]));
+        free(boards[rank].board);
     }
 }
 
@@ -76,8 +78,8 @@ struct trial {
     size_t block, element;
     bool in_place;
     int sync;
-    char *src[MOST], *dst[MOST], *original[MOST];
-    gex_Event_t events[MOST];
+    char *src[MAX_SIZE], *dst[MAX_SIZE], *original[MAX_SIZE];
+    gex_Event_t events[MAX_SIZE];
 };
 
 static bool reduces(const struct trial *trial)
@@ -87,12 +89,12 @@ static bool reduces(const struct trial *trial)
 
 static bool spreads(const struct trial *trial)
 {
-    return trial->kind == PL_SCATTER || trial->kind == PL_EXCHANGE;
+    return trial->kind == PL_SCATTER || trial->kind == PL_ALL_TO_ALL;
 }
 
 static bool collects(const struct trial *trial)
 {
-    return trial->kind == PL_GATHER || trial->kind == PL_GATHER_ALL || trial->kind == PL_EXCHANGE;
+    return trial->kind == PL_GATHER || trial->kind == PL_ALL_GATHER || trial->kind == PL_ALL_TO_ALL;
 }
 
 static void fill(const struct trial *trial, char *data, size_t bytes)
@@ -123,13 +125,13 @@ static void choose(struct trial *trial)
 {
     static const size_t user_sizes[] = {2, 6, 128, 130, 5000, 70 * KIB, 300 * KIB};
     *trial = (struct trial){.element = 1, .root = fake_below(size)};
-    trial->kind = PL_BROADCAST + fake_below(PL_EXCHANGE - PL_BROADCAST + 1);
+    trial->kind = PL_BROADCAST + fake_below(PL_ALL_TO_ALL - PL_BROADCAST + 1);
     trial->sync = (int)fake_below(64);
     if (fake_below(4) == 0)
         trial->kind = PL_REDUCE_TO_ALL;
-    size_t most = 4 * KIB * KIB / size / (spreads(trial) || collects(trial) ? size : 1);
+    size_t max = 4 * KIB * KIB / size / (spreads(trial) || collects(trial) ? size : 1);
     size_t scale = (size_t)2 << fake_below(22);
-    trial->block = fake_below(PL_MIN(scale, most));
+    trial->block = fake_below(PL_MIN(scale, max));
     trial->in_place = !spreads(trial) && !collects(trial) && fake_below(2);
     if (reduces(trial)) {
         trial->type = (gex_DT_t[]){GEX_DT_U32, GEX_DT_DBL, GEX_DT_USER}[fake_below(3)];
@@ -143,7 +145,7 @@ static void choose(struct trial *trial)
 
 static gex_Event_t start(struct trial *trial, gex_Rank_t rank)
 {
-    gex_TM_t tm = &teams[rank].inlined;
+    gex_TM_t tm = &teams[rank]->inlined;
     char *dst = trial->dst[rank], *src = trial->src[rank];
     size_t block = trial->block, element = trial->element;
     gex_OP_t op = trial->type == GEX_DT_USER ? GEX_OP_USER_NC : GEX_OP_ADD;
@@ -160,7 +162,7 @@ static gex_Event_t start(struct trial *trial, gex_Rank_t rank)
         return gasnet_coll_scatter_nb(tm, dst, trial->root, src, block, trial->sync);
     case PL_GATHER:
         return gasnet_coll_gather_nb(tm, trial->root, dst, src, block, trial->sync);
-    case PL_GATHER_ALL:
+    case PL_ALL_GATHER:
         return gasnet_coll_gather_all_nb(tm, dst, src, block, trial->sync);
     default:
         return gasnet_coll_exchange_nb(tm, dst, src, block, trial->sync);
@@ -224,12 +226,13 @@ static void finish(struct trial *trial)
 
 static void open_random_team(void)
 {
-    gex_Rank_t count = 1 + fake_below(fake_below(4) ? 12 : MOST);
+    gex_Rank_t count = 1 + fake_below(fake_below(4) ? 12 : MAX_SIZE);
     gex_Rank_t choices[] = {1, count, 1 + fake_below(count)}, nbrhds = choices[fake_below(3)];
-    bool dealt = fake_below(2), crowded = fake_below(3) == 0;
-    open_team(count, nbrhds, dealt, 4 * KIB << fake_below(7), crowded);
+    bool dealt = fake_below(2), oversubscribed = fake_below(3) == 0;
+    open_team(count, nbrhds, dealt, 4 * KIB << fake_below(7), oversubscribed);
     fake.piece_size = (size_t[]){200, 1400, 9001, 64 * KIB}[fake_below(4)];
     fake.refusals_in_16 = fake_below(2) * 3;
+    fake.workers = 1 + fake_below(4);
 }
 
 static void random_collectives_match_a_model(void **state)
@@ -241,7 +244,7 @@ static void random_collectives_match_a_model(void **state)
         open_random_team();
         for (int i = 0; i < IN_FLIGHT; i++)
             choose(&trials[i]);
-        unsigned started[MOST] = {0};
+        unsigned started[MAX_SIZE] = {0};
         for (unsigned left = size * IN_FLIGHT; left;) {
             gex_Rank_t rank = fake_below(size);
             if (started[rank] < IN_FLIGHT) {
@@ -261,19 +264,19 @@ static void random_collectives_match_a_model(void **state)
 static void nobody_leaves_a_barrier_before_the_last_enters(void **state)
 {
     (void)state;
-    gex_Event_t events[MOST] = {0};
+    gex_Event_t events[MAX_SIZE] = {0};
     for (uint64_t seed = 1; seed <= 300; seed++) {
         fake.random = seed;
         open_random_team();
         gex_Rank_t late = fake_below(size);
         for (gex_Rank_t rank = 0; rank < size; rank++)
             if (rank != late)
-                events[rank] = gex_Coll_BarrierNB(&teams[rank].inlined, 0);
+                events[rank] = gex_Coll_BarrierNB(&teams[rank]->inlined, 0);
         while (fake_progress())
             continue;
         for (gex_Rank_t rank = 0; rank < size; rank++)
             assert_true(rank == late || !is_done(events[rank]));
-        events[late] = gex_Coll_BarrierNB(&teams[late].inlined, 0);
+        events[late] = gex_Coll_BarrierNB(&teams[late]->inlined, 0);
         for (gex_Rank_t rank = 0; rank < size; rank++)
             await(events[rank]);
         close_team();
@@ -324,6 +327,16 @@ static void a_root_cannot_run_far_ahead(void **state)
     close_team();
 }
 
+static void only_peers_in_use_have_streams(void **state)
+{
+    (void)state;
+    open_team(64, 64, false, 64 * KIB, false);
+    run_one(PL_REDUCE_TO_ALL, 4);
+    for (gex_Rank_t rank = 0; rank < size; rank++)
+        assert_int_equal(pl_collectives_of(teams[rank])->streams.count, 6);
+    close_team();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -331,8 +344,10 @@ int main(void)
         cmocka_unit_test(nobody_leaves_a_barrier_before_the_last_enters),
         cmocka_unit_test(traffic_is_what_the_algorithms_promise),
         cmocka_unit_test(a_root_cannot_run_far_ahead),
+        cmocka_unit_test(only_peers_in_use_have_streams),
     };
+    pl_actors_start();
+    pl_stream_credits_start();
     pl_engine_start();
-    pl_coll_links_start();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

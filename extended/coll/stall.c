@@ -1,0 +1,115 @@
+/* Collectives that cannot end: whom they wait for, and the errors for members that disagree. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "coll/engine.h"
+
+struct probe {
+    uint64_t id, member, number;
+};
+
+static pl_handler_id probe_handler;
+
+static const char *const kind_names[PL_KINDS] = {
+    [PL_BARRIER] = "a barrier",
+    [PL_NAMED_BARRIER] = "a GASNet-1 barrier",
+    [PL_BROADCAST] = "a broadcast",
+    [PL_REDUCE_TO_ONE] = "a reduction to one",
+    [PL_REDUCE_TO_ALL] = "a reduction to all",
+    [PL_SCATTER] = "a scatter",
+    [PL_GATHER] = "a gather",
+    [PL_ALL_GATHER] = "a gather to all",
+    [PL_ALL_TO_ALL] = "an exchange",
+    [PL_RELEASE_BOARD] = "the team's destruction",
+};
+
+void pl_fail_mismatch(const struct pl_collectives *team, gex_Rank_t peer, uint32_t signature)
+{
+    const struct pl_collective *mine = team->current;
+    enum pl_kind theirs = signature & ((1U << PL_KIND_BITS) - 1);
+    pl_fatal("%s: collective %" PRIu64
+             " of a team of %u is %s of %zu bytes here, but rank %u is in "
+             "%s%s. All members must start the same collectives in the same order.",
+             mine->call, mine->number, team->members->size, kind_names[mine->kind], mine->size,
+             pl_job_rank_of(team, peer), theirs == mine->kind ? "one" : kind_names[theirs],
+             theirs == mine->kind ? " with another size, root or place in that order" : "");
+}
+
+/* The team rank that keeps the current collective from its next step. */
+static gex_Rank_t awaited_by(const struct pl_collectives *team)
+{
+    if (team->step == team->step_count)
+        return team->all.index;
+    const struct pl_step *step = &team->steps[team->step];
+    switch (step->action) {
+    case PL_SEND:
+    case PL_RECEIVE:
+        return step->peer;
+    case PL_READ:
+        return team->local.ranks[step->peer];
+    case PL_POST:
+    case PL_DRAIN:
+        return team->local.ranks[team->boards.laggard];
+    default:
+        return team->all.index;
+    }
+}
+
+/* Probes only for a collective that was current at the previous call too. */
+void pl_probe_if_stalled(void *state)
+{
+    struct pl_collectives *team = state;
+    const struct pl_collective *collective = team->current;
+    if (team->stalled_in != collective->number) {
+        team->stalled_in = collective->number;
+        return;
+    }
+    gex_Rank_t peer = awaited_by(team);
+    struct probe probe = {team->streams.actor->id, peer, collective->number};
+    struct pl_message message = {.handler = probe_handler,
+                                 .head = &probe,
+                                 .head_size = sizeof probe,
+                                 .data = collective->call,
+                                 .size = strlen(collective->call)};
+    pl_am_request(pl_job_rank_of(team, peer), &message, PL_REFUSE);
+}
+
+/* A probe that finds the team destroyed or running is dropped. If need be, another will come. */
+static void on_probe(struct pli_token *token)
+{
+    const struct probe *probe = token->head;
+    struct pl_actor *actor = pl_finished ? pl_actor_find(probe->id, (uint32_t)probe->member) : NULL;
+    if (!actor)
+        return;
+    const struct pl_collectives *team = actor->state;
+    if (!pl_actor_is_running(actor) && team->started < probe->number)
+        pl_fatal_once("Rank %u returned from main without joining %.*s, collective %" PRIu64
+                      " of a team of %u, in which rank %u waits for it. Every member must start "
+                      "every collective of its team.",
+                      pl_job.rank, (int)token->size, (const char *)token->data, probe->number,
+                      team->all.size, token->source);
+    pl_actor_unlock(actor);
+}
+
+void pl_stalls_start(void)
+{
+    probe_handler = pl_am_register(on_probe, PL_CONCURRENT);
+}
+
+void pl_describe_collective(void *event, char *text, size_t size)
+{
+    const struct pl_collective *collective = event;
+    if (!pl_actor_try_enter(collective->actor)) {
+        snprintf(text, size, "another thread, which is running the team's collectives");
+        return;
+    }
+    if (!pl_counter_done(&collective->event.counter)) {
+        struct pl_collectives *team = collective->team;
+        snprintf(text, size, "rank %u, in %s, collective %" PRIu64 " of a team of %u",
+                 pl_job_rank_of(team, awaited_by(team)), team->current->call, team->current->number,
+                 team->all.size);
+        pl_probe_if_stalled(team);
+    }
+    pl_actor_leave(collective->actor);
+}

@@ -1,0 +1,77 @@
+/* Streams: ordered, credit-bounded flows of active messages between the actors of one id.
+ *
+ * Each piece carries its position, so it may go through any worker and overtake others. A piece
+ * that its receiver cannot take yet waits in memory, and a sliding window bounds how much can. A
+ * stream is made when it is first used. Only an actor's runner touches its streams. */
+#ifndef PL_STREAM_H
+#define PL_STREAM_H
+
+#include "group/actor.h"
+
+enum {
+    PL_STREAM_WINDOW = 1024 * 1024,
+    /* A send of up to this size ends even while its receiver is sending too. */
+    PL_SAFE_SEND = PL_STREAM_WINDOW / 4,
+};
+
+/* Both directions between this member and one other. Positions count bytes, and a fixed cost for
+ * each piece; they wrap. */
+struct pl_stream {
+    struct pl_streams *set;
+    uint32_t peer;
+    pl_rank job_rank;
+    uint32_t sent, credited;
+    uint32_t received, consumed, reported;
+    struct pl_queue ready; /* from "consumed" to "received" */
+    struct pl_queue early; /* beyond a gap, by position */
+};
+
+struct pl_stream_type {
+    pl_handler_id handler; /* finds the actor, and calls pl_stream_accept */
+    enum pl_when_full when_full;
+    size_t stream_size; /* of a struct that begins with a pl_stream, and is otherwise zeroed */
+    /* Is offered the stream's next piece. If it declines, pl_stream_read offers that again. */
+    bool (*take)(struct pl_stream *stream, uint64_t tag, const char *data, size_t size);
+};
+
+/* The state of an actor that has streams begins with this. */
+struct pl_streams {
+    const struct pl_stream_type *type;
+    struct pl_actor *actor;
+    struct pl_stream **table; /* open addressing, by peer */
+    uint32_t mask, count;
+};
+
+struct pl_stream_head {
+    uint64_t id;
+    uint32_t to, from;
+    uint32_t position;
+    uint32_t consumed; /* of the other direction */
+    uint64_t tag;
+};
+
+void pl_stream_credits_start(void);
+
+void pl_streams_open(struct pl_streams *set, const struct pl_stream_type *type,
+                     struct pl_actor *actor);
+
+/* Returns the job rank of a peer whose pieces were never taken, or PL_NO_RANK. */
+pl_rank pl_streams_close(struct pl_streams *set);
+
+struct pl_stream *pl_stream_to(struct pl_streams *set, uint32_t peer, pl_rank job_rank);
+
+enum pl_sent { PL_ALL_SENT, PL_NO_CREDIT, PL_NO_ROOM };
+
+/* Sends the data from *done to size, in at least one piece, and moves *done on. Pieces are cut at
+ * multiples of the unit. Credit comes with a message, but room in the conduit must be polled for.
+ */
+enum pl_sent pl_stream_write(struct pl_stream *stream, uint64_t tag, const char *data, size_t size,
+                             size_t unit, size_t *done);
+
+/* Offers the waiting pieces, until one is declined. Returns whether any was taken. */
+bool pl_stream_read(struct pl_stream *stream);
+
+/* From the handler, with the actor's lock, which it releases. */
+void pl_stream_accept(struct pl_actor *actor, const struct pli_token *token);
+
+#endif
