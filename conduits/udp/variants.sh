@@ -10,6 +10,9 @@ variant bypass --ranks '1 3'
 variant mixed --ranks 5 --env GASNET_SUPERNODE_MAXSIZE=2 --scale 50
 variant lossy --ranks 3 "${apart[@]}" --env PLENUM_UDP_LOSS=5 --env PLENUM_UDP_MTU=1500 --scale 20
 variant small-buffer --ranks 4 "${apart[@]}" --env PLENUM_UDP_BUFFER=208KiB --scale 50
+variant concurrent --ranks 3 "${apart[@]}" --only 'test*threads testworkers testmix testsignal' \
+    --env PLENUM_CONCURRENT_HANDLERS=1 --env PLENUM_WORKERS=5 --scale 30
+variant endless-naps --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2 --env PLENUM_ENDLESS_NAPS=1 --scale 10
 variant many --ranks 64 --env GASNET_SUPERNODE_MAXSIZE=4 --only testsection --scale 10 \
     --time-limit 600
 
