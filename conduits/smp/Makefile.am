@@ -4,7 +4,7 @@ include $(top_srcdir)/conduits/conduit.am
 libconduit_la_SOURCES = smp.c ring.h
 check_PROGRAMS = tests/test_ring
 tests_test_ring_CFLAGS = $(AM_CFLAGS) $(TSAN_CFLAGS)
-EXTRA_DIST = variants.sh
+EXTRA_DIST = variants.sh tests/model_ring.c
 
 if SMP_LIBRARIES
 lib_LTLIBRARIES = libgasnet-smp-seq.la libgasnet-smp-par.la
