@@ -23,7 +23,7 @@
 namespace
 {
 
-enum { MAX_THREADS = 3, RANDOM_SCHEDULES = 20000, MAX_STEPS = 20000 };
+enum { MAX_THREADS = 3, RANDOM_SCHEDULES = 20000, MAX_STEPS = 2000 };
 
 const model_scenario *scenario;
 bool threads_running; /* if not, accesses go straight to memory */

@@ -99,8 +99,7 @@ static void read_all(void)
     for (unsigned i = 0; i < writer_count; i++)
         expected[i] = next_sent(plans[i]);
     for (unsigned unfinished = writer_count; unfinished;) {
-        while (!ring_has_message(&reader))
-            model_yield();
+        uint32_t before = reader.position;
         struct pl_arrival arrivals[LINES];
         size_t count = ring_read(&reader, arrivals, batch);
         for (const struct pl_arrival *got = arrivals; got < arrivals + count; got++) {
@@ -114,6 +113,8 @@ static void read_all(void)
             unfinished -= !expected[got->peer]->reserved;
         }
         ring_release(&reader);
+        if (reader.position == before)
+            model_yield();
     }
 }
 
