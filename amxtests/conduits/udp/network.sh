@@ -60,6 +60,12 @@ start_at_gate() {
     await test -s "$work/0" -a -s "$work/1"
 }
 
+# The same, for threads whose channels rank 1 has not opened.
+start_threads_at_gate() {
+    program=$program-par start 2 threads "$work"
+    await test -s "$work/0" -a -s "$work/1"
+}
+
 open_gate() {
     touch "$work/open"
 }
@@ -102,14 +108,22 @@ case_computing() {
     passes
 }
 
-case_stopped() {
-    PLENUM_UDP_TIMEOUT=1s start_at_gate exchange 100
+pass_gate_with_rank_1_stopped() {
     kill -STOP "$(<"$work/1")"
     open_gate
     await grep -q 'rank 1 on .* seems to be stopped' "$work/log"
     sleep 0.5
     kill -CONT "$(<"$work/1")"
     passes
+    (($(grep -c 'rank 1 on .* seems to be stopped' "$work/log") == 1)) || fail "it warned twice"
+}
+
+case_stopped() {
+    PLENUM_UDP_TIMEOUT=1s start_at_gate exchange 100
+    pass_gate_with_rank_1_stopped
+    PLENUM_UDP_TIMEOUT=1s start_threads_at_gate
+    pass_gate_with_rank_1_stopped
+    shows 'channel 3, on its own socket'
 }
 
 case_strangers() {

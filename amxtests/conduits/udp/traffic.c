@@ -2,16 +2,27 @@
  *   exchange COUNT  every rank sends every other that many requests, and gets replies
  *   put MEGABYTES   every rank puts that much to the next
  *   gate FOLDER     each rank writes its process id to FOLDER/RANK; all poll until FOLDER/open
- * exists busy SECONDS    rank 1 does not poll for that long, while rank 0 asks it for much data
+ *   threads FOLDER  the same gate; then four threads of rank 0 each ask rank 1 once. PAR only.
+ *   busy SECONDS    rank 1 does not poll for that long, while rank 0 asks it for much data
  *   leave FILE      rank 0 sends a burst, and does not poll until rank 1 has it and makes FILE */
 #include <gasnetex.h>
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { ASK = GEX_AM_INDEX_BASE, ANSWER, MEGABYTE = 1 << 20, LARGEST = 3000 };
+enum {
+    ASK = GEX_AM_INDEX_BASE,
+    ANSWER,
+    PING,
+    PONG,
+    THREADS = 4,
+    MEGABYTE = 1 << 20,
+    LARGEST = 3000
+};
 
 static gex_TM_t world;
 static gex_Rank_t me, ranks;
@@ -20,6 +31,7 @@ static struct flow {
     int asked, served, answered;
 } * flows;
 static long served, answered;
+static atomic_int pongs;
 
 static void require(int condition, const char *failure)
 {
@@ -106,6 +118,36 @@ static void gate(const char *folder)
         gasnet_AMPoll();
 }
 
+static void on_ping(gex_Token_t token)
+{
+    gex_AM_ReplyShort0(token, PONG, 0);
+}
+
+static void on_pong(gex_Token_t token)
+{
+    (void)token;
+    pongs++;
+}
+
+static void *ping(void *unused)
+{
+    gex_AM_RequestShort0(world, 1, PING, 0);
+    GASNET_BLOCKUNTIL(pongs == THREADS);
+    return unused;
+}
+
+static void ping_from_threads(const char *folder)
+{
+    pthread_t threads[THREADS];
+    gate(folder);
+    if (me != 0)
+        return;
+    for (int i = 0; i < THREADS; i++)
+        require(pthread_create(&threads[i], NULL, ping, NULL) == 0, "cannot start a thread");
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+}
+
 static void busy(long seconds)
 {
     enum { MORE_THAN_ANY_WINDOW = 60000 };
@@ -137,6 +179,8 @@ int main(int argc, char **argv)
     gex_AM_Entry_t handlers[] = {
         {ASK, (gex_AM_Fn_t)on_ask, GEX_FLAG_AM_REQUEST | GEX_FLAG_AM_MEDIUM, 1, NULL, "ask"},
         {ANSWER, (gex_AM_Fn_t)on_answer, GEX_FLAG_AM_REPLY | GEX_FLAG_AM_MEDIUM, 1, NULL, "answer"},
+        {PING, (gex_AM_Fn_t)on_ping, GEX_FLAG_AM_REQUEST | GEX_FLAG_AM_SHORT, 0, NULL, "ping"},
+        {PONG, (gex_AM_Fn_t)on_pong, GEX_FLAG_AM_REPLY | GEX_FLAG_AM_SHORT, 0, NULL, "pong"},
     };
     gex_Client_t client;
     gex_EP_t endpoint;
@@ -147,7 +191,7 @@ int main(int argc, char **argv)
     flows = calloc(ranks, sizeof *flows);
     for (size_t i = 0; i < sizeof source; i++)
         source[i] = i * 2654435761u >> 19;
-    require(flows && gex_EP_RegisterHandlers(endpoint, handlers, 2) == GASNET_OK &&
+    require(flows && gex_EP_RegisterHandlers(endpoint, handlers, 4) == GASNET_OK &&
                 gex_Segment_Attach(&attached, world, MEGABYTE) == GASNET_OK,
             "cannot start");
     segment = gex_Segment_QueryAddr(attached);
@@ -161,6 +205,8 @@ int main(int argc, char **argv)
             put(count);
         else if (strcmp(argv[i], "gate") == 0)
             gate(argv[i + 1]);
+        else if (strcmp(argv[i], "threads") == 0)
+            ping_from_threads(argv[i + 1]);
         else if (strcmp(argv[i], "busy") == 0)
             busy(count);
         else if (strcmp(argv[i], "leave") == 0)
