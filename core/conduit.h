@@ -203,6 +203,9 @@ struct pl_conduit {
     bool (*atomic)(const struct pl_atomic *atomic);
 
     const struct pl_channel_ops *channels;
+
+    /* Whether its programs start their own job under GASNET_SPAWNFN. */
+    bool obeys_spawnfn;
 };
 
 /* A channel is one independent instance of the conduit: different threads are inside different

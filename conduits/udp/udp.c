@@ -120,4 +120,5 @@ const struct pl_conduit pl_conduit_udp = {
     .report = udp_report,
     .describe = pl_udp_describe,
     .channels = &pl_udp_channel_ops,
+    .obeys_spawnfn = true,
 };

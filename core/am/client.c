@@ -18,6 +18,7 @@ static void join_job(int *argc, char ***argv)
         .conduit_settings = settings, .serve_until = pl_serve_until, .report = pl_report};
     hooks.conduit_name = pl_library.conduit_name;
     hooks.has_network = pl_library.network != NULL;
+    hooks.obeys_spawnfn = hooks.has_network && pl_library.network->obeys_spawnfn;
     settings[0] = pl_library.network ? pl_library.network->settings : NULL;
     pl_job_start(argc, argv, &hooks);
 }

@@ -34,7 +34,8 @@ extern struct pl_job {
 /* What the job needs from the layers above it. */
 struct pl_job_hooks {
     const char *conduit_name;
-    bool has_network;                                 /* without one, all ranks must share memory */
+    bool has_network; /* without one, all ranks must share memory */
+    bool obeys_spawnfn;
     const struct pl_setting *const *conduit_settings; /* tables, then a null */
 
     /* Serves other ranks, sleeping when idle, until done() is true. Called by a rank that has

@@ -166,7 +166,7 @@ pl_rank pl_job_announced_rank(pl_rank wish)
 struct pl_origin pl_launch(int *argc, char ***argv, const struct pl_job_hooks *hooks)
 {
     struct pl_origin origin = {.address = pl_loopback()};
-    enum pl_start start = pl_bootstrap_choose(!strcmp(hooks->conduit_name, "udp"));
+    enum pl_start start = pl_bootstrap_choose(hooks->obeys_spawnfn);
     int64_t forks = start == PL_BY_PSHM_NODES ? pl_setting_value(&pl_settings[PL_GASNET_PSHM_NODES])
                     : start == PL_BY_SPAWNFN  ? consume_rank_count(argc, argv)
                                               : 1;
