@@ -6,8 +6,11 @@
 #define WITH_FETCHING(ops) ((ops) | GEX_OP_TO_FETCHING(ops))
 #define BITWISE_OPS WITH_FETCHING(GEX_OP_AND | GEX_OP_OR | GEX_OP_XOR)
 #define SUM_OPS WITH_FETCHING(GEX_OP_ADD | GEX_OP_SUB | GEX_OP_INC | GEX_OP_DEC)
-/* What a network adapter can do, so that a domain of just these uses it. */
+/* What a verbs adapter can do, so that a domain of just these uses it. */
 #define ADAPTER_OPS (SUM_OPS | WITH_FETCHING(GEX_OP_CAS) | GEX_OP_GET)
+/* The same for a network that offers all that a conduit can. */
+#define NETWORK_REAL_OPS (WITH_FETCHING(GEX_OP_CAS | GEX_OP_SET) | GEX_OP_GET)
+#define NETWORK_OPS (NETWORK_REAL_OPS | SUM_OPS | BITWISE_OPS)
 #define REAL_OPS (ADAPTER_OPS | WITH_FETCHING(GEX_OP_MULT | GEX_OP_MIN | GEX_OP_MAX | GEX_OP_SET))
 #define INTEGER_OPS (REAL_OPS | BITWISE_OPS)
 
@@ -123,10 +126,12 @@ static const struct kind {
     gex_OP_t ops;
     void (*try)(gex_AD_t, gex_Rank_t, gex_Rank_t, gex_OP_t, bool, gex_Flags_t);
 } kinds[] = {
-    {GEX_DT_I32, INTEGER_OPS, try_I32}, {GEX_DT_U32, INTEGER_OPS, try_U32},
-    {GEX_DT_I64, INTEGER_OPS, try_I64}, {GEX_DT_U64, INTEGER_OPS, try_U64},
-    {GEX_DT_FLT, REAL_OPS, try_FLT},    {GEX_DT_DBL, REAL_OPS, try_DBL},
-    {GEX_DT_I64, ADAPTER_OPS, try_I64}, {GEX_DT_DBL, GEX_OP_GET | GEX_OP_FCAS, try_DBL},
+    {GEX_DT_I32, INTEGER_OPS, try_I32},      {GEX_DT_U32, INTEGER_OPS, try_U32},
+    {GEX_DT_I64, INTEGER_OPS, try_I64},      {GEX_DT_U64, INTEGER_OPS, try_U64},
+    {GEX_DT_FLT, REAL_OPS, try_FLT},         {GEX_DT_DBL, REAL_OPS, try_DBL},
+    {GEX_DT_I64, ADAPTER_OPS, try_I64},      {GEX_DT_DBL, GEX_OP_GET | GEX_OP_FCAS, try_DBL},
+    {GEX_DT_I32, NETWORK_OPS, try_I32},      {GEX_DT_U64, NETWORK_OPS, try_U64},
+    {GEX_DT_FLT, NETWORK_REAL_OPS, try_FLT},
 };
 
 static void try_every_operation(gex_TM_t tm, const struct kind *kind)
