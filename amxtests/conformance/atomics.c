@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Each rank has a slot in every region, with its word in the middle. Slot 0 also serves all. */
+/* For each channel, each rank has a slot in every region, with its word in the middle. */
 enum { SLOT = 24, FILLER = 0x5a, TURNS = 10 };
 
 static const char *const names[PL_ATOMIC_OPS] = {
@@ -167,13 +167,26 @@ static void contend(void)
         broken(RULE_atomicity, "%s on %zu bytes lost an update", names[op], size);
 }
 
+void apply_an_atomic(void)
+{
+    size_t word = word_of((pl_rank)(channel - channels) * pl_job.size + pl_job.rank);
+    for (pl_rank step = 0; subject.limits.atomics && step < 2; step++) {
+        pl_rank peer = (pl_job.rank + step) % pl_job.size;
+        uint64_t old = fetch(peer, word, 1, 2);
+        check_value("fetched", fetch(peer, word, 6, 3), result_of(old, 1, 2));
+    }
+}
+
+/* The last operation stays chosen, for apply_an_atomic. */
 void check_atomics(void)
 {
     begin(RULE_transfer, "registering memory");
-    make_region(&region, (size_t)SLOT * pl_job.size, 40);
-    for (size = 4; size <= 8; size += 4)
-        for (op = 0; op < PL_ATOMIC_OPS; op++)
-            if ((size == 4 ? subject.limits.atomics_32 : subject.limits.atomics_64) >> op & 1) {
+    make_region(&region, (size_t)SLOT * CHANNELS * pl_job.size, 40);
+    for (size_t bytes = 4; bytes <= 8; bytes += 4)
+        for (enum pl_atomic_op each = 0; each < PL_ATOMIC_OPS; each++)
+            if ((bytes == 4 ? subject.limits.atomics_32 : subject.limits.atomics_64) >> each & 1) {
+                op = each;
+                size = bytes;
                 compute();
                 contend();
             }

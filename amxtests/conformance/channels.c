@@ -136,8 +136,10 @@ static void *work(void *index)
         for (pl_rank peer = 0; peer < pl_job.size; peer++)
             if (reaches(peer))
                 send_message(peer, i % PL_LANES, 1 + i * 37 % PL_LEAST_MAX_MESSAGE, false);
-        if (i % 64 == 0)
+        if (i % 64 == 0) {
             put_and_get_back(1 + i * 37);
+            apply_an_atomic();
+        }
     }
     threads_done++;
     while (!all_done)

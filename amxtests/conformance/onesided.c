@@ -205,10 +205,12 @@ static void use_both_regions(const struct region *local, const struct region *re
 
 void reach_an_idle_rank(void)
 {
-    begin(RULE_unaided, "the target of a put and a get only tends");
+    begin(RULE_unaided, "the target of one-sided operations only tends");
     meet(keep_tending);
-    if (IS_SENDER)
+    if (IS_SENDER) {
         put_and_get_back(1001);
+        apply_an_atomic();
+    }
     meet(IS_SENDER ? keep_polling : keep_tending);
 }
 
@@ -234,7 +236,10 @@ void check_one_sided(void)
             overtake_a_put();
     }
 
-    /* The first region must outlive it. */
+    if (subject.limits.atomics)
+        check_atomics();
+
+    /* The other regions must outlive it. */
     subject.conduit->deregister_memory(&second.registered);
     reach_an_idle_rank();
 }

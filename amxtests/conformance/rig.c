@@ -404,8 +404,6 @@ void check_conduit(void (*tamper)(void), int *argc, char ***argv)
     check_messages();
     if (subject.limits.one_sided)
         check_one_sided();
-    if (subject.limits.atomics)
-        check_atomics();
     if (conduit->channels)
         check_channels();
     begin(RULE_printing, "reporting");

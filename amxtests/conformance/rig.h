@@ -126,6 +126,7 @@ void flood(void);
 void overwhelm_a_busy_rank(void);
 void send_to_a_sleeper(void);
 void put_and_get_back(size_t size);
+void apply_an_atomic(void);
 void reach_an_idle_rank(void);
 
 /* Sends requests to RECEIVER until the lane has stayed full for a while, or has proved endless. */
