@@ -24,7 +24,7 @@ struct mailbox {
 
 /* The way to one peer's lane. */
 struct outlet {
-    struct ring_writer writer;
+    _Alignas(PL_CACHE_LINE) struct ring_writer writer;
     struct mailbox *mailbox;
     const atomic_bool *paused; /* &unannounced until the peer has been told of the channel */
 };
@@ -183,11 +183,23 @@ PL_INLINE size_t read_since_send(const struct pl_channel *channel)
     return atomic_load_explicit(&channel->read_since_send, memory_order_relaxed);
 }
 
+static PL_NOINLINE void commit_in_general(struct pl_channel *channel, size_t size)
+{
+    ring_commit(&channel->in_hand->writer, size, read_since_send(channel) != 0);
+    atomic_store_explicit(&channel->read_since_send, 0, memory_order_relaxed);
+    wake_if_asleep(channel->in_hand->mailbox);
+}
+
+/* The usual case calls nothing, and so saves no registers. */
 static void smp_commit(struct pl_channel *channel, size_t size, bool more)
 {
     (void)more;
+    if (pl_unlikely(channel->in_hand->writer.careful)) {
+        commit_in_general(channel, size);
+        return;
+    }
     struct outlet *outlet = channel->in_hand;
-    ring_commit(&outlet->writer, size, read_since_send(channel) != 0);
+    ring_publish(&outlet->writer, 1, size);
     atomic_store_explicit(&channel->read_since_send, 0, memory_order_relaxed);
     wake_if_asleep(outlet->mailbox);
 }
@@ -201,7 +213,7 @@ PL_INLINE struct ring_reader *first_with_message(const struct pl_channel *channe
     return reader;
 }
 
-static bool has_news(struct pl_channel *channel)
+PL_INLINE bool has_news(struct pl_channel *channel)
 {
     return first_with_message(channel, channel->readers) < channel->readers_end ||
            atomic_load_explicit(&my_mailbox->channels_begun, memory_order_relaxed);

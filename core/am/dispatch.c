@@ -289,27 +289,40 @@ PL_INLINE bool may_run(struct pl_worker *worker, struct pl_header header)
            (worker->has_handler_lock = pl_trylock(&pl_handler_lock, PL_HANDLER_LEVEL));
 }
 
-PL_INLINE bool dispatch_message(struct pl_worker *worker, const struct pl_arrival *arrival)
+PL_INLINE void open_token(struct pli_token *token, const struct pl_arrival *arrival)
+{
+    token->source = arrival->peer;
+    token->header = arrival->data;
+    token->head = token->header + 1;
+}
+
+/* For a message in one piece. */
+PL_INLINE void find_payload(struct pli_token *token, const struct pl_arrival *arrival,
+                            struct pl_header header)
+{
+    if (pl_unlikely(arrival->size < pl_short_size(header.nargs)))
+        fail_malformed(arrival->peer);
+    if (!(header.kind & GEX_FLAG_AM_SHORT)) {
+        size_t data_at = pl_medium_data_at(header.nargs);
+        token->data = (char *)arrival->data + data_at;
+        token->size = arrival->size > data_at ? arrival->size - data_at : 0;
+    }
+}
+
+/* Returns false if the message must wait for its turn. */
+static PL_NOINLINE bool dispatch_any(struct pl_worker *worker, const struct pl_arrival *arrival)
 {
     struct pli_token token;
-    token.source = arrival->peer;
-    token.header = arrival->data;
-    token.head = token.header + 1;
+    open_token(&token, arrival);
     struct pl_header header = *token.header;
-    if (pl_unlikely(header.kind & PL_PIECE)) {
+    if (header.kind & PL_PIECE) {
         place_piece(worker, arrival, header);
-    } else if (pl_unlikely(!may_run(worker, header))) {
+    } else if (!may_run(worker, header)) {
         return false;
     } else if (header.kind & PL_TAIL) {
         finish_with_tail(worker, &token, arrival, header);
     } else {
-        if (pl_unlikely(arrival->size < pl_short_size(header.nargs)))
-            fail_malformed(arrival->peer);
-        if (!(header.kind & GEX_FLAG_AM_SHORT)) {
-            size_t data_at = pl_medium_data_at(header.nargs);
-            token.data = (char *)arrival->data + data_at;
-            token.size = arrival->size > data_at ? arrival->size - data_at : 0;
-        }
+        find_payload(&token, arrival, header);
         run_handler(&token, header);
     }
     return true;
@@ -325,12 +338,26 @@ size_t pl_dispatch(struct pl_worker *worker, const struct pl_arrival *arrivals, 
                 fail_malformed(arrival->peer);
             if (arrival->data)
                 pl_counter_finish(arrival->data, 1);
-        } else if (pl_unlikely(atomic_load_explicit(&worker->holding, memory_order_relaxed)) &&
-                   pl_hold_back(worker, arrival)) {
-            held++;
-        } else if (!dispatch_message(worker, arrival)) {
-            break;
+            continue;
         }
+        if (pl_unlikely(atomic_load_explicit(&worker->holding, memory_order_relaxed)) &&
+            pl_hold_back(worker, arrival)) {
+            held++;
+            continue;
+        }
+        struct pl_header header = *(const struct pl_header *)arrival->data;
+        if (header.kind & (PL_INTERNAL | PL_PIECE | PL_TAIL)) {
+            if (!dispatch_any(worker, arrival))
+                break;
+            continue;
+        }
+        /* A client's Short or Medium, which is worth a copy of the steps above. */
+        if (pl_unlikely(!may_run(worker, header)))
+            break;
+        struct pli_token token;
+        open_token(&token, arrival);
+        find_payload(&token, arrival, header);
+        run_handler(&token, header);
     }
     pl_count_up(&worker->handled, (size_t)(arrival - arrivals) - held);
     return (size_t)(arrival - arrivals);
@@ -338,7 +365,7 @@ size_t pl_dispatch(struct pl_worker *worker, const struct pl_arrival *arrivals, 
 
 bool pl_dispatch_held(struct pl_worker *worker, const struct pl_arrival *arrival)
 {
-    bool handled = dispatch_message(worker, arrival);
+    bool handled = dispatch_any(worker, arrival);
     pl_count_up(&worker->handled, handled);
     return handled;
 }
