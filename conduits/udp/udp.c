@@ -82,17 +82,17 @@ static void report_channel(int fd, const struct pl_udp *udp, const struct pl_udp
 }
 
 /* Returns whether the peer is waited for, and so has a line. */
-static bool report_peer(int fd, const struct pl_udp_peer *peer)
+static bool report_peer(int fd, pl_rank rank, const struct pl_udp_peer *peer)
 {
     if (!peer || (!peer->out.queue.first && !peer->out.paused))
         return false;
     const struct pl_udp_outbound *out = &peer->out;
-    const struct pl_udp_peer_info *info = &port.peers[peer->rank];
+    const struct pl_udp_peer_info *info = &port.peers[rank];
     char text[INET6_ADDRSTRLEN];
     pl_print(fd,
              "udp: to rank %u at %s port %u: %u packets unacknowledged, %u unsent, credit for "
              "%u, window %u%s, no progress for %.1f s\n",
-             peer->rank, pl_address_text(&info->address, text), info->port, out->flying + out->lost,
+             rank, pl_address_text(&info->address, text), info->port, out->flying + out->lost,
              out->waiting, out->limit - out->acked, out->window,
              out->paused ? ", requests paused" : "", (double)out->waited / PL_SECOND);
     return true;
@@ -110,7 +110,7 @@ static void udp_report(int fd)
             continue;
         report_channel(fd, udp, sock);
         for (pl_rank rank = 0; rank < pl_job.size && lines < MAX_PEER_LINES; rank++)
-            lines += report_peer(fd, udp->peers[rank]);
+            lines += report_peer(fd, rank, udp->peers[rank]);
     }
 }
 
