@@ -82,28 +82,36 @@ static struct pl_stream *stream_for(struct pl_collectives *team, const struct pl
     return pl_stream_to(&team->streams, step->peer, pl_job_rank_of(team, step->peer));
 }
 
-static bool send_data(struct pl_collectives *team, const struct pl_step *step)
+static PL_NOINLINE bool send_data(struct pl_collectives *team, const struct pl_step *step,
+                                  bool *progress)
 {
-    size_t element = team->current->op.element_size;
+    size_t element = team->current->op.element_size, moved = team->moved;
     enum pl_sent sent =
         pl_stream_write(stream_for(team, step), team->signature, step->data, step->size,
                         element <= PL_STREAMED_ELEMENT ? element : 1, &team->moved);
+    if (pl_likely(sent == PL_ALL_SENT)) {
+        team->moved = 0;
+        return true;
+    }
+    *progress |= team->moved != moved;
     if (sent == PL_NO_CREDIT)
         pl_actor_await_message(team->streams.actor);
-    else if (sent == PL_NO_ROOM)
+    else
         pl_actor_await_poll(team->streams.actor);
-    return sent == PL_ALL_SENT;
+    return false;
 }
 
-static bool receive_data(struct pl_collectives *team, const struct pl_step *step)
+static PL_NOINLINE bool receive_data(struct pl_collectives *team, const struct pl_step *step,
+                                     bool *progress)
 {
     if (!team->received)
-        pl_stream_read(stream_for(team, step));
+        *progress |= pl_stream_read(stream_for(team, step));
     if (!team->received) {
         pl_actor_await_message(team->streams.actor);
         return false;
     }
     team->received = false;
+    team->moved = 0;
     return true;
 }
 
@@ -131,7 +139,7 @@ static bool take_piece(struct pl_stream *stream, uint64_t signature, const char 
     return true;
 }
 
-PL_INLINE bool try_step(struct pl_collectives *team, const struct pl_step *step)
+PL_INLINE bool try_step(struct pl_collectives *team, const struct pl_step *step, bool *progress)
 {
     switch (step->action) {
     case PL_POST:
@@ -145,9 +153,9 @@ PL_INLINE bool try_step(struct pl_collectives *team, const struct pl_step *step)
     case PL_DRAIN:
         return pl_boards_passed(&team->boards, team->boards.round - 1) || await_laggard(team);
     case PL_SEND:
-        return send_data(team, step);
+        return send_data(team, step, progress);
     case PL_RECEIVE:
-        return receive_data(team, step);
+        return receive_data(team, step, progress);
     default:
         take(team, step, 0, step->data, step->size);
         return true;
@@ -164,12 +172,40 @@ static uint32_t signature_of(const struct pl_collective *collective)
     return (uint32_t)(mixed >> 32) << PL_KIND_BITS | collective->kind;
 }
 
+PL_INLINE bool is_scheduled(const struct pl_schedule_key *key, const struct pl_collective *next)
+{
+    return key->kind == next->kind && key->dst == next->dst && key->src == next->src &&
+           key->size == next->size && key->root == next->root &&
+           key->element_size == next->op.element_size &&
+           key->in_rank_order == next->op.in_rank_order &&
+           key->barrier_before == next->barrier_before &&
+           key->barrier_after == next->barrier_after && key->valid;
+}
+
+static PL_NOINLINE void schedule(struct pl_collectives *team, const struct pl_collective *next)
+{
+    team->planned = 0;
+    pl_plan(team);
+    team->scheduled = (struct pl_schedule_key){.valid = team->planned == next->size,
+                                               .barrier_before = next->barrier_before,
+                                               .barrier_after = next->barrier_after,
+                                               .in_rank_order = next->op.in_rank_order,
+                                               .kind = next->kind,
+                                               .root = next->root,
+                                               .dst = next->dst,
+                                               .src = next->src,
+                                               .size = next->size,
+                                               .element_size = next->op.element_size};
+}
+
+/* A loop repeats its collective, so the last schedule is used again if it was of one segment. */
 PL_INLINE void begin(struct pl_collectives *team, struct pl_collective *collective)
 {
     team->current = collective;
     team->signature = signature_of(collective);
-    team->planned = 0;
-    pl_plan(team);
+    team->step = 0;
+    if (!is_scheduled(&team->scheduled, collective))
+        schedule(team, collective);
 }
 
 /* Returns whether the current collective is complete. */
@@ -177,12 +213,8 @@ static bool run_current(struct pl_collectives *team, bool *progress)
 {
     for (;;) {
         for (; team->step < team->step_count; team->step++) {
-            size_t moved = team->moved;
-            if (!try_step(team, &team->steps[team->step])) {
-                *progress |= team->moved != moved;
+            if (!try_step(team, &team->steps[team->step], progress))
                 return false;
-            }
-            team->moved = 0;
             *progress = true;
         }
         if (team->planned == team->current->size)
@@ -193,6 +225,7 @@ static bool run_current(struct pl_collectives *team, bool *progress)
         free(team->scratch);
         team->scratch = NULL;
         team->scratch_size = 0;
+        team->scheduled.valid = false;
     }
     return true;
 }

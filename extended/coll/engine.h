@@ -83,6 +83,15 @@ struct pl_subteam {
 /* A PL_RECEIVE can combine elements of up to this size as they arrive. */
 enum { PL_STREAMED_ELEMENT = 128 };
 
+/* All that a schedule depends on, beside the team's shape. */
+struct pl_schedule_key {
+    bool valid, barrier_before, barrier_after, in_rank_order;
+    enum pl_kind kind;
+    gex_Rank_t root;
+    const char *dst, *src;
+    size_t size, element_size;
+};
+
 /* One member's state for the collectives of a team. */
 struct pl_collectives {
     /* These belong to the actor's runner. */
@@ -94,6 +103,7 @@ struct pl_collectives {
     size_t planned;     /* how much of a block the steps so far cover */
     struct pl_step *steps;
     size_t step, step_count, step_room;
+    struct pl_schedule_key scheduled;
     size_t moved;  /* bytes of the current PL_SEND or PL_RECEIVE */
     bool received; /* all of the current PL_RECEIVE, which may be empty */
     char *scratch;

@@ -52,7 +52,7 @@ static void open_levels(struct pl_collectives *team, const struct pl_board_info 
 void pl_collectives_open(struct pl_team *members, uint64_t id, const struct pl_board_info *boards,
                          size_t staging_size, bool oversubscribed)
 {
-    struct pl_collectives *team = members->attachment = pl_alloc_state(sizeof *team);
+    struct pl_collectives *team = members->attachment = pl_alloc_unshared(sizeof *team);
     team->members = members;
     team->oversubscribed = oversubscribed;
     team->all = (struct pl_subteam){NULL, members->size, members->rank, false, 0, PL_NO_RANK};
@@ -85,5 +85,5 @@ void pl_collectives_free(void *state)
     free((void *)team->members->inlined.windows);
     free((void *)team->members->members);
     free(team->members);
-    free(team);
+    pl_free_unshared(team);
 }

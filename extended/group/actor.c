@@ -1,8 +1,5 @@
 #include "group/actor.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "util/clock.h"
 
 enum {
@@ -32,14 +29,6 @@ static struct {
 void pl_actors_start(void)
 {
     pl_add_hook(&hook);
-}
-
-void *pl_alloc_state(size_t size)
-{
-    void *memory = aligned_alloc(PL_NO_SHARING, pl_round_up(size, PL_NO_SHARING));
-    if (!memory)
-        pl_fatal("there is no memory for another team or section. Destroy some.");
-    return memset(memory, 0, size);
 }
 
 /* The table. */

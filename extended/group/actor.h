@@ -61,9 +61,6 @@ static inline pl_rank pl_creator_of(uint64_t id)
     return (pl_rank)(id >> 40);
 }
 
-/* Zeroed memory that shares no cache line with another actor's, and may be freed. */
-void *pl_alloc_state(size_t size);
-
 /* Returns the actor with that id and member, locked. If there is none, it makes one whose state
  * comes from make_state, which runs under locks. */
 struct pl_actor *pl_actor_open(uint64_t id, uint32_t member, const struct pl_actor_type *type,

@@ -67,7 +67,7 @@ pl_rank pl_streams_close(struct pl_streams *set)
             unread = stream->job_rank;
         free_pieces(&stream->ready);
         free_pieces(&stream->early);
-        free(stream);
+        pl_free_unshared(stream);
     }
     free((void *)set->table);
     return unread;
@@ -93,7 +93,7 @@ static PL_COLD struct pl_stream *add_stream(struct pl_streams *set, uint32_t pee
                 *slot_of(set, old[i]->peer) = old[i];
         free((void *)old);
     }
-    struct pl_stream *stream = pl_alloc_state(set->type->stream_size);
+    struct pl_stream *stream = pl_alloc_unshared(set->type->stream_size);
     *stream = (struct pl_stream){.set = set, .peer = peer, .job_rank = job_rank};
     return *slot_of(set, peer) = stream;
 }

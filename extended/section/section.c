@@ -99,13 +99,13 @@ static void destroy(void *state)
     pl_hierarchy_close(&section->hosts);
     free(section->ranks);
     free(section->elements);
-    free(section);
+    pl_free_unshared(section);
 }
 
 static void *make_section(struct pl_actor *actor, void *unused)
 {
     (void)unused;
-    struct pl_section *section = pl_alloc_state(sizeof *section);
+    struct pl_section *section = pl_alloc_unshared(sizeof *section);
     section->id = actor->id;
     section->radix = DEFAULT_RADIX;
     pl_parcels_open(section, actor);

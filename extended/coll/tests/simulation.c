@@ -110,15 +110,25 @@ static void fill(const struct trial *trial, char *data, size_t bytes)
     }
 }
 
+static void refill(struct trial *trial)
+{
+    size_t src_size = trial->block * (spreads(trial) ? size : 1);
+    for (gex_Rank_t rank = 0; rank < size; rank++) {
+        fill(trial, trial->original[rank], src_size);
+        memcpy(trial->src[rank], trial->original[rank], src_size);
+    }
+}
+
 static void make_buffers(struct trial *trial)
 {
     size_t src_size = trial->block * (spreads(trial) ? size : 1);
     for (gex_Rank_t rank = 0; rank < size; rank++) {
-        fill(trial, trial->original[rank] = pl_malloc(src_size), src_size);
-        trial->src[rank] = memcpy(pl_malloc(src_size), trial->original[rank], src_size);
+        trial->original[rank] = pl_malloc(src_size);
+        trial->src[rank] = pl_malloc(src_size);
         trial->dst[rank] = trial->in_place ? trial->src[rank]
                                            : pl_calloc(collects(trial) ? size : 1, trial->block);
     }
+    refill(trial);
 }
 
 static void choose(struct trial *trial)
@@ -207,12 +217,16 @@ static void check(const struct trial *trial, gex_Rank_t rank)
     }
 }
 
-static void finish(struct trial *trial)
+static void await_and_check(struct trial *trial)
 {
     for (gex_Rank_t rank = 0; rank < size; rank++)
         await(trial->events[rank]);
     for (gex_Rank_t rank = 0; rank < size; rank++)
         check(trial, rank);
+}
+
+static void free_buffers(struct trial *trial)
+{
     for (gex_Rank_t rank = 0; rank < size; rank++) {
         if (!trial->in_place) {
             /* NOLINTNEXTLINE(*.NonNullParamChecker) */
@@ -222,6 +236,12 @@ static void finish(struct trial *trial)
         free(trial->src[rank]);
         free(trial->original[rank]);
     }
+}
+
+static void finish(struct trial *trial)
+{
+    await_and_check(trial);
+    free_buffers(trial);
 }
 
 static void open_random_team(void)
@@ -257,6 +277,30 @@ static void random_collectives_match_a_model(void **state)
         }
         for (int i = 0; i < IN_FLIGHT; i++)
             finish(&trials[i]);
+        close_team();
+    }
+}
+
+/* The buffers stay where they are, and at most one other argument changes. */
+static void a_repeated_collective_follows_its_arguments(void **state)
+{
+    (void)state;
+    static struct trial trial;
+    for (uint64_t seed = 1; seed <= 150; seed++) {
+        fake.random = seed;
+        open_random_team();
+        choose(&trial);
+        for (int repeat = 0; repeat < 4; repeat++) {
+            if (repeat == 2)
+                trial.root = fake_below(size);
+            if (repeat == 3 && trial.block > trial.element)
+                trial.block -= trial.element;
+            refill(&trial);
+            for (gex_Rank_t rank = 0; rank < size; rank++)
+                trial.events[rank] = start(&trial, rank);
+            await_and_check(&trial);
+        }
+        free_buffers(&trial);
         close_team();
     }
 }
@@ -341,6 +385,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_collectives_match_a_model),
+        cmocka_unit_test(a_repeated_collective_follows_its_arguments),
         cmocka_unit_test(nobody_leaves_a_barrier_before_the_last_enters),
         cmocka_unit_test(traffic_is_what_the_algorithms_promise),
         cmocka_unit_test(a_root_cannot_run_far_ahead),
