@@ -241,7 +241,7 @@ static void *flood(void *unused)
 {
     enum { BURST = 64 };
     while (flooding) {
-        size_t wanted = requests += BURST;
+        size_t wanted = atomic_fetch_add(&requests, BURST) + BURST;
         for (int i = 0; i < BURST; i++)
             gex_AM_RequestShort(test.tm, test.next, FLOOD, 0);
         GASNET_BLOCKUNTIL(echoes >= wanted);

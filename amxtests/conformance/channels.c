@@ -4,9 +4,10 @@
 #include <pthread.h>
 #include <string.h>
 
-/* Each of these is still closed when its scenario starts. They open in no particular order. */
-enum { FOR_POLLER = CHANNELS - 1, FOR_PEEKER = 1, FOR_SLEEPER = 5, FOR_PUTS = 6 };
-static const unsigned for_threads[] = {FOR_POLLER, 2, 3, 4};
+/* Each of these is still closed when its scenario starts. They open in no particular order. A
+ * conduit that has lowered pl_channel_limit is spared the scenarios that it has no channel for. */
+#define FOR_POLLER (pl_channel_limit - 1)
+enum { FOR_PEEKER = 2, FOR_SLEEPER = 3, FOR_PUTS = 1, FOR_THREADS = 4 /* and those above */ };
 
 /* Only the sender opens the channel of its own accord. */
 static void open_one_side(unsigned index)
@@ -39,11 +40,11 @@ static void open_on_demand(void)
     ask_and_answer(20);
 
     blame(RULE_demand);
-    if (subject.ops.arm) {
+    if (subject.ops.arm && FOR_SLEEPER < FOR_POLLER) {
         open_one_side(FOR_SLEEPER);
         send_to_a_sleeper();
     }
-    if (subject.limits.one_sided) {
+    if (subject.limits.one_sided && FOR_PUTS < FOR_POLLER) {
         open_one_side(FOR_PUTS);
         reach_an_idle_rank();
     }
@@ -58,8 +59,9 @@ static void poll_only_after_peek(void)
     flood();
     begin(RULE_peek, "putting and getting");
     put_and_get_back(100000);
-    if (pl_job.size > 1) {
+    if (pl_job.size > 1)
         overwhelm_a_busy_rank();
+    if (pl_job.size > 1 && FOR_PEEKER < FOR_POLLER) {
         begin(RULE_peek, "sending on a channel that the receiver has not opened");
         open_one_side(FOR_PEEKER);
         ask_and_answer(20);
@@ -129,9 +131,9 @@ static void keep_channels_apart(void)
 static atomic_uint threads_done;
 static atomic_bool all_done;
 
-static void *work(void *index)
+static void *work(void *own)
 {
-    use(*(const unsigned *)index);
+    use((unsigned)((struct channel *)own - channels));
     for (size_t i = 0; i < 600 / pl_job.size + 1; i++) {
         for (pl_rank peer = 0; peer < pl_job.size; peer++)
             if (reaches(peer))
@@ -161,20 +163,21 @@ static void use_from_threads(void)
     begin(RULE_threads, "threads open and use a channel each");
     blame(RULE_threads);
     use(0);
-    pthread_t threads[PL_COUNT(for_threads)];
-    for (size_t i = 0; i < PL_COUNT(threads); i++) {
-        channels[for_threads[i]].taken = true;
-        int error = pthread_create(&threads[i], NULL, work, (void *)&for_threads[i]);
+    pthread_t threads[CHANNELS];
+    unsigned first = pl_channel_limit > FOR_THREADS ? FOR_THREADS : 1, end = pl_channel_limit;
+    for (unsigned i = first; i < end; i++) {
+        channels[i].taken = true;
+        int error = pthread_create(&threads[i], NULL, work, &channels[i]);
         if (error)
             pl_fatal("cannot start a thread: %s", strerror(error));
     }
-    while (threads_done < PL_COUNT(threads))
+    while (threads_done < end - first)
         keep_peeking();
     meet(keep_peeking);
     all_done = true;
-    for (size_t i = 0; i < PL_COUNT(threads); i++) {
+    for (unsigned i = first; i < end; i++) {
         pthread_join(threads[i], NULL);
-        channels[for_threads[i]].taken = false;
+        channels[i].taken = false;
     }
     settle();
     blame(NO_RULE);
@@ -182,7 +185,7 @@ static void use_from_threads(void)
 
 void check_channels(void)
 {
-    if (pl_job.size > 1) {
+    if (pl_job.size > 1 && pl_channel_limit > 1) {
         open_on_demand();
         keep_channels_apart();
     }

@@ -51,6 +51,11 @@ static void vary_the_masks(void)
     subject.limits.atomics_32 >>= pl_job.rank;
 }
 
+static void vary_the_channels(void)
+{
+    pl_channel_limit -= pl_job.rank;
+}
+
 static void claim_order(void)
 {
     subject.limits.ordering = PL_PUTS_ORDERED;
@@ -334,6 +339,7 @@ static bool peek_blindly(struct pl_channel *on)
 static const struct fault faults[] = {
     FAULT(limits, "-size", .tamper = carry_too_little),
     FAULT(limits, "-masks", .tamper = vary_the_masks),
+    FAULT(limits, "-channels", .tamper = vary_the_channels),
     FAULT(blocking, "", .ops.commit = commit_blocking),
     FAULT(printing, "", .tamper = report_nothing),
 

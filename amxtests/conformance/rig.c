@@ -311,6 +311,8 @@ static void check_table(void)
     const struct pl_conduit_limits *limits = &subject.limits;
     if (!(ops->open && ops->reserve && ops->commit && ops->poll))
         broken(RULE_limits, "one of open, reserve, commit and poll is missing");
+    if (pl_channel_limit < 1 || pl_channel_limit > (conduit->channels ? CHANNELS : 1))
+        broken(RULE_limits, "open has set pl_channel_limit to %u", pl_channel_limit);
     if (limits->max_message < PL_LEAST_MAX_MESSAGE)
         broken(RULE_limits, "max_message is %zu", limits->max_message);
     if (limits->one_sided &&
@@ -327,11 +329,13 @@ static void check_table(void)
 static void compare_limits(void)
 {
     const struct pl_conduit_limits *limits = &subject.limits;
-    unsigned mine[] = {limits->one_sided, limits->atomics_32, limits->atomics_64, limits->ordering};
+    unsigned mine[] = {limits->one_sided, limits->atomics_32, limits->atomics_64, limits->ordering,
+                       pl_channel_limit};
     void *all = pl_calloc(pl_job.size, sizeof mine);
     gather(mine, sizeof mine, all, keep_polling);
     if (memcmp(all, mine, sizeof mine) != 0)
-        broken(RULE_limits, "one_sided, atomics or ordering differs from rank 0's");
+        broken(RULE_limits,
+               "one_sided, atomics, ordering or pl_channel_limit differs from rank 0's");
     free(all);
 }
 
