@@ -184,6 +184,9 @@ case_ipv6() {
     GASNET_WORKERIP=fd77::/64 start 2 exchange 100 put 2
     passes
     shows 'udp: fd77::2 port [0-9]+ on eth0, packets of 1440 bytes'
+    GASNET_WORKERIP=fd77::/64 program=$conformance start 2
+    passes
+    shows 'channel [0-9]+, on its own socket'
 }
 
 case_ports() {
