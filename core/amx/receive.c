@@ -18,6 +18,7 @@ struct arrival {
 
 struct pl_set_aside {
     struct pl_node node;
+    struct pl_worker *worker; /* that it came through; a reply through another could overtake */
     struct arrival arrival;
     struct pl_amx_envelope envelope;
     _Alignas(PL_FRAME_ALIGN) char data[];
@@ -177,6 +178,7 @@ static void deliver(struct pli_amx_endpoint *endpoint, const struct arrival *arr
 static void set_aside(struct pli_amx_endpoint *endpoint, const struct arrival *arrival)
 {
     struct pl_set_aside *entry = pl_malloc(sizeof *entry + arrival->size);
+    entry->worker = pl_self.worker;
     entry->arrival =
         (struct arrival){arrival->source, &entry->envelope, entry->data, arrival->size};
     memcpy(&entry->envelope, arrival->envelope, pl_amx_envelope_size(arrival->envelope));
@@ -189,17 +191,20 @@ static void set_aside(struct pli_amx_endpoint *endpoint, const struct arrival *a
 
 void pl_amx_empty_queue(struct pli_amx_endpoint *endpoint, int status)
 {
+    struct pl_worker *own = pl_self.worker;
     for (struct pl_node *node; (node = pl_queue_pop(&endpoint->set_aside));) {
         struct pl_set_aside *entry = PL_ENTRY(node, struct pl_set_aside, node);
         endpoint->bundle->waiting--;
         bytes_waiting -= sizeof *entry + entry->arrival.size;
         hook.active = bytes_waiting != 0;
+        pl_self.worker = entry->worker;
         if (status)
             send_back(&entry->arrival, status);
         else
             deliver(endpoint, &entry->arrival);
         free(entry);
     }
+    pl_self.worker = own;
 }
 
 size_t pl_amx_count_waiting(const struct pli_amx_endpoint *endpoint)
