@@ -1,4 +1,4 @@
-/* What the algorithms are written in. Each function appends steps to the team's plan. */
+/* The steps from which algorithms are built. Each function appends to the team's schedule. */
 #ifndef PL_PLAN_H
 #define PL_PLAN_H
 

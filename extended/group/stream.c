@@ -129,7 +129,10 @@ enum pl_sent pl_stream_write(struct pl_stream *stream, uint64_t tag, const char 
 {
     const struct pl_stream_type *type = stream->set->type;
     struct pl_stream_head head = head_for(stream, tag);
-    struct pl_message message = {.handler = type->handler, .head = &head, .head_size = sizeof head};
+    struct pl_message message = {.handler = type->handler,
+                                 .head = &head,
+                                 .head_size = sizeof head,
+                                 .borrowed = stream->lends};
     size_t max = size ? pl_am_piece_size(stream->job_rank, sizeof head) : 0;
     if (size > max)
         max -= max % unit;
@@ -157,6 +160,7 @@ static PL_NOINLINE void send_credit(struct pl_stream *stream)
 {
     struct pl_stream_head head = head_for(stream, 0);
     stream->reported = stream->consumed;
+    stream->owes_credit = false;
     pl_am_reply(
         stream->job_rank,
         &(struct pl_message){.handler = credit_handler, .head = &head, .head_size = sizeof head});
@@ -167,7 +171,7 @@ PL_INLINE bool offer(struct pl_stream *stream, uint64_t tag, const char *data, s
     if (!stream->set->type->take(stream, tag, data, size))
         return false;
     stream->consumed += cost_of(size);
-    if (stream->consumed - stream->reported >= CREDIT_BATCH)
+    if (stream->consumed - stream->reported >= CREDIT_BATCH || stream->owes_credit)
         send_credit(stream);
     return true;
 }

@@ -22,6 +22,8 @@ struct pl_stream {
     pl_rank job_rank;
     uint32_t sent, credited;
     uint32_t received, consumed, reported;
+    bool lends;            /* set by the user: what it writes stays as it is until it is credited */
+    bool owes_credit;      /* set by "take", so that a lender need not wait for a batch to fill */
     struct pl_queue ready; /* from "consumed" to "received" */
     struct pl_queue early; /* beyond a gap, by position */
 };
@@ -67,6 +69,12 @@ enum pl_sent { PL_ALL_SENT, PL_NO_CREDIT, PL_NO_ROOM };
  */
 enum pl_sent pl_stream_write(struct pl_stream *stream, uint64_t tag, const char *data, size_t size,
                              size_t unit, size_t *done);
+
+/* Whether the peer is known to have taken all that was sent before that position. */
+static inline bool pl_stream_is_credited(const struct pl_stream *stream, uint32_t position)
+{
+    return (int32_t)(stream->credited - position) >= 0;
+}
 
 /* Offers the waiting pieces, until one is declined. Returns whether any was taken. */
 bool pl_stream_read(struct pl_stream *stream);

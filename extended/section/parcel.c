@@ -8,12 +8,18 @@
 
 #include "section/section.h"
 
-enum { MAX_HELD = 1024 * 1024, PARCEL_COST = 1024 };
+enum {
+    MAX_HELD = 1024 * 1024,
+    PARCEL_COST = 1024,
+    /* Core's backlog borrows a parcel of this size, which is worth a credit message of its own. */
+    MIN_LENT = 64 * 1024,
+};
 
 struct peer {
     struct pl_stream stream;
     struct pl_queue outgoing;
-    size_t sent; /* of the first of those */
+    size_t sent;          /* of the first of those */
+    struct pl_queue lent; /* sent, but not yet credited */
     struct pl_parcel *incoming;
     struct pl_node node;
     bool listed; /* among the busy peers */
@@ -22,11 +28,17 @@ struct peer {
 struct shipment {
     struct pl_node node;
     struct pl_parcel *parcel;
+    uint32_t end; /* in the stream, once it is sent */
 };
 
 static bool goes_down(const struct pl_label *label)
 {
     return label->kind < PL_FROM_ALL;
+}
+
+static bool is_lent(const struct pl_label *label)
+{
+    return goes_down(label) && label->size >= MIN_LENT;
 }
 
 static size_t whole_size(const struct pl_parcel *parcel)
@@ -78,9 +90,24 @@ static void list_as_busy(struct pl_section *section, struct peer *peer)
 
 /* Sending. */
 
+/* Sends what has arrived, as far as there is credit. Returns whether that was the whole parcel. */
+static bool write_parcel(struct peer *peer, struct pl_parcel *parcel)
+{
+    peer->stream.lends = is_lent(&parcel->label);
+    if (peer->sent < parcel->arrived)
+        pl_stream_write(&peer->stream, goes_down(&parcel->label), bytes_of(parcel), parcel->arrived,
+                        1, &peer->sent);
+    if (peer->sent < whole_size(parcel))
+        return false;
+    peer->sent = 0;
+    return true;
+}
+
 void pl_parcel_send(struct pl_parcel *parcel, pl_rank rank)
 {
     struct peer *peer = (struct peer *)pl_stream_to(&parcel->section->streams, rank, rank);
+    if (!peer->outgoing.first && !is_lent(&parcel->label) && write_parcel(peer, parcel))
+        return;
     struct shipment *shipment = pl_malloc(sizeof *shipment);
     shipment->parcel = parcel;
     parcel->references++;
@@ -88,26 +115,36 @@ void pl_parcel_send(struct pl_parcel *parcel, pl_rank rank)
     list_as_busy(parcel->section, peer);
 }
 
-static void end_shipment(struct peer *peer)
+static struct shipment *first_of(const struct pl_queue *shipments)
 {
-    struct shipment *shipment = PL_ENTRY(pl_queue_pop(&peer->outgoing), struct shipment, node);
+    return PL_ENTRY(shipments->first, struct shipment, node);
+}
+
+static void drop_first(struct pl_queue *shipments)
+{
+    struct shipment *shipment = first_of(shipments);
+    pl_queue_pop(shipments);
     pl_parcel_drop(shipment->parcel);
     free(shipment);
-    peer->sent = 0;
 }
 
 /* Returns whether any parcel has gone completely. */
 static bool ship(struct peer *peer)
 {
     bool any = false;
-    for (; peer->outgoing.first; any = true) {
-        struct pl_parcel *parcel = PL_ENTRY(peer->outgoing.first, struct shipment, node)->parcel;
-        if (peer->sent < parcel->arrived)
-            pl_stream_write(&peer->stream, goes_down(&parcel->label), bytes_of(parcel),
-                            parcel->arrived, 1, &peer->sent);
-        if (peer->sent < whole_size(parcel))
-            break;
-        end_shipment(peer);
+    struct shipment *shipment;
+    for (; (shipment = first_of(&peer->outgoing)) && write_parcel(peer, shipment->parcel);
+         any = true) {
+        shipment->end = peer->stream.sent;
+        if (peer->stream.lends)
+            pl_queue_push(&peer->lent, pl_queue_pop(&peer->outgoing));
+        else
+            drop_first(&peer->outgoing);
+    }
+    while ((shipment = first_of(&peer->lent)) &&
+           pl_stream_is_credited(&peer->stream, shipment->end)) {
+        drop_first(&peer->lent);
+        any = true;
     }
     return any;
 }
@@ -159,42 +196,40 @@ void pl_parcel_submit(struct pl_parcel *parcel)
 
 /* Receiving. */
 
-/* A parcel's first piece has the whole label. Returns null if the parcel has to wait. */
-static struct pl_parcel *begin_receiving(struct pl_section *section, const struct pl_label *label)
+/* A parcel's first piece has the whole label. */
+static bool take_piece(struct pl_stream *stream, uint64_t down, const char *data, size_t size)
 {
-    if (goes_down(label) && (label->number != section->next_number || pl_section_is_full(section)))
-        return NULL;
-    struct pl_parcel *parcel = pl_parcel_new(section, *label, NULL);
-    parcel->arrived = 0;
-    if (goes_down(label)) {
+    struct pl_section *section = (struct pl_section *)stream->set;
+    struct peer *peer = (struct peer *)stream;
+    bool is_first = !peer->incoming;
+    if (is_first) {
+        const struct pl_label *label = (const struct pl_label *)data;
+        if (down && (label->number != section->next_number || pl_section_is_full(section))) {
+            list_as_busy(section, peer);
+            return false;
+        }
+        peer->incoming = pl_parcel_new(section, *label, NULL);
+        peer->incoming->source = stream->job_rank;
+        peer->incoming->arrived = 0;
+    }
+
+    struct pl_parcel *parcel = peer->incoming;
+    memcpy(bytes_of(parcel) + parcel->arrived, data, size);
+    parcel->arrived += size;
+    if (is_first && down) {
         pl_parcel_hold(parcel);
         begin_descent(parcel);
     }
-    return parcel;
-}
-
-static bool take_piece(struct pl_stream *stream, uint64_t tag, const char *data, size_t size)
-{
-    (void)tag;
-    struct pl_section *section = (struct pl_section *)stream->set;
-    struct peer *peer = (struct peer *)stream;
-    list_as_busy(section, peer);
-    if (!peer->incoming)
-        peer->incoming = begin_receiving(section, (const struct pl_label *)data);
-    struct pl_parcel *parcel = peer->incoming;
-    if (!parcel)
-        return false;
-
-    memcpy(bytes_of(parcel) + parcel->arrived, data, size);
-    parcel->arrived += size;
-    if (parcel->arrived == whole_size(parcel)) {
-        peer->incoming = NULL;
-        parcel->source = stream->job_rank;
-        if (goes_down(&parcel->label))
-            end_descent(parcel);
-        else
-            pl_reductions_add_part(section, parcel);
+    if (parcel->arrived < whole_size(parcel)) {
+        list_as_busy(section, peer);
+        return true;
     }
+    peer->incoming = NULL;
+    stream->owes_credit = is_lent(&parcel->label);
+    if (down)
+        end_descent(parcel);
+    else
+        pl_reductions_add_part(section, parcel);
     return true;
 }
 
@@ -203,10 +238,10 @@ bool pl_parcels_move(struct pl_section *section)
     bool moved = false;
     struct pl_queue peers = pl_queue_take(&section->busy_peers);
     for (struct peer *peer; (peer = PL_ENTRY(pl_queue_pop(&peers), struct peer, node));) {
-        moved |= pl_stream_read(&peer->stream);
+        moved |= peer->stream.ready.first && pl_stream_read(&peer->stream);
         moved |= ship(peer);
         peer->listed = false;
-        if (peer->outgoing.first || peer->incoming || peer->stream.ready.first)
+        if (peer->outgoing.first || peer->lent.first || peer->incoming || peer->stream.ready.first)
             list_as_busy(section, peer);
     }
     return moved;
@@ -232,7 +267,7 @@ void pl_parcels_close(struct pl_section *section)
     for (struct pl_node *node; (node = pl_queue_pop(&section->busy_peers));) {
         struct peer *peer = PL_ENTRY(node, struct peer, node);
         while (peer->outgoing.first)
-            end_shipment(peer);
+            drop_first(&peer->outgoing);
         free(peer->incoming);
     }
     pl_streams_close(&section->streams);

@@ -11,19 +11,23 @@ struct pl_reduction {
     struct pl_node *parts; /* the children's, by rank, so that rounding does not depend on timing */
 };
 
-static struct pl_reduction *reduction_at(struct pl_section *section, uint64_t number)
+static PL_COLD void grow_ring(struct pl_section *section)
 {
     uint64_t first = section->next_reduction;
     size_t old_room = section->reduction_room;
-    if (number - first >= old_room) {
-        size_t room = PL_MAX(2 * old_room, PL_OPEN_GRANTS * PL_GRANT_BLOCK);
-        struct pl_reduction *ring = pl_calloc(room, sizeof *ring);
-        for (uint64_t moved = first; moved < first + old_room; moved++)
-            ring[moved & (room - 1)] = section->reductions[moved & (old_room - 1)];
-        free(section->reductions);
-        section->reductions = ring;
-        section->reduction_room = room;
-    }
+    size_t room = PL_MAX(2 * old_room, PL_OPEN_GRANTS * PL_GRANT_BLOCK);
+    struct pl_reduction *ring = pl_calloc(room, sizeof *ring);
+    for (uint64_t moved = first; moved < first + old_room; moved++)
+        ring[moved & (room - 1)] = section->reductions[moved & (old_room - 1)];
+    free(section->reductions);
+    section->reductions = ring;
+    section->reduction_room = room;
+}
+
+PL_INLINE struct pl_reduction *reduction_at(struct pl_section *section, uint64_t number)
+{
+    if (pl_unlikely(number - section->next_reduction >= section->reduction_room))
+        grow_ring(section);
     return &section->reductions[number & (section->reduction_room - 1)];
 }
 
@@ -111,7 +115,7 @@ static void add_contribution(struct pl_section *section, struct pl_parcel *parce
     }
 }
 
-static bool next_is_ready(struct pl_section *section)
+PL_INLINE bool next_is_ready(struct pl_section *section)
 {
     uint64_t number = section->next_reduction;
     if (number == section->granted || section->drained)

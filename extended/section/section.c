@@ -80,9 +80,10 @@ static bool advance(void *state)
     struct pl_section *section = state;
     bool progress = false;
     pl_actor_await_nothing(section->streams.actor);
-    for (bool moved = true; moved; progress |= moved) {
-        moved = pl_reductions_advance(section);
-        moved |= pl_parcels_move(section);
+    for (;; progress = true) {
+        progress |= pl_reductions_advance(section);
+        if (!section->busy_peers.first || !pl_parcels_move(section))
+            break;
     }
     if (section->forgotten && !section->held) {
         section->forgotten = false; /* retires only once */
