@@ -4,18 +4,18 @@
 
 /* A message cannot arrive before it was sent. So the lead was at least this when the trip began,
  * and at most that when it ended. */
-static double least_lead(const struct pl_trip *trip, double resolution)
+static double min_lead(const struct pl_trip *trip, double resolution)
 {
     return trip->sent - trip->remote - resolution;
 }
 
-static double most_lead(const struct pl_trip *trip, double resolution)
+static double max_lead(const struct pl_trip *trip, double resolution)
 {
     return trip->received - trip->remote + resolution;
 }
 
 struct range {
-    double least, most;
+    double min, max;
 };
 
 /* Every pair of a lower and an upper limit bounds the slope of the line that runs between them. */
@@ -24,17 +24,17 @@ static struct range fit_drift(const struct pl_trip *trips, size_t count, double 
     struct range drift = {-INFINITY, INFINITY};
     for (const struct pl_trip *low = trips; low < trips + count; low++) {
         for (const struct pl_trip *high = trips; high < trips + count; high++) {
-            double rise = most_lead(high, resolution) - least_lead(low, resolution);
+            double rise = max_lead(high, resolution) - min_lead(low, resolution);
             double run = high->received - low->sent;
             if (run > 0)
-                drift.most = PL_MIN(drift.most, rise / run);
+                drift.max = PL_MIN(drift.max, rise / run);
             else if (run < 0)
-                drift.least = PL_MAX(drift.least, rise / run);
+                drift.min = PL_MAX(drift.min, rise / run);
         }
     }
-    if (drift.least < PL_MAX_DRIFT && drift.most > -PL_MAX_DRIFT) {
-        drift.least = PL_MAX(drift.least, -PL_MAX_DRIFT);
-        drift.most = PL_MIN(drift.most, PL_MAX_DRIFT);
+    if (drift.min < PL_MAX_DRIFT && drift.max > -PL_MAX_DRIFT) {
+        drift.min = PL_MAX(drift.min, -PL_MAX_DRIFT);
+        drift.max = PL_MIN(drift.max, PL_MAX_DRIFT);
     }
     return drift;
 }
@@ -42,28 +42,28 @@ static struct range fit_drift(const struct pl_trip *trips, size_t count, double 
 bool pl_lead_fit(const struct pl_trip *trips, size_t count, double resolution, struct pl_lead *lead)
 {
     struct range drift = fit_drift(trips, count, resolution);
-    if (drift.least > drift.most || isinf(drift.most - drift.least))
+    if (drift.min > drift.max || isinf(drift.max - drift.min))
         return false;
 
     double at = trips[count - 1].received, round_trip = INFINITY;
     struct range offset = {-INFINITY, INFINITY};
     for (const struct pl_trip *trip = trips; trip < trips + count; trip++) {
-        double least = least_lead(trip, resolution) + drift.least * (at - trip->sent);
-        double most = most_lead(trip, resolution) + drift.most * (at - trip->received);
-        offset.least = PL_MAX(offset.least, least);
-        offset.most = PL_MIN(offset.most, most);
+        double min = min_lead(trip, resolution) + drift.min * (at - trip->sent);
+        double max = max_lead(trip, resolution) + drift.max * (at - trip->received);
+        offset.min = PL_MAX(offset.min, min);
+        offset.max = PL_MIN(offset.max, max);
         if (trip >= trips + count / 2)
             round_trip = PL_MIN(round_trip, trip->received - trip->sent);
     }
     *lead = (struct pl_lead){
         .at = at,
-        .offset = (offset.least + offset.most) / 2,
-        .error = (offset.most - offset.least) / 2,
-        .drift = (drift.least + drift.most) / 2,
-        .drift_error = (drift.most - drift.least) / 2,
+        .offset = (offset.min + offset.max) / 2,
+        .error = (offset.max - offset.min) / 2,
+        .drift = (drift.min + drift.max) / 2,
+        .drift_error = (drift.max - drift.min) / 2,
         .round_trip = round_trip,
     };
-    return offset.least <= offset.most;
+    return offset.min <= offset.max;
 }
 
 struct pl_lead pl_lead_at(struct pl_lead lead, double time)

@@ -131,7 +131,7 @@ void pl_parcel_hold(const struct pl_parcel *parcel);
 bool pl_section_is_full(const struct pl_section *section);
 
 void pl_parcel_drop(struct pl_parcel *parcel);
-void pl_parcel_send(struct pl_parcel *parcel, pl_rank peer);
+void pl_parcel_send(struct pl_parcel *parcel, pl_rank rank);
 
 /* For the creator: numbers a held parcel, and sends it down. */
 void pl_parcel_submit(struct pl_parcel *parcel);

@@ -106,6 +106,7 @@ static void fill(const struct trial *trial, char *data, size_t bytes)
         uint64_t word = (value ^ value >> 29) | 0x0001000100010001;
         if (trial->type == GEX_DT_DBL)
             memcpy(&word, &(double){1 / (double)(value >> 54 | 1)}, sizeof word);
+        /* NOLINTNEXTLINE(*.NonNullParamChecker): every rank has its buffers */
         memcpy(data + at, &word, PL_MIN(sizeof word, bytes - at));
     }
 }
@@ -115,6 +116,7 @@ static void refill(struct trial *trial)
     size_t src_size = trial->block * (spreads(trial) ? size : 1);
     for (gex_Rank_t rank = 0; rank < size; rank++) {
         fill(trial, trial->original[rank], src_size);
+        /* NOLINTNEXTLINE(*.NonNullParamChecker): every rank has its buffers */
         memcpy(trial->src[rank], trial->original[rank], src_size);
     }
 }
