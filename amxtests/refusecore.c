@@ -56,7 +56,8 @@ static void run_in_handler(void (*function)(gex_Token_t))
       "gex_AM_RequestLong: 8 bytes at 0x.* outside the segment of rank 1") \
     X(no_segment, gex_RMA_PutBlocking(gex_TM_Pair(test.ep, 3), 1, remote, local, 8, 0), \
       "endpoint 3 of rank 1 has no segment") \
-    X(value_size, gex_RMA_GetBlockingVal(test.tm, 1, remote, 9, 0), "of 9 bytes.* 1 to 8") \
+    X(value_size, gex_RMA_GetBlockingVal(test.tm, 1, remote, (volatile size_t){9}, 0), \
+      "of 9 bytes.* 1 to 8") \
     X(put_rank, gex_RMA_PutNBIVal(test.tm, 2, remote, 0, 8, 0), \
       "gex_RMA_PutNBI: rank 2 is out of range.* 0 to 1") \
     X(null_team, gex_AM_RequestShort0(GEX_TM_INVALID, 0, RUN, 0), \
