@@ -10,6 +10,12 @@ enum { MAX_BATCHES = 16 };
 /* A worker counts as attended for this long after a poll by one of its own threads. Until then
  * other pollers leave it alone, so that its cache lines and its biases stay with that thread. */
 #define LEASE (16 * PL_US)
+/* That is enough for a poller that keeps polling. One that polls in passing waits this long. */
+#define NEGLECT PL_MS
+#define MAX_GAP_IN_A_RUN (64 * PL_US)
+enum { POLLS_IN_A_RUN = 8 };
+/* After this long without work, another's worker gets one look a lease: it may be a system call. */
+#define DORMANT_AFTER PL_MS
 
 /* Bits of what serving a worker came to. */
 enum { WORKED = 1, UNFINISHED = 2 };
@@ -139,6 +145,36 @@ static bool is_being_served(const struct pl_worker *worker)
             pl_lock_looks_held(&pl_handler_lock, PL_HANDLER_LEVEL));
 }
 
+static uint64_t time_at(const _Atomic uint64_t *time)
+{
+    return atomic_load_explicit(time, memory_order_relaxed);
+}
+
+/* Moves a time on in steps, since every store costs the other pollers a cache miss. */
+static void renew(_Atomic uint64_t *time, uint64_t now, uint64_t term)
+{
+    if (now + term / 2 > time_at(time))
+        atomic_store_explicit(time, now + term, memory_order_relaxed);
+}
+
+static bool poll_anothers(struct pl_worker *worker, uint64_t now, bool alone)
+{
+    bool patient = pl_self.polls_in_run < POLLS_IN_A_RUN &&
+                   atomic_load_explicit(&worker->threads, memory_order_relaxed);
+    bool attended = now <= time_at(&worker->attended_until) + (patient ? NEGLECT : 0);
+    /* A parked worker's thread may never win the handler lock against a flood. */
+    if (!(pl_chores(worker) & PL_PARKED) && (attended || now < time_at(&worker->next_look)))
+        return false;
+    if (is_being_served(worker))
+        return false;
+    bool worked = poll_worker(worker, PL_BATCH, alone);
+    if (worked)
+        renew(&worker->lively_until, now, DORMANT_AFTER);
+    else if (now > time_at(&worker->lively_until))
+        renew(&worker->next_look, now, LEASE);
+    return worked;
+}
+
 static PL_NOINLINE bool poll_with_company(size_t max_local)
 {
     enum { POLLS_PER_COUNT = 1024 };
@@ -153,17 +189,15 @@ static PL_NOINLINE bool poll_with_company(size_t max_local)
         return worked;
 
     uint64_t now = pl_now_ns();
-    if (now + LEASE / 2 > atomic_load_explicit(&own->attended_until, memory_order_relaxed))
-        atomic_store_explicit(&own->attended_until, now + LEASE, memory_order_relaxed);
+    renew(&own->attended_until, now, LEASE);
+    if (now - pl_self.last_poll > MAX_GAP_IN_A_RUN)
+        pl_self.polls_in_run = 0;
+    pl_self.polls_in_run += pl_self.polls_in_run < POLLS_IN_A_RUN;
+    pl_self.last_poll = now;
     PL_FOR_EACH_INDEX (index, in_use) {
         struct pl_worker *worker = pl_worker_wanted(index);
-        if (!worker || worker == own)
-            continue;
-        /* A parked worker's thread may never win the handler lock against a flood. */
-        if ((now > atomic_load_explicit(&worker->attended_until, memory_order_relaxed) ||
-             pl_chores(worker) & PL_PARKED) &&
-            !is_being_served(worker))
-            worked |= poll_worker(worker, PL_BATCH, alone);
+        if (worker && worker != own)
+            worked |= poll_anothers(worker, now, alone);
     }
     return worked;
 }

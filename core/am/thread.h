@@ -13,7 +13,8 @@ struct pl_thread {
     /* How many handlers, handler-safe locks and prepared messages it is inside. Code that calls
      * the client under a lock counts too. While it is not 0, nothing may poll or block. */
     unsigned restricted;
-    unsigned requests_since_poll, empty_polls, uncounted_polls;
+    unsigned requests_since_poll, empty_polls, uncounted_polls, polls_in_run;
+    uint64_t last_poll; /* kept only while there are several workers */
     bool counted;       /* in pl_thread_count */
     bool claims_worker; /* it counts among its worker's threads */
 };

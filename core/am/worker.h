@@ -81,7 +81,7 @@ struct pl_worker {
     struct pl_arrival batch[PL_BATCH];
 
     /* Pollers write these now and then, for other pollers and for the progress thread. */
-    _Alignas(PL_NO_SHARING) _Atomic uint64_t attended_until;
+    _Alignas(PL_NO_SHARING) _Atomic uint64_t attended_until, lively_until, next_look;
     atomic_bool polled;
 };
 

@@ -98,11 +98,6 @@ int AM_SetExpectedResources(ep_t endpoint, int endpoints, int outstanding_reques
     return AM_OK;
 }
 
-int AMX_enEqual(en_t one, en_t other)
-{
-    return one.pli_rank == other.pli_rank && one.pli_id == other.pli_id;
-}
-
 int AM_MaxSegLength(uintptr_t *size)
 {
     PL_AMX_REQUIRE_RESULT(size);

@@ -32,3 +32,8 @@ struct pli_amx_endpoint *pl_amx_find(uint32_t id)
     struct pli_amx_endpoint *endpoint = index < pl_amx_indices_used ? pl_amx_by_index[index] : NULL;
     return endpoint && endpoint->id == id && endpoint->bundle ? endpoint : NULL;
 }
+
+int AMX_enEqual(en_t one, en_t other)
+{
+    return one.pli_rank == other.pli_rank && one.pli_id == other.pli_id;
+}
