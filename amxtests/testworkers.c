@@ -108,6 +108,32 @@ static void others_serve_a_thread_that_has_stopped(void)
     end_part();
 }
 
+static void *ask_and_never_poll(void *rounds)
+{
+    for (int round = 1; round <= (intptr_t)rounds; round++) {
+        if (round % 4 == 0)
+            test_sleep_ms(1); /* the poller falls asleep */
+        while (ask(0, 8, GEX_FLAG_IMMEDIATE))
+            gasnett_sched_yield();
+        while (answers[0] < round)
+            gasnett_sched_yield();
+    }
+    return NULL;
+}
+
+/* Where the network loses one, only the progress thread knows to send it again. */
+static void a_sleeper_serves_a_thread_that_never_polls(void)
+{
+    pthread_t thread;
+    intptr_t rounds = (intptr_t)test_scaled(100);
+    if (test.rank == 0) {
+        CHECK(!pthread_create(&thread, NULL, ask_and_never_poll, (void *)rounds));
+        GASNET_BLOCKUNTIL(answers[0] == rounds);
+        join_threads(&thread, 1);
+    }
+    end_part();
+}
+
 static void *flood(void *index)
 {
     gex_AM_Arg_t id = (gex_AM_Arg_t)(intptr_t)index;
@@ -206,6 +232,7 @@ int main(int argc, char **argv)
     test_register(handlers, COUNT(handlers));
 
     others_serve_a_thread_that_has_stopped();
+    a_sleeper_serves_a_thread_that_never_polls();
     handlers_take_turns();
     a_prepared_message_stops_nobody();
     a_slow_handler_stops_no_sender();

@@ -46,7 +46,8 @@ struct pl_channel {
     atomic_size_t read_since_send;
     unsigned index;
 
-    _Atomic uint32_t readers_in_use; /* a bit for each whose messages core may still be reading */
+    /* A bit for each reader whose messages core may still be reading. */
+    _Alignas(PL_NO_SHARING) _Atomic uint32_t readers_in_use;
     struct ring_reader *readers_end, *resume_at;
     _Atomic uint64_t next_look;
     uint64_t last_look;
@@ -300,8 +301,14 @@ static size_t smp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, 
 static struct pl_alarm smp_arm(struct pl_channel *channel)
 {
     const uint64_t draining_ns = 50 * PL_US;
-    bool was_set = atomic_exchange(&my_mailbox->wants_bell, true);
-    uint64_t deadline = was_set ? PL_NEVER : pl_now_ns() + draining_ns;
+    static _Atomic uint64_t drained_at = PL_NEVER;
+    uint64_t now = pl_now_ns();
+    if (!atomic_exchange(&my_mailbox->wants_bell, true))
+        drained_at = now + draining_ns;
+    /* A sleep may end before that, so the alarm stays until it is sure to go off. */
+    uint64_t deadline = drained_at;
+    if (deadline <= now)
+        drained_at = PL_NEVER;
     return (struct pl_alarm){.fd = bell, .deadline = has_news(channel) ? 0 : deadline};
 }
 

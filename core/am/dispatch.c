@@ -18,8 +18,6 @@ enum { CLIENT_KINDS = GEX_FLAG_AM_SHORT | GEX_FLAG_AM_MEDLONG | GEX_FLAG_AM_REQR
 
 enum { MAX_INTERNAL_HANDLERS = 32, ACKNOWLEDGEMENT = 0 };
 
-struct pl_lock pl_handler_lock;
-
 static bool serial_handlers;
 
 static struct internal_handler {
@@ -49,14 +47,26 @@ void pl_dispatch_start(void)
     pl_am_register(on_acknowledgement, PL_CONCURRENT);
 }
 
+static void send_acknowledgement(pl_rank peer, enum pl_lane lane,
+                                 const struct pl_acknowledgement *head)
+{
+    unsigned direction = lane == PL_REPLY_LANE ? GEX_FLAG_AM_REPLY : GEX_FLAG_AM_REQUEST;
+    struct pl_outgoing message = {
+        .header = pl_internal_header(ACKNOWLEDGEMENT, sizeof *head, direction | GEX_FLAG_AM_MEDIUM),
+        .peer = peer,
+        .args = head};
+    pl_try_send(&message, PL_ALWAYS_QUEUE);
+}
+
+void pl_mark_own_lane(enum pl_lane lane, struct pl_counter *counter)
+{
+    counter->started++;
+    send_acknowledgement(pl_job.rank, lane, &(struct pl_acknowledgement){counter, 1});
+}
+
 static PL_NOINLINE void send_owed(struct pl_worker *worker)
 {
-    struct pl_outgoing message = {.header =
-                                      pl_internal_header(ACKNOWLEDGEMENT, sizeof worker->owed,
-                                                         GEX_FLAG_AM_REPLY | GEX_FLAG_AM_MEDIUM),
-                                  .peer = worker->owed_to,
-                                  .args = &worker->owed};
-    pl_try_send(&message, PL_ALWAYS_QUEUE);
+    send_acknowledgement(worker->owed_to, PL_REPLY_LANE, &worker->owed);
     worker->owed.parts = 0;
 }
 

@@ -3,7 +3,6 @@
 #define PL_DISPATCH_H
 
 #include "am/counter.h"
-#include "am/lock.h"
 #include "am/message.h"
 
 struct pl_worker;
@@ -28,9 +27,6 @@ enum pl_exclusion {
     PL_SERIAL,         /* it always has pl_handler_lock */
 };
 
-/* At PL_HANDLER_LEVEL. Core only ever tries it. */
-extern struct pl_lock pl_handler_lock;
-
 /* In the same order on every rank, and before any message for it can come. */
 pl_handler_id pl_am_register(pl_handler *handler, enum pl_exclusion exclusion);
 
@@ -50,6 +46,10 @@ void pl_am_run_client_handler(const struct pli_token *token, gex_EP_Index_t endp
 /* The rest is for core. */
 
 void pl_dispatch_start(void);
+
+/* Sends this rank a message that finishes one more part of the counter. By then, all that this
+ * thread has sent it in that lane has been handled. */
+void pl_mark_own_lane(enum pl_lane lane, struct pl_counter *counter);
 
 /* With the worker's serving lock: handles arrivals, and returns how many. It stops early at one
  * that needs pl_handler_lock while another thread has that. */

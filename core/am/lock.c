@@ -86,9 +86,9 @@ static bool is_inside(const struct pl_holder *holder, const struct pl_lock *lock
 bool pl_lock_looks_held(const struct pl_lock *lock, enum pl_lock_level level)
 {
     const struct pl_holder *favourite =
-        atomic_load_explicit(&lock->biased_to, memory_order_acquire);
-    return favourite ? is_inside(favourite, lock, level)
-                     : atomic_load_explicit(&lock->word, memory_order_relaxed) != FREE;
+        atomic_load_explicit(&lock->favourite, memory_order_acquire);
+    return atomic_load_explicit(&lock->word, memory_order_relaxed) != FREE ||
+           (favourite && is_inside(favourite, lock, level));
 }
 
 /* With the word held: makes sure that the favourite is outside, and stays there. */

@@ -31,9 +31,9 @@ struct pl_holder {
 struct pl_lock {
     struct pl_holder *_Atomic biased_to;
     atomic_uint word; /* a futex: free, held, or held with sleepers */
-    /* The rest belongs to the word. */
+    /* The rest is written under the word. */
     unsigned streak, penalty;
-    struct pl_holder *favourite; /* has the bias, or lost it and may still be inside */
+    struct pl_holder *_Atomic favourite; /* has the bias, or lost it and may still be inside */
     struct pl_holder *last_holder;
 };
 

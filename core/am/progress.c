@@ -14,7 +14,8 @@ enum { MAX_BATCHES = 16 };
 #define NEGLECT PL_MS
 #define MAX_GAP_IN_A_RUN (64 * PL_US)
 enum { POLLS_IN_A_RUN = 8 };
-/* After this long without work, another's worker gets one look a lease: it may be a system call. */
+/* A look may be a system call. So of the others' workers that have had no work for this long, a
+ * poller that keeps polling looks at one a poll, in turn. */
 #define DORMANT_AFTER PL_MS
 
 /* Bits of what serving a worker came to. */
@@ -137,14 +138,6 @@ PL_INLINE bool poll_worker(struct pl_worker *worker, size_t max_local, bool alon
     return serve(worker, on_local ? max_local : 0, on_network) & WORKED;
 }
 
-/* A poller that cannot get on only reads, so that it does not slow the one that can. */
-static bool is_being_served(const struct pl_worker *worker)
-{
-    return pl_lock_looks_held(&worker->serving_lock, PL_SERVING_LEVEL) ||
-           (pl_chores(worker) & PL_PARKED &&
-            pl_lock_looks_held(&pl_handler_lock, PL_HANDLER_LEVEL));
-}
-
 static uint64_t time_at(const _Atomic uint64_t *time)
 {
     return atomic_load_explicit(time, memory_order_relaxed);
@@ -157,22 +150,21 @@ static void renew(_Atomic uint64_t *time, uint64_t now, uint64_t term)
         atomic_store_explicit(time, now + term, memory_order_relaxed);
 }
 
-static bool poll_anothers(struct pl_worker *worker, uint64_t now, bool alone)
+static bool poll_anothers(struct pl_worker *worker, uint64_t now, bool its_turn, bool alone)
 {
-    bool patient = pl_self.polls_in_run < POLLS_IN_A_RUN &&
-                   atomic_load_explicit(&worker->threads, memory_order_relaxed);
-    bool attended = now <= time_at(&worker->attended_until) + (patient ? NEGLECT : 0);
-    /* A parked worker's thread may never win the handler lock against a flood. */
-    if (!(pl_chores(worker) & PL_PARKED) && (attended || now < time_at(&worker->next_look)))
+    bool in_passing = pl_self.polls_in_run < POLLS_IN_A_RUN;
+    /* Its own thread may never win the handler lock against a flood. */
+    if (!(pl_chores(worker) & (PL_PARKED | PL_HOLDS))) {
+        if (!in_passing && !its_turn && now > time_at(&worker->lively_until))
+            return false;
+        bool owned = atomic_load_explicit(&worker->threads, memory_order_relaxed);
+        if (now <= time_at(&worker->attended_until) + (in_passing && owned ? NEGLECT : 0))
+            return false;
+    }
+    if (pl_is_being_served(worker) || !poll_worker(worker, PL_BATCH, alone))
         return false;
-    if (is_being_served(worker))
-        return false;
-    bool worked = poll_worker(worker, PL_BATCH, alone);
-    if (worked)
-        renew(&worker->lively_until, now, DORMANT_AFTER);
-    else if (now > time_at(&worker->lively_until))
-        renew(&worker->next_look, now, LEASE);
-    return worked;
+    renew(&worker->lively_until, now, DORMANT_AFTER);
+    return true;
 }
 
 static PL_NOINLINE bool poll_with_company(size_t max_local)
@@ -183,7 +175,7 @@ static PL_NOINLINE bool poll_with_company(size_t max_local)
     pl_count_thread();
     struct pl_worker *own = pl_polled_worker();
     bool alone = atomic_load_explicit(&pl_thread_count, memory_order_relaxed) == 1;
-    bool worked = !is_being_served(own) && poll_worker(own, max_local, alone);
+    bool worked = !pl_is_being_served(own) && poll_worker(own, max_local, alone);
     uint64_t in_use = pl_workers_in_use();
     if (in_use == 1)
         return worked;
@@ -194,10 +186,12 @@ static PL_NOINLINE bool poll_with_company(size_t max_local)
         pl_self.polls_in_run = 0;
     pl_self.polls_in_run += pl_self.polls_in_run < POLLS_IN_A_RUN;
     pl_self.last_poll = now;
+    uint64_t later = in_use & ~UINT64_C(1) << pl_self.last_turn;
+    pl_self.last_turn = later ? (unsigned)__builtin_ctzll(later) : 0;
     PL_FOR_EACH_INDEX (index, in_use) {
         struct pl_worker *worker = pl_worker_wanted(index);
         if (worker && worker != own)
-            worked |= poll_anothers(worker, now, alone);
+            worked |= poll_anothers(worker, now, index == pl_self.last_turn, alone);
     }
     return worked;
 }

@@ -22,13 +22,13 @@ struct round {
 };
 
 /* A sleeper that has armed the channels sees to their timers, and must not have its alarm taken
- * away. But it knows nothing of what was sent since. */
-static void tend(struct pl_worker *worker, bool has_sent, struct round *round)
+ * away. But it knows nothing of what was sent since. Returns false if the channels were in use. */
+static bool tend(struct pl_worker *worker, bool has_sent, struct round *round)
 {
     /* In SEQ, a prepared message holds the lock for as long as the client likes. */
     if (!pl_trylock(&worker->channel_lock, PL_CHANNEL_LEVEL)) {
         round->busy = true;
-        return;
+        return false;
     }
     bool tends = !worker->armed || has_sent || pl_chores(worker) & PL_BACKLOGS;
     for (unsigned id = 0; tends && id < pl_transport_count; id++) {
@@ -41,6 +41,7 @@ static void tend(struct pl_worker *worker, bool has_sent, struct round *round)
     round->moved |= moved;
     if (moved || disturbed)
         pl_wake_threads();
+    return true;
 }
 
 static void look_after(struct pl_worker *worker, size_t *sent_seen, size_t *sent_tended,
@@ -48,10 +49,9 @@ static void look_after(struct pl_worker *worker, size_t *sent_seen, size_t *sent
 {
     struct pl_link *network = &worker->links[PL_NETWORK];
     size_t sent = network->sent;
-    if (!atomic_exchange(&worker->polled, false) && (network->ops.tend || pl_chores(worker))) {
-        tend(worker, sent != *sent_tended, round);
+    if (!atomic_exchange(&worker->polled, false) && (network->ops.tend || pl_chores(worker)) &&
+        tend(worker, sent != *sent_tended, round))
         *sent_tended = sent;
-    }
     /* Ticks disturb the client, so sends quicken them only where a message may be held back. A
      * sender that just misses the flag is noticed after the first longer tick. */
     bool holds_back = network->ops.flush != NULL, sending = holds_back && sent != *sent_seen;

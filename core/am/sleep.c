@@ -48,7 +48,7 @@ void pl_wake_sleepers(void)
 /* Arming takes the channel lock, which would cost a worker's own thread its bias. */
 static bool is_anothers(const struct pl_worker *worker, uint64_t now)
 {
-    return pl_lock_looks_held(&worker->serving_lock, PL_SERVING_LEVEL) ||
+    return pl_is_being_served(worker) ||
            (worker != pl_polled_worker() &&
             now < atomic_load_explicit(&worker->attended_until, memory_order_relaxed));
 }

@@ -13,8 +13,10 @@ struct pl_thread {
     /* How many handlers, handler-safe locks and prepared messages it is inside. Code that calls
      * the client under a lock counts too. While it is not 0, nothing may poll or block. */
     unsigned restricted;
-    unsigned requests_since_poll, empty_polls, uncounted_polls, polls_in_run;
-    uint64_t last_poll; /* kept only while there are several workers */
+    unsigned requests_since_poll, empty_polls, uncounted_polls;
+    /* Kept only while there are several workers. */
+    unsigned polls_in_run, last_turn;
+    uint64_t last_poll;
     bool counted;       /* in pl_thread_count */
     bool claims_worker; /* it counts among its worker's threads */
 };

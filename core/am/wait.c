@@ -3,6 +3,7 @@
 
 #include <sched.h>
 
+#include "am/dispatch.h"
 #include "am/objects.h"
 #include "am/progress.h"
 #include "am/sleep.h"
@@ -112,9 +113,12 @@ int gasnet_set_waitmode(int mode)
  * and never poll. */
 void pl_serve_own_request(void)
 {
-    struct pl_wait wait = {.call = "a request to this rank itself", .unannounced = true};
-    while (!pl_drain_own_worker())
-        rest(&wait);
+    if (pl_drain_own_worker())
+        return;
+    struct pl_counter handled = {0};
+    pl_mark_own_lane(PL_REQUEST_LANE, &handled);
+    PL_WAIT_WHILE (!pl_counter_done(&handled), "a request to this rank itself")
+        continue;
 }
 
 void pl_serve_until(bool (*done)(void))

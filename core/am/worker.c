@@ -8,6 +8,7 @@
 struct pl_transport pl_transports[PL_MAX_TRANSPORTS];
 unsigned pl_transport_count;
 struct pl_worker pl_first_worker;
+_Alignas(PL_NO_SHARING) struct pl_lock pl_handler_lock;
 _Alignas(PL_NO_SHARING) atomic_size_t pl_poll_count;
 struct pl_worker *_Atomic pl_workers[PL_MAX_CHANNELS];
 

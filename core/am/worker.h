@@ -24,9 +24,11 @@ static inline enum pl_transport_id pl_transport_to(pl_rank peer)
 struct pl_link {
     struct pl_channel *channel;
     size_t max_message;
-    atomic_bool rouses_progress_thread; /* the next send does */
-    atomic_size_t sent, received, queued;
     struct pl_channel_ops ops;
+    /* Apart from what a peek reads. */
+    _Alignas(PL_CACHE_LINE) atomic_size_t sent;
+    atomic_size_t received, queued;
+    atomic_bool rouses_progress_thread; /* the next send does */
 };
 
 /* All that the direct path to a peer reads. Whatever rules that path out, such as a backlog or a
@@ -81,7 +83,7 @@ struct pl_worker {
     struct pl_arrival batch[PL_BATCH];
 
     /* Pollers write these now and then, for other pollers and for the progress thread. */
-    _Alignas(PL_NO_SHARING) _Atomic uint64_t attended_until, lively_until, next_look;
+    _Alignas(PL_NO_SHARING) _Atomic uint64_t attended_until, lively_until;
     atomic_bool polled;
 };
 
@@ -125,6 +127,18 @@ PL_INLINE void pl_unlock_channels(struct pl_worker *worker)
 PL_INLINE unsigned pl_chores(const struct pl_worker *worker)
 {
     return atomic_load_explicit(&worker->chores, memory_order_relaxed);
+}
+
+/* The turn to run the client's handlers, at PL_HANDLER_LEVEL. */
+extern struct pl_lock pl_handler_lock;
+
+/* A poll of the worker would get nowhere. This only reads, so as not to slow the thread that can.
+ */
+static inline bool pl_is_being_served(const struct pl_worker *worker)
+{
+    return pl_lock_looks_held(&worker->serving_lock, PL_SERVING_LEVEL) ||
+           (pl_chores(worker) & PL_PARKED &&
+            pl_lock_looks_held(&pl_handler_lock, PL_HANDLER_LEVEL));
 }
 
 /* With the channel lock, after handing the channel something that may need tending. */

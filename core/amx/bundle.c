@@ -90,10 +90,12 @@ int AM_Poll(eb_t bundle)
     PL_AMX_REQUIRE_NO_HANDLER(__func__);
     PL_AMX_REQUIRE_BUNDLE(bundle);
     pl_amx_self.serving = bundle;
+    struct pl_counter own_replies = {0};
+    pl_amx_self.own_replies = &own_replies;
     gasnet_AMPoll();
+    pl_amx_self.own_replies = NULL;
     /* Programs written for AMUDP expect a request to their own rank and its reply in one poll. */
-    uint64_t sent = pl_amx_loopback.sent;
-    PL_WAIT_WHILE (pl_amx_loopback.arrived < sent, __func__)
+    PL_WAIT_WHILE (!pl_counter_done(&own_replies), __func__)
         continue;
     pl_amx_self.serving = NULL;
     return AM_OK;

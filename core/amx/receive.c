@@ -248,8 +248,6 @@ static void on_message(struct pli_token *token)
     struct arrival arrival = {token->source, token->head, token->data, token->size};
     PL_AMX_LOCK;
     struct pli_amx_endpoint *endpoint = pl_amx_find(arrival.envelope->to);
-    if (!token->may_reply && token->source == pl_job.rank)
-        pl_amx_loopback.arrived++;
     if (!endpoint) {
         send_back(&arrival, EBADENDPOINT);
         return;

@@ -113,10 +113,10 @@ int pli_amx_request(ep_t endpoint, int index, const struct pli_amx_send *message
 void pl_amx_send_reply(pl_rank peer, const struct pl_amx_envelope *envelope, const void *data,
                        size_t size)
 {
-    if (peer == pl_job.rank)
-        pl_amx_loopback.sent++;
     pl_am_reply(peer, &(struct pl_message){pl_amx_handler, envelope, pl_amx_envelope_size(envelope),
                                            .data = data, .size = size});
+    if (peer == pl_job.rank && pl_amx_self.own_replies)
+        pl_mark_own_lane(PL_REPLY_LANE, pl_amx_self.own_replies);
 }
 
 void pl_amx_answer(struct pl_amx_token *token, const struct pli_amx_send *reply)

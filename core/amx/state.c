@@ -11,7 +11,6 @@ uint32_t pl_amx_indices_used;
 atomic_uint pl_amx_users;
 struct pli_amx_bundle *pl_amx_bundles;
 _Thread_local struct pl_amx_thread pl_amx_self;
-struct pl_amx_loopback pl_amx_loopback;
 
 int pl_amx_error(int code, const char *call, const char *format, ...)
 {

@@ -9,6 +9,7 @@
 #include "am/dispatch.h"
 #include "am/sleep.h"
 #include "am/thread.h"
+#include "am/worker.h"
 #include "util/queue.h"
 
 struct pli_amx_bundle {
@@ -51,12 +52,8 @@ extern struct pli_amx_bundle *pl_amx_bundles;
 extern _Thread_local struct pl_amx_thread {
     struct pli_amx_bundle *serving; /* whose handlers this thread's polls run */
     struct pl_amx_token *running;   /* the token of the handler that it is in */
+    struct pl_counter *own_replies; /* in AM_Poll: counts those that it sends to this rank */
 } pl_amx_self __attribute__((tls_model("initial-exec")));
-
-/* Replies and returned messages from this rank to itself. */
-extern struct pl_amx_loopback {
-    _Atomic uint64_t sent, arrived;
-} pl_amx_loopback;
 
 /* AM_Init, with the command line. */
 int pl_amx_init(int *argc, char ***argv);
