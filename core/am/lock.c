@@ -8,9 +8,10 @@
 #include "util/clock.h"
 #include "util/futex.h"
 
-/* Revoking a bias interrupts every running thread. The longer that took, the longer the streak that
- * earns the next one. */
-enum { MIN_STREAK = 16, MAX_PENALTY = 4096, REVOKING_NS_A_TAKING = 16 };
+/* A streak of takings by one thread earns the bias. Revoking it interrupts every running thread, so
+ * the lock then stays unbiased for several times as long as that took. */
+enum { STREAK = 64, UNBIASED_FOR_COSTS = 8 };
+#define MAX_UNBIASED PL_MS
 enum { SPINS_BEFORE_SLEEP = 64 };
 enum { FREE, HELD, HELD_WITH_SLEEPERS };
 
@@ -99,7 +100,8 @@ static bool revoke_bias(struct pl_lock *lock, enum pl_lock_level level, bool wai
         atomic_store(&lock->biased_to, NULL);
         if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0))
             pl_fatal("membarrier(2) has stopped working. Allow it in the seccomp filter.");
-        lock->penalty = PL_MIN((pl_now_ns() - began) / REVOKING_NS_A_TAKING, MAX_PENALTY);
+        uint64_t now = pl_now_ns();
+        lock->unbiased_until = now + PL_MIN(UNBIASED_FOR_COSTS * (now - began), MAX_UNBIASED);
     }
     while (is_inside(lock->favourite, lock, level)) {
         if (!wait)
@@ -130,8 +132,8 @@ void pl_unlock_unbiased(struct pl_lock *lock)
 {
     lock->streak = lock->last_holder == pl_holder ? lock->streak + 1 : 0;
     lock->last_holder = pl_holder;
-    if (can_bias && lock->streak >= MIN_STREAK + lock->penalty) {
-        lock->streak = 0;
+    if (can_bias && lock->streak && lock->streak % STREAK == 0 &&
+        pl_now_ns() >= lock->unbiased_until) {
         lock->favourite = pl_holder;
         atomic_store_explicit(&lock->biased_to, pl_holder, memory_order_release);
     }

@@ -32,7 +32,8 @@ struct pl_lock {
     struct pl_holder *_Atomic biased_to;
     atomic_uint word; /* a futex: free, held, or held with sleepers */
     /* The rest is written under the word. */
-    unsigned streak, penalty;
+    unsigned streak;
+    uint64_t unbiased_until;
     struct pl_holder *_Atomic favourite; /* has the bias, or lost it and may still be inside */
     struct pl_holder *last_holder;
 };

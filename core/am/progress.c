@@ -1,5 +1,7 @@
 #include "am/progress.h"
 
+#include <sched.h>
+
 #include "am/backlog.h"
 #include "am/dispatch.h"
 #include "am/hold.h"
@@ -10,13 +12,16 @@ enum { MAX_BATCHES = 16 };
 /* A worker counts as attended for this long after a poll by one of its own threads. Until then
  * other pollers leave it alone, so that its cache lines and its biases stay with that thread. */
 #define LEASE (16 * PL_US)
-/* That is enough for a poller that keeps polling. One that polls in passing waits this long. */
-#define NEGLECT PL_MS
+/* A thread keeps polling once it has made this many polls in a run; otherwise it polls in passing.
+ */
 #define MAX_GAP_IN_A_RUN (64 * PL_US)
 enum { POLLS_IN_A_RUN = 8 };
 /* A look may be a system call. So of the others' workers that have had no work for this long, a
  * poller that keeps polling looks at one a poll, in turn. */
 #define DORMANT_AFTER PL_MS
+
+#define SHORTEST_BACK_OFF UINT64_C(64) /* ns */
+enum { MAX_DOUBLINGS = 6 };
 
 /* Bits of what serving a worker came to. */
 enum { WORKED = 1, UNFINISHED = 2 };
@@ -124,7 +129,7 @@ static PL_NOINLINE unsigned serve(struct pl_worker *worker, size_t max_local, bo
     return result;
 }
 
-PL_INLINE bool poll_worker(struct pl_worker *worker, size_t max_local, bool alone)
+PL_INLINE unsigned poll_worker(struct pl_worker *worker, size_t max_local, bool alone)
 {
     struct pl_link *local = &worker->links[PL_SHARED_MEMORY], *network = &worker->links[PL_NETWORK];
     if (pl_unlikely(!atomic_load_explicit(&worker->polled, memory_order_relaxed)))
@@ -134,8 +139,14 @@ PL_INLINE bool poll_worker(struct pl_worker *worker, size_t max_local, bool alon
         network->channel && (!network->ops.peek || (alone && network->ops.peek_is_costly) ||
                              network->ops.peek(network->channel));
     if (!on_local && !on_network && pl_likely(!pl_chores(worker)))
-        return false;
-    return serve(worker, on_local ? max_local : 0, on_network) & WORKED;
+        return 0;
+    return serve(worker, on_local ? max_local : 0, on_network);
+}
+
+static unsigned poll_unless_served(struct pl_worker *worker, size_t max_local)
+{
+    bool alone = atomic_load_explicit(&pl_thread_count, memory_order_relaxed) == 1;
+    return pl_is_being_served(worker) ? UNFINISHED : poll_worker(worker, max_local, alone);
 }
 
 static uint64_t time_at(const _Atomic uint64_t *time)
@@ -150,21 +161,61 @@ static void renew(_Atomic uint64_t *time, uint64_t now, uint64_t term)
         atomic_store_explicit(time, now + term, memory_order_relaxed);
 }
 
-static bool poll_anothers(struct pl_worker *worker, uint64_t now, bool its_turn, bool alone)
+static unsigned poll_anothers(struct pl_worker *worker, uint64_t now, bool its_turn)
 {
-    bool in_passing = pl_self.polls_in_run < POLLS_IN_A_RUN;
     /* Its own thread may never win the handler lock against a flood. */
     if (!(pl_chores(worker) & (PL_PARKED | PL_HOLDS))) {
-        if (!in_passing && !its_turn && now > time_at(&worker->lively_until))
-            return false;
-        bool owned = atomic_load_explicit(&worker->threads, memory_order_relaxed);
-        if (now <= time_at(&worker->attended_until) + (in_passing && owned ? NEGLECT : 0))
-            return false;
+        bool in_passing = pl_self.polls_in_run < POLLS_IN_A_RUN;
+        if ((!in_passing && !its_turn && now > time_at(&worker->lively_until)) ||
+            now <= time_at(&worker->attended_until))
+            return 0;
     }
-    if (pl_is_being_served(worker) || !poll_worker(worker, PL_BATCH, alone))
-        return false;
-    renew(&worker->lively_until, now, DORMANT_AFTER);
-    return true;
+    unsigned result = poll_unless_served(worker, PL_BATCH);
+    if (result & WORKED)
+        renew(&worker->lively_until, now, DORMANT_AFTER);
+    return result;
+}
+
+static unsigned poll_the_others(struct pl_worker *own, uint64_t in_use)
+{
+    uint64_t now = pl_now_ns();
+    renew(&own->attended_until, now, LEASE);
+    if (now - pl_self.last_poll > MAX_GAP_IN_A_RUN)
+        pl_self.polls_in_run = 0;
+    pl_self.polls_in_run += pl_self.polls_in_run < POLLS_IN_A_RUN;
+    pl_self.last_poll = now;
+    uint64_t later = in_use & ~UINT64_C(1) << pl_self.last_turn;
+    pl_self.last_turn = later ? (unsigned)__builtin_ctzll(later) : 0;
+
+    /* It begins with the worker that it served last, whose lines its cache may still hold. */
+    unsigned result = 0, first = pl_self.last_served;
+    PL_FOR_EACH_INDEX (place, in_use >> first | in_use << (-first % PL_MAX_CHANNELS)) {
+        unsigned index = (first + (unsigned)place) % PL_MAX_CHANNELS;
+        struct pl_worker *worker = pl_worker_wanted(index);
+        if (!worker || worker == own)
+            continue;
+        unsigned outcome = poll_anothers(worker, now, index == pl_self.last_turn);
+        if (outcome & ~result & WORKED)
+            pl_self.last_served = index;
+        result |= outcome;
+    }
+    return result;
+}
+
+/* Exponential back-off, for a poller that finds only work that another thread is doing. Its caller
+ * probably spins on what that thread's handlers write, and each look costs them a cache miss. That
+ * thread may also have lost its core. The poller's own worker ends the delay if it has work. */
+static bool back_off(struct pl_worker *own)
+{
+    if (pl_self.turned_away < MAX_DOUBLINGS)
+        pl_self.turned_away++;
+    else
+        sched_yield();
+    for (uint64_t until = pl_now_ns() + (SHORTEST_BACK_OFF << pl_self.turned_away);
+         pl_now_ns() < until; pl_cpu_relax())
+        if (own && poll_unless_served(own, PL_BATCH) & WORKED)
+            return true;
+    return false;
 }
 
 static PL_NOINLINE bool poll_with_company(size_t max_local)
@@ -174,26 +225,14 @@ static PL_NOINLINE bool poll_with_company(size_t max_local)
         pl_poll_count += POLLS_PER_COUNT;
     pl_count_thread();
     struct pl_worker *own = pl_polled_worker();
-    bool alone = atomic_load_explicit(&pl_thread_count, memory_order_relaxed) == 1;
-    bool worked = !pl_is_being_served(own) && poll_worker(own, max_local, alone);
+    unsigned own_result = poll_unless_served(own, max_local), result = own_result;
     uint64_t in_use = pl_workers_in_use();
-    if (in_use == 1)
-        return worked;
-
-    uint64_t now = pl_now_ns();
-    renew(&own->attended_until, now, LEASE);
-    if (now - pl_self.last_poll > MAX_GAP_IN_A_RUN)
-        pl_self.polls_in_run = 0;
-    pl_self.polls_in_run += pl_self.polls_in_run < POLLS_IN_A_RUN;
-    pl_self.last_poll = now;
-    uint64_t later = in_use & ~UINT64_C(1) << pl_self.last_turn;
-    pl_self.last_turn = later ? (unsigned)__builtin_ctzll(later) : 0;
-    PL_FOR_EACH_INDEX (index, in_use) {
-        struct pl_worker *worker = pl_worker_wanted(index);
-        if (worker && worker != own)
-            worked |= poll_anothers(worker, now, index == pl_self.last_turn, alone);
-    }
-    return worked;
+    if (in_use != 1)
+        result |= poll_the_others(own, in_use);
+    if (result == UNFINISHED)
+        return back_off(own_result ? NULL : own);
+    pl_self.turned_away = 0;
+    return result & WORKED;
 }
 
 PL_INLINE bool poll_for(size_t max_local)
@@ -203,7 +242,7 @@ PL_INLINE bool poll_for(size_t max_local)
     if (pl_unlikely(!alone))
         return end_poll(poll_with_company(max_local));
     pl_count_up(&pl_poll_count, 1);
-    return end_poll(poll_worker(&pl_first_worker, max_local, true));
+    return end_poll(poll_worker(&pl_first_worker, max_local, true) & WORKED);
 }
 
 bool pl_poll(void)

@@ -13,9 +13,9 @@ struct pl_thread {
     /* How many handlers, handler-safe locks and prepared messages it is inside. Code that calls
      * the client under a lock counts too. While it is not 0, nothing may poll or block. */
     unsigned restricted;
-    unsigned requests_since_poll, empty_polls, uncounted_polls;
+    unsigned requests_since_poll, empty_polls, uncounted_polls, turned_away;
     /* Kept only while there are several workers. */
-    unsigned polls_in_run, last_turn;
+    unsigned polls_in_run, last_turn, last_served;
     uint64_t last_poll;
     bool counted;       /* in pl_thread_count */
     bool claims_worker; /* it counts among its worker's threads */

@@ -68,7 +68,7 @@ static void use_and_unlock(unsigned self, unsigned which, bool earn)
     takings[self][which]++;
     if (earn && !atomic_load_explicit(&pl_holder->inside[level], memory_order_relaxed)) {
         it->lock.last_holder = pl_holder;
-        it->lock.streak = MIN_STREAK;
+        it->lock.streak = STREAK - 1;
     }
     pl_unlock(&it->lock, level);
 }
