@@ -36,9 +36,11 @@ static bool goes_down(const struct pl_label *label)
     return label->kind < PL_FROM_ALL;
 }
 
+/* Only with one worker, whose lock orders the backlog's reading before the credit and the free.
+ * With more, that order passes through the peer alone, where ThreadSanitizer cannot check it. */
 static bool is_lent(const struct pl_label *label)
 {
-    return goes_down(label) && label->size >= MIN_LENT;
+    return goes_down(label) && label->size >= MIN_LENT && pl_channel_limit == 1;
 }
 
 static size_t whole_size(const struct pl_parcel *parcel)
