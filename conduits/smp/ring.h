@@ -153,11 +153,16 @@ static PL_NOINLINE __attribute__((unused)) void *ring_reserve_slowly(struct ring
     return ring_line_at(writer, writer->position)->message;
 }
 
+/* The writer's next line is known to be free, and to be all that the message needs. */
+PL_INLINE bool ring_has_line_for(const struct ring_writer *writer, size_t size)
+{
+    return size <= RING_LINE_MESSAGE && !writer->careful && writer->position != writer->limit;
+}
+
 /* Returns null if the ring is full. */
 PL_INLINE void *ring_reserve(struct ring_writer *writer, size_t size)
 {
-    if (pl_unlikely(size > RING_LINE_MESSAGE || writer->careful ||
-                    writer->position == writer->limit))
+    if (pl_unlikely(!ring_has_line_for(writer, size)))
         return ring_reserve_slowly(writer, size);
     return ring_line_at(writer, writer->position)->message;
 }

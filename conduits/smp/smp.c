@@ -4,12 +4,17 @@
  * mapped from the start, and cost memory only once they are used. */
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "conduit.h"
 #include "ring.h"
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* a kernel before 5.14 refuses it, which costs only speed */
+#endif
 
 enum { MAX_RINGS = 16, DATA_PER_LANE = 1 << 20, MAX_DATA_PER_RING = 256 << 10 };
 
@@ -27,6 +32,7 @@ struct outlet {
     _Alignas(PL_CACHE_LINE) struct ring_writer writer;
     struct mailbox *mailbox;
     const atomic_bool *paused; /* &unannounced until the peer has been told of the channel */
+    bool populated;
 };
 
 /* A reader that keeps up with a flood takes each line from under its writer, and both then pay a
@@ -163,12 +169,31 @@ PL_INLINE void wake_if_asleep(struct mailbox *mailbox)
         send_wake_up(mailbox);
 }
 
+/* A ring's pages would come one fault at a time, each as long as dozens of messages. So once a
+ * ring has shown that it is in use, they all come together. */
+static PL_COLD void *reserve_in_new_ring(struct outlet *outlet, size_t size)
+{
+    enum { LINES_THAT_SHOW_USE = 32 };
+    struct ring_writer *writer = &outlet->writer;
+    if (writer->position >= LINES_THAT_SHOW_USE) {
+        uintptr_t skew = (uintptr_t)writer->ring % (uintptr_t)sysconf(_SC_PAGESIZE);
+        madvise((char *)writer->ring - skew, skew + ring_size(lines), MADV_POPULATE_WRITE);
+        outlet->populated = true;
+        return ring_reserve(writer, size);
+    }
+    void *room = ring_reserve(writer, size);
+    /* Knowing of less room than there is brings the writer back here. */
+    if (room)
+        writer->limit = PL_MIN(writer->limit, writer->position + ring_span(size));
+    return room;
+}
+
 static PL_COLD void *reserve_first(struct pl_channel *channel, enum pl_lane lane, size_t size)
 {
     struct outlet *outlet = channel->in_hand;
     outlet->mailbox->channels_begun |= UINT64_C(1) << channel->index;
     outlet->paused = pause_flag_of(channel, outlet->mailbox, lane);
-    return *outlet->paused ? NULL : ring_reserve(&outlet->writer, size);
+    return *outlet->paused ? NULL : reserve_in_new_ring(outlet, size);
 }
 
 static void *smp_reserve(struct pl_channel *channel, pl_rank peer, enum pl_lane lane, size_t size)
@@ -176,6 +201,8 @@ static void *smp_reserve(struct pl_channel *channel, pl_rank peer, enum pl_lane 
     struct outlet *outlet = channel->in_hand = &channel->outlets[index_of[peer] * PL_LANES + lane];
     if (pl_unlikely(atomic_load_explicit(outlet->paused, memory_order_relaxed)))
         return outlet->paused == &unannounced ? reserve_first(channel, lane, size) : NULL;
+    if (pl_unlikely(!ring_has_line_for(&outlet->writer, size) && !outlet->populated))
+        return reserve_in_new_ring(outlet, size);
     return ring_reserve(&outlet->writer, size);
 }
 

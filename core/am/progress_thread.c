@@ -110,8 +110,7 @@ static void *receive_for_ever(void *unused)
     const struct timespec nap = pl_timespec(PL_MS);
     for (struct pl_wait wait = {.sleeps_soon = true};;) {
         size_t arrivals = pl_arrival_count();
-        pl_wait_step(&wait);
-        if (wait.patience.idle && pl_arrival_count() != arrivals)
+        if (!pl_wait_step(&wait) && pl_arrival_count() != arrivals)
             nanosleep(&nap, NULL);
     }
     return unused;

@@ -27,11 +27,24 @@ void pl_waiting_start(void)
     endless_naps = pl_setting_value(&pl_settings[PL_PLENUM_ENDLESS_NAPS]);
 }
 
-/* What this thread waits for may need its core. */
-static bool cores_are_short(void)
+/* Whatever a thread waits for may then need its core. */
+static bool threads_outnumber_cores(void)
 {
-    return pl_job.oversubscribed ||
-           atomic_load_explicit(&pl_thread_count, memory_order_relaxed) > 1;
+    return atomic_load_explicit(&pl_thread_count, memory_order_relaxed) > pl_job.cores;
+}
+
+/* Polls, and says whether to yield. A thread that has just sent or worked is the likeliest to get
+ * the next message, and a yield would cost it a turn of every other thread. So it spins briefly,
+ * and the others give way at once. */
+static PL_NOINLINE bool poll_among_many(bool *yields)
+{
+    enum { BRIEF_POLLS = 32 };
+    bool has_sent = pl_self.requests_since_poll, worked = pl_poll();
+    if (has_sent || worked)
+        pl_self.brief_polls_left = BRIEF_POLLS;
+    *yields = !pl_self.brief_polls_left;
+    pl_self.brief_polls_left -= !*yields;
+    return worked;
 }
 
 static void note_if_stalled(struct pl_wait *wait, uint64_t now)
@@ -56,24 +69,35 @@ static PL_NOINLINE void rest(struct pl_wait *wait)
     uint64_t idle = now - wait->patience.idle;
     /* Where a lost wake-up is to show, waits get to sleep soon too. */
     uint64_t sleep_after = mode == GASNET_WAIT_BLOCK || endless_naps ? YIELD_AFTER : SLEEP_AFTER;
-    if (mode != GASNET_WAIT_SPIN && idle >= sleep_after)
+    if (mode != GASNET_WAIT_SPIN && idle >= sleep_after) {
+        size_t arrivals = pl_arrival_count();
         pl_sleep(endless_naps && !wait->unannounced
                      ? PL_NEVER
                      : PL_MIN(SHORTEST_NAP + idle - sleep_after, LONGEST_NAP),
                  wait->deadline ? wait->deadline : PL_NEVER);
-    else if (idle >= YIELD_AFTER || cores_are_short())
+        /* Asleep again at once, it would cost the thread that is at work a wake-up a message. */
+        if (pl_arrival_count() != arrivals)
+            wait->patience.idle = 0;
+    } else if (idle >= YIELD_AFTER || threads_outnumber_cores()) {
         sched_yield();
+    }
 }
 
-void pl_wait_step(struct pl_wait *wait)
+bool pl_wait_step(struct pl_wait *wait)
 {
-    bool spinning = wait->patience.idle > 0 && wait->patience.idle < QUICK_POLLS;
-    if (spinning ? pl_poll_again() : pl_poll())
-        wait->patience.idle = 0;
-    else if (wait->patience.idle < QUICK_POLLS && !pl_job.oversubscribed)
-        wait->patience.idle++;
+    uint64_t idle = wait->patience.idle;
+    bool worked, rests = idle >= QUICK_POLLS || pl_job.oversubscribed;
+    if (pl_unlikely(!pl_job.oversubscribed && threads_outnumber_cores()))
+        worked = poll_among_many(&rests);
     else
+        worked = idle > 0 && idle < QUICK_POLLS ? pl_poll_again() : pl_poll();
+    if (worked)
+        wait->patience.idle = 0;
+    else if (rests)
         rest(wait);
+    else if (idle < QUICK_POLLS)
+        wait->patience.idle++;
+    return worked;
 }
 
 void pli_block(struct pli_patience *patience)
@@ -90,12 +114,17 @@ int gasnet_AMPoll(void)
 {
     enum { EMPTY_POLLS_PER_YIELD = 8 };
     pl_check_may_block(__func__);
-    if (pl_poll()) {
-        pl_self.empty_polls = 0;
-    } else if (pl_job.oversubscribed && ++pl_self.empty_polls >= EMPTY_POLLS_PER_YIELD) {
-        pl_self.empty_polls = 0;
-        sched_yield();
+    bool yields = false;
+    if (pl_unlikely(pl_job.oversubscribed)) {
+        pl_self.empty_polls = pl_poll() ? 0 : pl_self.empty_polls + 1;
+        yields = pl_self.empty_polls && pl_self.empty_polls % EMPTY_POLLS_PER_YIELD == 0;
+    } else if (pl_unlikely(threads_outnumber_cores())) {
+        poll_among_many(&yields);
+    } else {
+        pl_poll();
     }
+    if (yields)
+        sched_yield();
     return GASNET_OK;
 }
 

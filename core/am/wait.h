@@ -20,8 +20,9 @@ struct pl_wait {
 };
 
 /* Polls once. The longer that has been in vain, the longer it rests: it spins, yields, and then
- * sleeps until something is announced or for about a millisecond. */
-void pl_wait_step(struct pl_wait *wait);
+ * sleeps until something is announced or for about a millisecond. Returns whether the poll worked.
+ */
+bool pl_wait_step(struct pl_wait *wait);
 
 #define PL_WAIT_WHILE(condition, call_name) \
     for (struct pl_wait wait_ = {.call = (call_name)}; (condition); pl_wait_step(&wait_))

@@ -29,6 +29,7 @@ extern struct pl_job {
         bool crowded;        /* its released name, which conduits may use */
     };
     pl_rank supervisor; /* which of the job's supervisors watches this rank; rank 0's is 0 */
+    unsigned cores;     /* this rank's even share of its host's, rounded down */
 } pl_job;
 
 /* What the job needs from the layers above it. */

@@ -159,7 +159,8 @@ static void apply_resources(const struct peer_info *peers)
     struct pl_resources host = peers[pl_job.rank].resources;
     for (pl_rank i = 0; i < pl_job.host.size; i++)
         pl_resources_combine(&host, &peers[pl_job.host.members[i]].resources);
-    pl_job.oversubscribed = pl_job.host.size > pl_resources_cores(&host);
+    pl_job.cores = pl_resources_cores(&host) / pl_job.host.size;
+    pl_job.oversubscribed = pl_job.cores == 0;
     pl_share_start(&host);
 }
 
