@@ -284,43 +284,55 @@ static PL_COLD void pass_on_channels_begun(void)
         pl_channel_wanted((unsigned)__builtin_ctzll(begun));
 }
 
-/* A full batch ends a sweep over the rings, and the next poll goes on behind that ring. So a flood
- * starves no other. */
-static size_t smp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, size_t max)
+/* From that reader on, which has a message. A full batch ends the sweep, and the next poll goes on
+ * behind that ring. So a flood starves no other. */
+static PL_NOINLINE size_t read_rings(struct pl_channel *channel, struct pl_arrival *arrivals,
+                                     size_t max, struct ring_reader *reader)
 {
     uint32_t in_use = atomic_load_explicit(&channel->readers_in_use, memory_order_relaxed);
-    for (; in_use; in_use &= in_use - 1)
-        ring_release(&channel->readers[__builtin_ctz(in_use)]);
-    if (pl_unlikely(atomic_load_explicit(&my_mailbox->channels_begun, memory_order_relaxed)))
-        pass_on_channels_begun();
-
     size_t count = 0;
-    struct ring_reader *reader = channel->resume_at;
-    bool wraps = reader != NULL;
-    channel->resume_at = NULL;
-    for (reader = wraps ? reader : channel->readers;;) {
-        reader = first_with_message(channel, reader);
-        if (reader == channel->readers_end) {
-            if (!wraps)
-                break;
-            wraps = false;
-            reader = channel->readers;
-            continue;
-        }
+    do {
         in_use |= 1U << (reader - channel->readers);
         count += ring_read(reader++, arrivals + count, max - count);
-        if (count == max) {
-            channel->resume_at = reader;
-            break;
-        }
-    }
+    } while (count < max && (reader = first_with_message(channel, reader)) < channel->readers_end);
+    channel->resume_at = count == max ? reader : NULL;
     atomic_store_explicit(&channel->readers_in_use, in_use, memory_order_relaxed);
 
     size_t read = read_since_send(channel) + count;
     atomic_store_explicit(&channel->read_since_send, read, memory_order_relaxed);
-    if (read > FLOOD_MESSAGES && count)
+    if (pl_unlikely(read > FLOOD_MESSAGES))
         plan_next_look(channel, read, count < max);
     return count;
+}
+
+/* The poll after one that found something. */
+static PL_NOINLINE size_t release_and_read(struct pl_channel *channel, struct pl_arrival *arrivals,
+                                           size_t max)
+{
+    uint32_t in_use = atomic_load_explicit(&channel->readers_in_use, memory_order_relaxed);
+    for (; in_use; in_use &= in_use - 1)
+        ring_release(&channel->readers[__builtin_ctz(in_use)]);
+    atomic_store_explicit(&channel->readers_in_use, 0, memory_order_relaxed);
+    if (pl_unlikely(atomic_load_explicit(&my_mailbox->channels_begun, memory_order_relaxed)))
+        pass_on_channels_begun();
+
+    struct ring_reader *end = channel->readers_end, *reader = channel->resume_at;
+    size_t count = 0;
+    channel->resume_at = NULL;
+    if (reader && (reader = first_with_message(channel, reader)) < end)
+        count = read_rings(channel, arrivals, max, reader);
+    if (count < max && (reader = first_with_message(channel, channel->readers)) < end)
+        count += read_rings(channel, arrivals + count, max - count, reader);
+    return count;
+}
+
+static size_t smp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, size_t max)
+{
+    if (atomic_load_explicit(&channel->readers_in_use, memory_order_relaxed) ||
+        atomic_load_explicit(&my_mailbox->channels_begun, memory_order_relaxed))
+        return release_and_read(channel, arrivals, max);
+    struct ring_reader *reader = first_with_message(channel, channel->readers);
+    return reader < channel->readers_end ? read_rings(channel, arrivals, max, reader) : 0;
 }
 
 /* A sender that looked just before the flag was set may still have its store in flight, so the

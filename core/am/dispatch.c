@@ -64,7 +64,7 @@ void pl_mark_own_lane(enum pl_lane lane, struct pl_counter *counter)
     send_acknowledgement(pl_job.rank, lane, &(struct pl_acknowledgement){counter, 1});
 }
 
-static PL_NOINLINE void send_owed(struct pl_worker *worker)
+void pl_send_owed(struct pl_worker *worker)
 {
     send_acknowledgement(worker->owed_to, PL_REPLY_LANE, &worker->owed);
     worker->owed.parts = 0;
@@ -75,7 +75,7 @@ void pl_am_acknowledge(const struct pli_token *token, struct pl_counter *remote_
     struct pl_worker *worker = pl_self.worker;
     if (worker->owed.parts &&
         (worker->owed_to != token->source || worker->owed.counter != remote_counter))
-        send_owed(worker);
+        pl_send_owed(worker);
     worker->owed_to = token->source;
     worker->owed.counter = remote_counter;
     worker->owed.parts++;
@@ -378,15 +378,6 @@ bool pl_dispatch_held(struct pl_worker *worker, const struct pl_arrival *arrival
     bool handled = dispatch_any(worker, arrival);
     pl_count_up(&worker->handled, handled);
     return handled;
-}
-
-void pl_dispatch_end(struct pl_worker *worker)
-{
-    if (worker->has_handler_lock)
-        pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
-    worker->has_handler_lock = false;
-    if (worker->owed.parts)
-        send_owed(worker);
 }
 
 gex_TI_t gex_Token_Info(gex_Token_t token, gex_Token_Info_t *info, gex_TI_t mask)

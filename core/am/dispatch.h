@@ -58,7 +58,7 @@ size_t pl_dispatch(struct pl_worker *worker, const struct pl_arrival *arrivals, 
 /* The same for one request that was held back. */
 bool pl_dispatch_held(struct pl_worker *worker, const struct pl_arrival *arrival);
 
-/* After the last of those: sends what is owed, and lets other threads run handlers. */
-void pl_dispatch_end(struct pl_worker *worker);
+/* Sends the acknowledgement that the worker's handlers have left owing. */
+void pl_send_owed(struct pl_worker *worker);
 
 #endif

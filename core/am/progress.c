@@ -7,7 +7,7 @@
 #include "am/hold.h"
 #include "am/sleep.h"
 
-enum { MAX_BATCHES = 16 };
+enum { MAX_BATCHES = 16, OWN_REQUESTS_PER_POLL = 16 };
 
 /* A worker counts as attended for this long after a poll by one of its own threads. Until then
  * other pollers leave it alone, so that its cache lines and its biases stay with that thread. */
@@ -81,6 +81,17 @@ PL_INLINE unsigned serve_link(struct pl_worker *worker, struct pl_link *link, si
     return result;
 }
 
+/* Lets other threads run handlers, and sends what is owed. */
+PL_INLINE void end_dispatch(struct pl_worker *worker)
+{
+    if (worker->has_handler_lock) {
+        pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
+        worker->has_handler_lock = false;
+    }
+    if (worker->owed.parts)
+        pl_send_owed(worker);
+}
+
 static PL_NOINLINE unsigned do_chores(struct pl_worker *worker)
 {
     unsigned result = 0;
@@ -100,7 +111,7 @@ static PL_NOINLINE unsigned do_chores(struct pl_worker *worker)
 }
 
 /* Polls shared memory for up to max_local messages a batch, unless that is 0. */
-static PL_NOINLINE unsigned serve(struct pl_worker *worker, size_t max_local, bool poll_network)
+PL_INLINE unsigned serve_inline(struct pl_worker *worker, size_t max_local, bool poll_network)
 {
     if (!pl_trylock(&worker->serving_lock, PL_SERVING_LEVEL))
         return UNFINISHED;
@@ -115,8 +126,7 @@ static PL_NOINLINE unsigned serve(struct pl_worker *worker, size_t max_local, bo
         result |= serve_link(worker, &worker->links[PL_SHARED_MEMORY], max_local);
     if (poll_network && !(result & UNFINISHED))
         result |= needs_flush |= serve_link(worker, network, PL_BATCH);
-    if (result)
-        pl_dispatch_end(worker);
+    end_dispatch(worker);
     if (needs_flush && network->ops.flush) {
         pl_lock_channels(worker);
         network->ops.flush(network->channel);
@@ -127,6 +137,17 @@ static PL_NOINLINE unsigned serve(struct pl_worker *worker, size_t max_local, bo
     pl_self.worker = own;
     pl_unlock(&worker->serving_lock, PL_SERVING_LEVEL);
     return result;
+}
+
+static PL_NOINLINE unsigned serve(struct pl_worker *worker, size_t max_local, bool poll_network)
+{
+    return serve_inline(worker, max_local, poll_network);
+}
+
+/* The usual case, with its addresses and conditions as constants. */
+static PL_NOINLINE unsigned serve_first_worker_locally(void)
+{
+    return serve_inline(&pl_first_worker, PL_BATCH, false);
 }
 
 PL_INLINE unsigned poll_worker(struct pl_worker *worker, size_t max_local, bool alone)
@@ -140,6 +161,8 @@ PL_INLINE unsigned poll_worker(struct pl_worker *worker, size_t max_local, bool 
                              network->ops.peek(network->channel));
     if (!on_local && !on_network && pl_likely(!pl_chores(worker)))
         return 0;
+    if (worker == &pl_first_worker && max_local == PL_BATCH && !on_network)
+        return serve_first_worker_locally();
     return serve(worker, on_local ? max_local : 0, on_network);
 }
 
@@ -235,33 +258,39 @@ static PL_NOINLINE bool poll_with_company(size_t max_local)
     return result & WORKED;
 }
 
-PL_INLINE bool poll_for(size_t max_local)
+PL_INLINE bool is_alone(void)
 {
-    bool alone = pl_self.counted && pl_workers_in_use() == 1 &&
-                 atomic_load_explicit(&pl_thread_count, memory_order_relaxed) == 1;
-    if (pl_unlikely(!alone))
-        return end_poll(poll_with_company(max_local));
-    pl_count_up(&pl_poll_count, 1);
-    return end_poll(poll_worker(&pl_first_worker, max_local, true) & WORKED);
+    return pl_self.counted && pl_workers_in_use() == 1 &&
+           atomic_load_explicit(&pl_thread_count, memory_order_relaxed) == 1;
 }
 
 bool pl_poll(void)
 {
-    return poll_for(PL_BATCH);
+    if (pl_unlikely(!is_alone()))
+        return end_poll(poll_with_company(PL_BATCH));
+    pl_count_up(&pl_poll_count, 1);
+    return end_poll(poll_worker(&pl_first_worker, PL_BATCH, true) & WORKED);
 }
 
+/* A process's only thread holds nobody up. So it takes its locks before the message comes. */
 bool pl_poll_again(void)
 {
-    return poll_for(1);
+    if (pl_unlikely(!is_alone()))
+        return end_poll(poll_with_company(1));
+    pl_count_up(&pl_poll_count, 1);
+    return end_poll(serve_inline(&pl_first_worker, 1, pl_transport_count > 1) & WORKED);
 }
 
 /* No peek here: another thread may have taken the message, and not yet have handled it. */
 bool pl_drain_own_worker(void)
 {
-    unsigned result = serve(pl_self.worker, PL_BATCH, false);
-    if (result & WORKED)
-        pl_wake_threads();
-    pl_poll();
+    struct pl_worker *own = pl_self.worker;
+    unsigned result =
+        own == &pl_first_worker ? serve_first_worker_locally() : serve(own, PL_BATCH, false);
+    /* A thread that sends only to itself must still serve the others. */
+    if (++pl_self.own_requests % OWN_REQUESTS_PER_POLL == 0)
+        pl_poll();
+    end_poll(result & WORKED);
     return !(result & UNFINISHED);
 }
 

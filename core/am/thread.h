@@ -13,8 +13,8 @@ struct pl_thread {
     /* How many handlers, handler-safe locks and prepared messages it is inside. Code that calls
      * the client under a lock counts too. While it is not 0, nothing may poll or block. */
     unsigned restricted;
-    unsigned requests_since_poll, uncounted_polls, turned_away; /* progress.c's */
-    unsigned empty_polls, brief_polls_left;                     /* wait.c's */
+    unsigned requests_since_poll, own_requests, uncounted_polls, turned_away; /* progress.c's */
+    unsigned empty_polls, brief_polls_left;                                   /* wait.c's */
     /* Kept only while there are several workers. */
     unsigned polls_in_run, last_turn, last_served;
     uint64_t last_poll;

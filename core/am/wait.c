@@ -83,29 +83,43 @@ static PL_NOINLINE void rest(struct pl_wait *wait)
     }
 }
 
+enum step { HAS_WORKED, SPINS, RESTS };
+
+PL_INLINE enum step poll_patiently(struct pli_patience *patience)
+{
+    uint64_t idle = patience->idle;
+    bool worked, rests = idle >= QUICK_POLLS;
+    if (pl_likely(!threads_outnumber_cores())) {
+        worked = idle > 0 && !rests ? pl_poll_again() : pl_poll();
+    } else {
+        bool yields = true;
+        worked = pl_job.oversubscribed ? pl_poll() : poll_among_many(&yields);
+        rests = yields;
+    }
+    if (worked)
+        patience->idle = 0;
+    else if (!rests && idle < QUICK_POLLS)
+        patience->idle++;
+    return worked ? HAS_WORKED : rests ? RESTS : SPINS;
+}
+
 bool pl_wait_step(struct pl_wait *wait)
 {
-    uint64_t idle = wait->patience.idle;
-    bool worked, rests = idle >= QUICK_POLLS || pl_job.oversubscribed;
-    if (pl_unlikely(!pl_job.oversubscribed && threads_outnumber_cores()))
-        worked = poll_among_many(&rests);
-    else
-        worked = idle > 0 && idle < QUICK_POLLS ? pl_poll_again() : pl_poll();
-    if (worked)
-        wait->patience.idle = 0;
-    else if (rests)
+    enum step step = poll_patiently(&wait->patience);
+    if (step == RESTS)
         rest(wait);
-    else if (idle < QUICK_POLLS)
-        wait->patience.idle++;
-    return worked;
+    return step == HAS_WORKED;
 }
 
 void pli_block(struct pli_patience *patience)
 {
-    struct pl_wait wait = {.call = "GASNET_BLOCKUNTIL", .patience = *patience};
-    pl_check_may_block(wait.call);
-    pl_wait_step(&wait);
-    *patience = wait.patience;
+    static const char call[] = "GASNET_BLOCKUNTIL";
+    pl_check_may_block(call);
+    if (poll_patiently(patience) == RESTS) {
+        struct pl_wait wait = {.call = call, .patience = *patience};
+        rest(&wait);
+        *patience = wait.patience;
+    }
 }
 
 /* A caller that finds nothing again and again is probably waiting, but must never be put to sleep.

@@ -71,8 +71,8 @@ uint32_t pl_tree_root(const struct pl_hierarchy *hierarchy, struct pl_tree_shape
     return entry_at(hierarchy, shape.turn, 0);
 }
 
-void pl_tree_route(const struct pl_hierarchy *hierarchy, struct pl_tree_shape shape,
-                   uint32_t member, struct pl_route *route)
+void pl_tree_edges_of(const struct pl_hierarchy *hierarchy, struct pl_tree_shape shape,
+                      uint32_t member, struct pl_tree_edges *route)
 {
     uint32_t group = hierarchy->of[member].group, groups = hierarchy->group_count;
     uint32_t size = pl_group_size(hierarchy, group), turn = shape.turn;

@@ -69,14 +69,14 @@ struct pl_tree_shape {
 };
 
 /* One member's neighbours in such a tree. Children in other groups come first. */
-struct pl_route {
+struct pl_tree_edges {
     uint32_t parent; /* PL_NO_RANK at the root */
     uint32_t child_count;
     uint32_t children[2 * PL_MAX_RADIX];
 };
 
 uint32_t pl_tree_root(const struct pl_hierarchy *hierarchy, struct pl_tree_shape shape);
-void pl_tree_route(const struct pl_hierarchy *hierarchy, struct pl_tree_shape shape,
-                   uint32_t member, struct pl_route *route);
+void pl_tree_edges_of(const struct pl_hierarchy *hierarchy, struct pl_tree_shape shape,
+                      uint32_t member, struct pl_tree_edges *route);
 
 #endif

@@ -155,7 +155,7 @@ static bool ship(struct peer *peer)
 
 static void forward(struct pl_parcel *parcel)
 {
-    struct pl_route route;
+    struct pl_tree_edges route;
     pl_section_route(parcel->section, parcel->label.shape, &route);
     for (uint32_t i = 0; i < route.child_count; i++)
         pl_parcel_send(parcel, route.children[i]);

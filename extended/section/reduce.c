@@ -153,7 +153,7 @@ bool pl_reductions_advance(struct pl_section *section)
     return true;
 }
 
-void pl_reductions_grant(struct pl_section *section, const struct pl_route *route)
+void pl_reductions_grant(struct pl_section *section, const struct pl_tree_edges *route)
 {
     uint64_t grant = section->granted / PL_GRANT_BLOCK % PL_OPEN_GRANTS;
     section->grants[grant].parent = route->parent;

@@ -57,7 +57,7 @@ void pl_section_learn_members(struct pl_section *section, const struct pl_parcel
 }
 
 void pl_section_route(const struct pl_section *section, struct pl_tree_shape shape,
-                      struct pl_route *route)
+                      struct pl_tree_edges *route)
 {
     pl_rank creator = pl_creator_of(section->id);
     if (creator == pl_job.rank) {
@@ -66,7 +66,7 @@ void pl_section_route(const struct pl_section *section, struct pl_tree_shape sha
         if (section->hosts.group_count)
             route->children[route->child_count++] = pl_tree_root(&section->hosts, shape);
     } else {
-        pl_tree_route(&section->hosts, shape, section->index, route);
+        pl_tree_edges_of(&section->hosts, shape, section->index, route);
         route->parent = route->parent == PL_NO_RANK ? creator : section->ranks[route->parent];
     }
     for (uint32_t i = 0; i < route->child_count; i++)

@@ -106,7 +106,7 @@ void pl_section_learn_members(struct pl_section *section, const struct pl_parcel
 
 /* In job ranks. The creator has no parent. */
 void pl_section_route(const struct pl_section *section, struct pl_tree_shape shape,
-                      struct pl_route *route);
+                      struct pl_tree_edges *route);
 
 /* From any thread: takes back a parcel whose callbacks have run. */
 void pl_section_delivered(struct pl_parcel *parcel);
@@ -146,7 +146,7 @@ void pl_parcels_close(struct pl_section *section);
 
 /* reduce.c */
 
-void pl_reductions_grant(struct pl_section *section, const struct pl_route *route);
+void pl_reductions_grant(struct pl_section *section, const struct pl_tree_edges *route);
 
 /* Takes over a child's whole part. */
 void pl_reductions_add_part(struct pl_section *section, struct pl_parcel *part);

@@ -69,8 +69,8 @@ static void only_ranges_are_contiguous(void **state)
 static void descend(struct pl_tree_shape shape, uint32_t member, uint32_t parent, unsigned *visits,
                     unsigned *entries)
 {
-    struct pl_route route;
-    pl_tree_route(&hierarchy, shape, member, &route);
+    struct pl_tree_edges route;
+    pl_tree_edges_of(&hierarchy, shape, member, &route);
     assert_int_equal(route.parent, parent);
     assert_in_range(route.child_count, 0, 2 * shape.radix);
     assert_int_equal(++visits[member], 1);
