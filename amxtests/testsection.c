@@ -4,7 +4,7 @@
 #include "harness.h"
 
 enum { CREATORS = 3, MAX_ELEMENTS = 3, WORDS = 3, REBUILD_EVERY = 32, LARGE = 700 * 1000 };
-enum { ON_ROUND, ON_BULK, ON_HELLO, ON_PADDED };
+enum { ON_ROUND, ON_BULK, ON_HELLO, ON_PADDED, ON_HUGE };
 
 struct round {
     uint32_t creator, number;
@@ -262,6 +262,36 @@ static void a_burst_outruns_the_window(void)
     check_deliveries(1, test_scaled(BURST));
 }
 
+static void on_huge(plenum_section_t section, uint32_t element, const void *data, size_t size,
+                    void *cdata)
+{
+    (void)section, (void)element, (void)cdata;
+    CHECK_PATTERN(data, size, 1);
+    __atomic_fetch_add(test.base, 1, __ATOMIC_RELEASE);
+}
+
+/* Without a poll, only mapped memory can tell the creator that they have arrived. */
+static void a_creator_need_not_poll(void)
+{
+    enum { HUGE_SIZE = 3 << 20, TIMES = 2 };
+    void *arrived = NULL;
+    if (test.rank == 0 && test.size > 1)
+        CHECK_OK(gex_Segment_QueryBound(test.tm, 1, NULL, &arrived, NULL));
+    if (arrived) {
+        char *data = test_alloc(HUGE_SIZE);
+        test_fill(data, HUGE_SIZE, 1);
+        plenum_section_t section =
+            plenum_section_create(test.tm, &(plenum_member_t){1, 0}, 1, NULL, NULL);
+        for (int i = 0; i < TIMES; i++)
+            plenum_section_multicast(section, ON_HUGE, data, HUGE_SIZE);
+        while (__atomic_load_n((char *)arrived, __ATOMIC_ACQUIRE) < TIMES)
+            test_sleep_ms(1);
+        gex_Event_Wait(plenum_section_destroy(section));
+        free(data);
+    }
+    test_barrier();
+}
+
 int main(int argc, char **argv)
 {
     test_start(&argc, &argv, 1);
@@ -270,12 +300,14 @@ int main(int argc, char **argv)
     plenum_section_register(ON_BULK, on_bulk, NULL);
     plenum_section_register(ON_HELLO, on_hello, NULL);
     plenum_section_register(ON_PADDED, on_padded, NULL);
+    plenum_section_register(ON_HUGE, on_huge, NULL);
     test_barrier();
     overlapping_rounds();
     large_payloads_cross_rebuilds();
     members_run_ahead();
     a_result_starts_the_next_round();
     a_burst_outruns_the_window();
+    a_creator_need_not_poll();
     free(members);
     return test_finish();
 }

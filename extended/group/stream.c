@@ -7,6 +7,7 @@ enum {
     CREDIT_BATCH = PL_STREAM_WINDOW / 4,
     PIECE_COST = 96, /* about what a waiting piece takes beyond its data */
     FIRST_TABLE_SIZE = 4,
+    MAX_OVERDRAFT = 1 << 30, /* positions are compared modulo 2^32 */
 };
 
 /* A message that has to wait: for the runner, for a gap to close, or to be taken. */
@@ -121,7 +122,16 @@ static struct pl_stream_head head_for(const struct pl_stream *stream, uint64_t t
 
 static bool has_credit(const struct pl_stream *stream, uint32_t up_to)
 {
-    return up_to - stream->credited <= PL_STREAM_WINDOW;
+    return up_to - stream->credited <= (stream->overdraws ? MAX_OVERDRAFT : PL_STREAM_WINDOW);
+}
+
+/* Behind a backlog that a flood keeps filled, room would never come. The window bounds what joins
+ * it. */
+static bool send_piece(const struct pl_stream *stream, const struct pl_message *message)
+{
+    return pl_am_request(stream->job_rank, message, stream->set->type->when_full) ||
+           (pl_am_requests_wait(stream->job_rank) &&
+            pl_am_request(stream->job_rank, message, PL_QUEUE));
 }
 
 enum pl_sent pl_stream_write(struct pl_stream *stream, uint64_t tag, const char *data, size_t size,
@@ -144,7 +154,7 @@ enum pl_sent pl_stream_write(struct pl_stream *stream, uint64_t tag, const char 
         if (!has_credit(stream, end))
             return PL_NO_CREDIT;
         message.more = left && has_credit(stream, end + cost_of(PL_MIN(max, left)));
-        if (!pl_am_request(stream->job_rank, &message, type->when_full))
+        if (!send_piece(stream, &message))
             return PL_NO_ROOM;
         stream->sent = head.position = end;
         stream->reported = head.consumed;

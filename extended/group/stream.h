@@ -23,6 +23,7 @@ struct pl_stream {
     uint32_t sent, credited;
     uint32_t received, consumed, reported;
     bool lends;            /* set by the user: what it writes stays as it is until it is credited */
+    bool overdraws;        /* set by the user: what it writes goes whole, whatever the credit */
     bool owes_credit;      /* set by "take", so that a lender need not wait for a batch to fill */
     struct pl_queue ready; /* from "consumed" to "received" */
     struct pl_queue early; /* beyond a gap, by position */
@@ -69,6 +70,11 @@ enum pl_sent { PL_ALL_SENT, PL_NO_CREDIT, PL_NO_ROOM };
  */
 enum pl_sent pl_stream_write(struct pl_stream *stream, uint64_t tag, const char *data, size_t size,
                              size_t unit, size_t *done);
+
+static inline bool pl_stream_has_credit(const struct pl_stream *stream)
+{
+    return stream->sent - stream->credited < PL_STREAM_WINDOW;
+}
 
 /* Whether the peer is known to have taken all that was sent before that position. */
 static inline bool pl_stream_is_credited(const struct pl_stream *stream, uint32_t position)

@@ -96,6 +96,11 @@ static void list_as_busy(struct pl_section *section, struct peer *peer)
 static bool write_parcel(struct peer *peer, struct pl_parcel *parcel)
 {
     peer->stream.lends = is_lent(&parcel->label);
+    /* A creator need not poll, and credit comes only with a poll. So it sends a parcel whole. */
+    if (pl_creator_of(parcel->section->id) == pl_job.rank) {
+        parcel->section->child = &peer->stream;
+        peer->stream.overdraws = peer->sent || pl_stream_has_credit(&peer->stream);
+    }
     if (peer->sent < parcel->arrived)
         pl_stream_write(&peer->stream, goes_down(&parcel->label), bytes_of(parcel), parcel->arrived,
                         1, &peer->sent);

@@ -85,6 +85,9 @@ static bool advance(void *state)
         if (!section->busy_peers.first || !pl_parcels_move(section))
             break;
     }
+    atomic_store_explicit(&section->out_of_credit,
+                          section->child && !pl_stream_has_credit(section->child),
+                          memory_order_relaxed);
     if (section->forgotten && !section->held) {
         section->forgotten = false; /* retires only once */
         pl_actor_retire(section->streams.actor);
@@ -257,7 +260,8 @@ void plenum_section_multicast(plenum_section_t id, unsigned index, const void *d
     /* A callback must not wait: the room that it needs may depend on the callbacks behind it. */
     struct pl_wait wait = {.call = __func__, .stalled = describe_backlog};
     struct pl_section *section;
-    while (pl_section_is_full(section = lock_own(id, __func__)) && !pl_in_callback()) {
+    while ((pl_section_is_full(section = lock_own(id, __func__)) || section->out_of_credit) &&
+           !pl_in_callback()) {
         pl_actor_unlock(section->streams.actor);
         pl_wait_step(&wait);
     }

@@ -85,6 +85,8 @@ struct pl_section {
     /* The calls use these too. */
     plenum_section_t id;
     atomic_bool takes_contributions; /* cleared under the actor's lock */
+    const struct pl_stream *child;   /* at the creator: to the last parcel's root */
+    atomic_bool out_of_credit;       /* on that */
     atomic_size_t held;              /* the cost of the parcels here that go down */
     _Atomic uint32_t radix, turn;    /* the creator's, like the rest */
     plenum_result_fn_t on_result;

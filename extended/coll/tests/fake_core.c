@@ -72,6 +72,12 @@ bool pl_am_request(pl_rank peer, const struct pl_message *message, enum pl_when_
     return true;
 }
 
+bool pl_am_requests_wait(pl_rank peer)
+{
+    (void)peer;
+    return false; /* there is no backlog */
+}
+
 void pl_am_reply(pl_rank peer, const struct pl_message *message)
 {
     enqueue(peer, PL_REPLY_LANE, message);
