@@ -1,19 +1,17 @@
+/* Which workers a poll serves, and the hooks. */
 #include "am/progress.h"
 
 #include <sched.h>
 
-#include "am/backlog.h"
-#include "am/dispatch.h"
-#include "am/hold.h"
+#include "am/serve.h"
 #include "am/sleep.h"
 
-enum { MAX_BATCHES = 16, OWN_REQUESTS_PER_POLL = 16 };
+enum { OWN_REQUESTS_PER_POLL = 16 };
 
 /* A worker counts as attended for this long after a poll by one of its own threads. Until then
  * other pollers leave it alone, so that its cache lines and its biases stay with that thread. */
 #define LEASE (16 * PL_US)
-/* A thread keeps polling once it has made this many polls in a run; otherwise it polls in passing.
- */
+/* After so many polls with gaps this short, a thread "keeps polling"; else it polls in passing. */
 #define MAX_GAP_IN_A_RUN (64 * PL_US)
 enum { POLLS_IN_A_RUN = 8 };
 /* A look may be a system call. So of the others' workers that have had no work for this long, a
@@ -22,9 +20,6 @@ enum { POLLS_IN_A_RUN = 8 };
 
 #define SHORTEST_BACK_OFF UINT64_C(64) /* ns */
 enum { MAX_DOUBLINGS = 6 };
-
-/* Bits of what serving a worker came to. */
-enum { WORKED = 1, UNFINISHED = 2 };
 
 static struct pl_hook *_Atomic hooks;
 
@@ -51,105 +46,6 @@ PL_INLINE bool end_poll(bool worked)
     return worked;
 }
 
-/* Handles the batch from "next" on, and parks what cannot be handled yet. */
-PL_INLINE unsigned dispatch_batch(struct pl_worker *worker, size_t next, size_t end)
-{
-    size_t taken = pl_dispatch(worker, worker->batch + next, end - next);
-    if (pl_likely(next + taken == end))
-        return WORKED;
-    worker->batch_next = next + taken;
-    worker->batch_end = end;
-    worker->chores |= PL_PARKED;
-    return taken ? WORKED | UNFINISHED : UNFINISHED;
-}
-
-/* Handlers run without the channel lock, so other threads can send meanwhile. */
-PL_INLINE unsigned serve_link(struct pl_worker *worker, struct pl_link *link, size_t max)
-{
-    unsigned result = 0;
-    for (int batch = 0; batch < MAX_BATCHES; batch++) {
-        pl_lock_channels(worker);
-        size_t count = link->ops.poll(link->channel, worker->batch, max);
-        pl_count_up(&link->received, count);
-        pl_unlock_channels(worker);
-        if (!count)
-            break;
-        result |= dispatch_batch(worker, 0, count);
-        if (count < PL_BATCH || result & UNFINISHED)
-            break;
-    }
-    return result;
-}
-
-/* Lets other threads run handlers, and sends what is owed. */
-PL_INLINE void end_dispatch(struct pl_worker *worker)
-{
-    if (worker->has_handler_lock) {
-        pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
-        worker->has_handler_lock = false;
-    }
-    if (worker->owed.parts)
-        pl_send_owed(worker);
-}
-
-static PL_NOINLINE unsigned do_chores(struct pl_worker *worker)
-{
-    unsigned result = 0;
-    if (pl_chores(worker) & PL_BACKLOGS) {
-        pl_lock_channels(worker);
-        result = pl_flush_backlogs(worker) ? WORKED : 0;
-        pl_unlock_channels(worker);
-    }
-    if (pl_chores(worker) & PL_PARKED) {
-        worker->chores &= ~PL_PARKED;
-        result |= dispatch_batch(worker, worker->batch_next, worker->batch_end);
-    }
-    if (pl_chores(worker) & PL_HOLDS && !(result & UNFINISHED) &&
-        pl_release_holds(worker, pl_dispatch_held))
-        result |= WORKED;
-    return result;
-}
-
-/* Polls shared memory for up to max_local messages a batch, unless that is 0. */
-PL_INLINE unsigned serve_inline(struct pl_worker *worker, size_t max_local, bool poll_network)
-{
-    if (!pl_trylock(&worker->serving_lock, PL_SERVING_LEVEL))
-        return UNFINISHED;
-    struct pl_worker *own = pl_self.worker;
-    struct pl_link *network = &worker->links[PL_NETWORK];
-    pl_self.worker = worker;
-    pl_self.restricted++;
-
-    unsigned result = pl_unlikely(pl_chores(worker)) ? do_chores(worker) : 0;
-    unsigned needs_flush = result;
-    if (max_local && !(result & UNFINISHED))
-        result |= serve_link(worker, &worker->links[PL_SHARED_MEMORY], max_local);
-    if (poll_network && !(result & UNFINISHED))
-        result |= needs_flush |= serve_link(worker, network, PL_BATCH);
-    end_dispatch(worker);
-    if (needs_flush && network->ops.flush) {
-        pl_lock_channels(worker);
-        network->ops.flush(network->channel);
-        pl_unlock_channels(worker);
-    }
-
-    pl_self.restricted--;
-    pl_self.worker = own;
-    pl_unlock(&worker->serving_lock, PL_SERVING_LEVEL);
-    return result;
-}
-
-static PL_NOINLINE unsigned serve(struct pl_worker *worker, size_t max_local, bool poll_network)
-{
-    return serve_inline(worker, max_local, poll_network);
-}
-
-/* The usual case, with its addresses and conditions as constants. */
-static PL_NOINLINE unsigned serve_first_worker_locally(void)
-{
-    return serve_inline(&pl_first_worker, PL_BATCH, false);
-}
-
 PL_INLINE unsigned poll_worker(struct pl_worker *worker, size_t max_local, bool alone)
 {
     struct pl_link *local = &worker->links[PL_SHARED_MEMORY], *network = &worker->links[PL_NETWORK];
@@ -162,14 +58,14 @@ PL_INLINE unsigned poll_worker(struct pl_worker *worker, size_t max_local, bool 
     if (!on_local && !on_network && pl_likely(!pl_chores(worker)))
         return 0;
     if (worker == &pl_first_worker && max_local == PL_BATCH && !on_network)
-        return serve_first_worker_locally();
-    return serve(worker, on_local ? max_local : 0, on_network);
+        return pl_serve_first_locally();
+    return pl_serve(worker, on_local ? max_local : 0, on_network);
 }
 
 static unsigned poll_unless_served(struct pl_worker *worker, size_t max_local)
 {
     bool alone = atomic_load_explicit(&pl_thread_count, memory_order_relaxed) == 1;
-    return pl_is_being_served(worker) ? UNFINISHED : poll_worker(worker, max_local, alone);
+    return pl_is_being_served(worker) ? PL_UNFINISHED : poll_worker(worker, max_local, alone);
 }
 
 static uint64_t time_at(const _Atomic uint64_t *time)
@@ -194,7 +90,7 @@ static unsigned poll_anothers(struct pl_worker *worker, uint64_t now, bool its_t
             return 0;
     }
     unsigned result = poll_unless_served(worker, PL_BATCH);
-    if (result & WORKED)
+    if (result & PL_WORKED)
         renew(&worker->lively_until, now, DORMANT_AFTER);
     return result;
 }
@@ -218,7 +114,7 @@ static unsigned poll_the_others(struct pl_worker *own, uint64_t in_use)
         if (!worker || worker == own)
             continue;
         unsigned outcome = poll_anothers(worker, now, index == pl_self.last_turn);
-        if (outcome & ~result & WORKED)
+        if (outcome & ~result & PL_WORKED)
             pl_self.last_served = index;
         result |= outcome;
     }
@@ -236,7 +132,7 @@ static bool back_off(struct pl_worker *own)
         sched_yield();
     for (uint64_t until = pl_now_ns() + (SHORTEST_BACK_OFF << pl_self.turned_away);
          pl_now_ns() < until; pl_cpu_relax())
-        if (own && poll_unless_served(own, PL_BATCH) & WORKED)
+        if (own && poll_unless_served(own, PL_BATCH) & PL_WORKED)
             return true;
     return false;
 }
@@ -252,10 +148,10 @@ static PL_NOINLINE bool poll_with_company(size_t max_local)
     uint64_t in_use = pl_workers_in_use();
     if (in_use != 1)
         result |= poll_the_others(own, in_use);
-    if (result == UNFINISHED)
+    if (result == PL_UNFINISHED)
         return back_off(own_result ? NULL : own);
     pl_self.turned_away = 0;
-    return result & WORKED;
+    return result & PL_WORKED;
 }
 
 PL_INLINE bool is_alone(void)
@@ -269,7 +165,7 @@ bool pl_poll(void)
     if (pl_unlikely(!is_alone()))
         return end_poll(poll_with_company(PL_BATCH));
     pl_count_up(&pl_poll_count, 1);
-    return end_poll(poll_worker(&pl_first_worker, PL_BATCH, true) & WORKED);
+    return end_poll(poll_worker(&pl_first_worker, PL_BATCH, true) & PL_WORKED);
 }
 
 /* A process's only thread holds nobody up. So it takes its locks before the message comes. */
@@ -278,7 +174,7 @@ bool pl_poll_again(void)
     if (pl_unlikely(!is_alone()))
         return end_poll(poll_with_company(1));
     pl_count_up(&pl_poll_count, 1);
-    return end_poll(serve_inline(&pl_first_worker, 1, pl_transport_count > 1) & WORKED);
+    return end_poll(pl_serve_first_briefly() & PL_WORKED);
 }
 
 /* No peek here: another thread may have taken the message, and not yet have handled it. */
@@ -286,12 +182,12 @@ bool pl_drain_own_worker(void)
 {
     struct pl_worker *own = pl_self.worker;
     unsigned result =
-        own == &pl_first_worker ? serve_first_worker_locally() : serve(own, PL_BATCH, false);
+        own == &pl_first_worker ? pl_serve_first_locally() : pl_serve(own, PL_BATCH, false);
     /* A thread that sends only to itself must still serve the others. */
     if (++pl_self.own_requests % OWN_REQUESTS_PER_POLL == 0)
         pl_poll();
-    end_poll(result & WORKED);
-    return !(result & UNFINISHED);
+    end_poll(result & PL_WORKED);
+    return !(result & PL_UNFINISHED);
 }
 
 size_t pl_arrival_count(void)

@@ -87,9 +87,18 @@ static struct pl_channel_ops as_only_channel(const struct pl_conduit *conduit)
 #define IF_OFFERED(operation) .operation = conduit->operation ? only_##operation : NULL
     opening = conduit;
     return (struct pl_channel_ops){
-        .open = only_open, IF_OFFERED(reserve), IF_OFFERED(commit), IF_OFFERED(poll),
-        IF_OFFERED(flush), IF_OFFERED(tend),    IF_OFFERED(arm),    IF_OFFERED(disarm),
-        IF_OFFERED(pause), IF_OFFERED(put),     IF_OFFERED(get),    IF_OFFERED(atomic),
+        .open = only_open,
+        IF_OFFERED(reserve),
+        IF_OFFERED(commit),
+        IF_OFFERED(poll),
+        IF_OFFERED(flush),
+        IF_OFFERED(tend),
+        IF_OFFERED(arm),
+        IF_OFFERED(disarm),
+        IF_OFFERED(pause),
+        IF_OFFERED(put),
+        IF_OFFERED(get),
+        IF_OFFERED(atomic),
     };
 }
 

@@ -122,8 +122,7 @@ void pli_block(struct pli_patience *patience)
     }
 }
 
-/* A caller that finds nothing again and again is probably waiting, but must never be put to sleep.
- */
+/* A caller that keeps finding nothing is probably waiting, but must never be put to sleep. */
 int gasnet_AMPoll(void)
 {
     enum { EMPTY_POLLS_PER_YIELD = 8 };

@@ -5,11 +5,11 @@
 
 #include <string.h>
 
-enum { MOST_PIECES = 8 };
+enum { MAX_PIECES = 8 };
 
 PL_INLINE bool is_small(size_t pieces)
 {
-    return pieces > 0 && pieces <= MOST_PIECES && !pl_vis_completion.handler;
+    return pieces > 0 && pieces <= MAX_PIECES && !pl_vis_completion.handler;
 }
 
 PL_INLINE bool copy_piece(const struct pli_vis_call *call, void *dest, const void *source,

@@ -109,18 +109,18 @@ PL_INLINE void move_listed(size_t size, char *const *list, ptrdiff_t shift, char
         memcpy(gather ? buffer : list[i] + shift, gather ? list[i] + shift : buffer, size);
 }
 
-/* Moves up to "most" whole runs of an indexed or strided walk, and returns how many. */
-PL_INLINE size_t move_runs(struct pl_walk *walk, char *buffer, size_t most, bool gather)
+/* Moves up to max whole runs of an indexed or strided walk, and returns how many. */
+PL_INLINE size_t move_runs(struct pl_walk *walk, char *buffer, size_t max, bool gather)
 {
     if (walk->shape == PL_INDEXED) {
-        PL_WITH_CONSTANT_SIZE(move_listed, walk->run_size, walk->indexed, walk->shift, buffer, most,
+        PL_WITH_CONSTANT_SIZE(move_listed, walk->run_size, walk->indexed, walk->shift, buffer, max,
                               gather);
-        walk->indexed += most;
-        return most;
+        walk->indexed += max;
+        return max;
     }
     const struct pl_level *row = &walk->level[0];
     const ptrdiff_t packed = (ptrdiff_t)walk->run_size;
-    size_t count = PL_MIN(most, row->count - row->index);
+    size_t count = PL_MIN(max, row->count - row->index);
     if (gather)
         copy_row(walk->run_size, buffer, packed, walk->strided, row->stride, count);
     else

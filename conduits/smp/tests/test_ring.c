@@ -10,7 +10,7 @@
 
 #include "../ring.h"
 
-enum { MOST_WRITERS = 3, MESSAGES = 4000, BATCH = 8 };
+enum { MAX_WRITERS = 3, MESSAGES = 4000, BATCH = 8 };
 
 enum { LINES = 32 };
 
@@ -95,8 +95,8 @@ static void stream(uint32_t writers, uint32_t start)
 {
     struct ring *ring = make_ring(start);
     struct ring_reader reader = reader_at(ring, start);
-    struct sender senders[MOST_WRITERS];
-    uint32_t received[MOST_WRITERS] = {0};
+    struct sender senders[MAX_WRITERS];
+    uint32_t received[MAX_WRITERS] = {0};
     for (uint32_t id = 0; id < writers; id++) {
         senders[id] = (struct sender){.writer = writer_at(ring, start, id, writers > 1), .id = id};
         assert_int_equal(pthread_create(&senders[id].thread, NULL, send_all, &senders[id]), 0);
@@ -128,14 +128,14 @@ static void one_writer_delivers_in_order(void **state)
 static void several_writers_deliver_in_order(void **state)
 {
     (void)state;
-    stream(MOST_WRITERS, 0);
+    stream(MAX_WRITERS, 0);
 }
 
 static void positions_wrap(void **state)
 {
     (void)state;
     stream(1, -(uint32_t)LINES);
-    stream(MOST_WRITERS, -(uint32_t)LINES);
+    stream(MAX_WRITERS, -(uint32_t)LINES);
 }
 
 static void a_full_ring_refuses_until_space_is_released(void **state)

@@ -1,0 +1,109 @@
+#include "am/serve.h"
+
+#include "am/backlog.h"
+#include "am/dispatch.h"
+#include "am/hold.h"
+
+enum { MAX_BATCHES = 16 };
+
+/* Handles the batch from "next" on, and parks what cannot be handled yet. */
+PL_INLINE unsigned dispatch_batch(struct pl_worker *worker, size_t next, size_t end)
+{
+    size_t taken = pl_dispatch(worker, worker->batch + next, end - next);
+    if (pl_likely(next + taken == end))
+        return PL_WORKED;
+    worker->batch_next = next + taken;
+    worker->batch_end = end;
+    worker->chores |= PL_PARKED;
+    return taken ? PL_WORKED | PL_UNFINISHED : PL_UNFINISHED;
+}
+
+/* Handlers run without the channel lock, so other threads can send meanwhile. */
+PL_INLINE unsigned serve_link(struct pl_worker *worker, struct pl_link *link, size_t max)
+{
+    unsigned result = 0;
+    for (int batch = 0; batch < MAX_BATCHES; batch++) {
+        pl_lock_channels(worker);
+        size_t count = link->ops.poll(link->channel, worker->batch, max);
+        pl_count_up(&link->received, count);
+        pl_unlock_channels(worker);
+        if (!count)
+            break;
+        result |= dispatch_batch(worker, 0, count);
+        if (count < PL_BATCH || result & PL_UNFINISHED)
+            break;
+    }
+    return result;
+}
+
+/* Lets other threads run handlers, and sends what is owed. */
+PL_INLINE void end_dispatch(struct pl_worker *worker)
+{
+    if (worker->has_handler_lock) {
+        pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
+        worker->has_handler_lock = false;
+    }
+    if (worker->owed.parts)
+        pl_send_owed(worker);
+}
+
+static PL_NOINLINE unsigned do_chores(struct pl_worker *worker)
+{
+    unsigned result = 0;
+    if (pl_chores(worker) & PL_BACKLOGS) {
+        pl_lock_channels(worker);
+        result = pl_flush_backlogs(worker) ? PL_WORKED : 0;
+        pl_unlock_channels(worker);
+    }
+    if (pl_chores(worker) & PL_PARKED) {
+        worker->chores &= ~PL_PARKED;
+        result |= dispatch_batch(worker, worker->batch_next, worker->batch_end);
+    }
+    if (pl_chores(worker) & PL_HOLDS && !(result & PL_UNFINISHED) &&
+        pl_release_holds(worker, pl_dispatch_held))
+        result |= PL_WORKED;
+    return result;
+}
+
+PL_INLINE unsigned serve(struct pl_worker *worker, size_t max_local, bool poll_network)
+{
+    if (!pl_trylock(&worker->serving_lock, PL_SERVING_LEVEL))
+        return PL_UNFINISHED;
+    struct pl_worker *own = pl_self.worker;
+    struct pl_link *network = &worker->links[PL_NETWORK];
+    pl_self.worker = worker;
+    pl_self.restricted++;
+
+    unsigned result = pl_unlikely(pl_chores(worker)) ? do_chores(worker) : 0;
+    unsigned needs_flush = result;
+    if (max_local && !(result & PL_UNFINISHED))
+        result |= serve_link(worker, &worker->links[PL_SHARED_MEMORY], max_local);
+    if (poll_network && !(result & PL_UNFINISHED))
+        result |= needs_flush |= serve_link(worker, network, PL_BATCH);
+    end_dispatch(worker);
+    if (needs_flush && network->ops.flush) {
+        pl_lock_channels(worker);
+        network->ops.flush(network->channel);
+        pl_unlock_channels(worker);
+    }
+
+    pl_self.restricted--;
+    pl_self.worker = own;
+    pl_unlock(&worker->serving_lock, PL_SERVING_LEVEL);
+    return result;
+}
+
+unsigned pl_serve(struct pl_worker *worker, size_t max_local, bool poll_network)
+{
+    return serve(worker, max_local, poll_network);
+}
+
+unsigned pl_serve_first_locally(void)
+{
+    return serve(&pl_first_worker, PL_BATCH, false);
+}
+
+unsigned pl_serve_first_briefly(void)
+{
+    return serve(&pl_first_worker, 1, pl_transport_count > 1);
+}
