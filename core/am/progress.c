@@ -180,9 +180,7 @@ bool pl_poll_again(void)
 /* No peek here: another thread may have taken the message, and not yet have handled it. */
 bool pl_drain_own_worker(void)
 {
-    struct pl_worker *own = pl_self.worker;
-    unsigned result =
-        own == &pl_first_worker ? pl_serve_first_locally() : pl_serve(own, PL_BATCH, false);
+    unsigned result = pl_serve_twice_locally(pl_self.worker);
     /* A thread that sends only to itself must still serve the others. */
     if (++pl_self.own_requests % OWN_REQUESTS_PER_POLL == 0)
         pl_poll();

@@ -19,7 +19,8 @@ PL_INLINE unsigned dispatch_batch(struct pl_worker *worker, size_t next, size_t 
 }
 
 /* Handlers run without the channel lock, so other threads can send meanwhile. */
-PL_INLINE unsigned serve_link(struct pl_worker *worker, struct pl_link *link, size_t max)
+PL_INLINE unsigned serve_link(struct pl_worker *worker, struct pl_link *link, size_t max,
+                              int min_batches)
 {
     unsigned result = 0;
     for (int batch = 0; batch < MAX_BATCHES; batch++) {
@@ -30,7 +31,7 @@ PL_INLINE unsigned serve_link(struct pl_worker *worker, struct pl_link *link, si
         if (!count)
             break;
         result |= dispatch_batch(worker, 0, count);
-        if (count < PL_BATCH || result & PL_UNFINISHED)
+        if ((count < PL_BATCH && batch + 1 >= min_batches) || result & PL_UNFINISHED)
             break;
     }
     return result;
@@ -65,7 +66,8 @@ static PL_NOINLINE unsigned do_chores(struct pl_worker *worker)
     return result;
 }
 
-PL_INLINE unsigned serve(struct pl_worker *worker, size_t max_local, bool poll_network)
+PL_INLINE unsigned serve(struct pl_worker *worker, size_t max_local, int min_local_batches,
+                         bool poll_network)
 {
     if (!pl_trylock(&worker->serving_lock, PL_SERVING_LEVEL))
         return PL_UNFINISHED;
@@ -77,9 +79,10 @@ PL_INLINE unsigned serve(struct pl_worker *worker, size_t max_local, bool poll_n
     unsigned result = pl_unlikely(pl_chores(worker)) ? do_chores(worker) : 0;
     unsigned needs_flush = result;
     if (max_local && !(result & PL_UNFINISHED))
-        result |= serve_link(worker, &worker->links[PL_SHARED_MEMORY], max_local);
+        result |=
+            serve_link(worker, &worker->links[PL_SHARED_MEMORY], max_local, min_local_batches);
     if (poll_network && !(result & PL_UNFINISHED))
-        result |= needs_flush |= serve_link(worker, network, PL_BATCH);
+        result |= needs_flush |= serve_link(worker, network, PL_BATCH, 1);
     end_dispatch(worker);
     if (needs_flush && network->ops.flush) {
         pl_lock_channels(worker);
@@ -95,15 +98,20 @@ PL_INLINE unsigned serve(struct pl_worker *worker, size_t max_local, bool poll_n
 
 unsigned pl_serve(struct pl_worker *worker, size_t max_local, bool poll_network)
 {
-    return serve(worker, max_local, poll_network);
+    return serve(worker, max_local, 1, poll_network);
+}
+
+unsigned pl_serve_twice_locally(struct pl_worker *worker)
+{
+    return serve(worker, PL_BATCH, 2, false);
 }
 
 unsigned pl_serve_first_locally(void)
 {
-    return serve(&pl_first_worker, PL_BATCH, false);
+    return serve(&pl_first_worker, PL_BATCH, 1, false);
 }
 
 unsigned pl_serve_first_briefly(void)
 {
-    return serve(&pl_first_worker, 1, pl_transport_count > 1);
+    return serve(&pl_first_worker, 1, 1, pl_transport_count > 1);
 }
