@@ -54,14 +54,14 @@ static void open_descriptor(struct pli_prepared *sd)
 }
 
 static gex_AM_SrcDesc_t prepare(struct pl_addressed to, gex_Token_t token, const void *buffer,
-                                size_t least, size_t max, gex_Event_t *lc_opt, gex_Flags_t flags,
+                                size_t least, size_t most, gex_Event_t *lc_opt, gex_Flags_t flags,
                                 unsigned nargs, const char *call)
 {
     bool medium = to.header.kind & GEX_FLAG_AM_MEDIUM, immediate = flags & GEX_FLAG_IMMEDIATE;
     size_t limit = medium ? PLI_MAX_MEDIUM : PLI_MAX_LONG;
     pl_check_payload(least, limit, call);
-    if (max < least)
-        pl_fatal("%s: most_payload is %zu. It must be at least least_payload, %zu.", call, max,
+    if (most < least)
+        pl_fatal("%s: most_payload is %zu. It must be at least least_payload, %zu.", call, most,
                  least);
     if (nargs > PLI_MAX_ARGS)
         pl_fatal("%s: %u arguments are too many. There may be 0 to %d.", call, nargs, PLI_MAX_ARGS);
@@ -78,7 +78,7 @@ static gex_AM_SrcDesc_t prepare(struct pl_addressed to, gex_Token_t token, const
         /* After a prepare that could not block, the commit does not either. */
         .when_full = token || immediate ? PL_QUEUE : PL_POLL,
         .buffer = (void *)buffer,
-        .size = PL_MIN(max, limit),
+        .size = PL_MIN(most, limit),
         .lc_opt = lc_opt,
         .token = token,
     };
@@ -87,7 +87,7 @@ static gex_AM_SrcDesc_t prepare(struct pl_addressed to, gex_Token_t token, const
         if (immediate && !pl_nothing_waits_before(to.peer, pl_lane_of(to.header)))
             return GEX_AM_SRCDESC_NO_OP;
         if (!buffer) {
-            sd->size = PL_MAX(least, PL_MIN(max, PLI_MAX_MEDIUM));
+            sd->size = PL_MAX(least, PL_MIN(most, PLI_MAX_MEDIUM));
             sd->buffer = pl_malloc(PL_MAX(sd->size, 1));
             sd->staged = true;
         }
@@ -97,38 +97,38 @@ static gex_AM_SrcDesc_t prepare(struct pl_addressed to, gex_Token_t token, const
 }
 
 gex_AM_SrcDesc_t gex_AM_PrepareRequestMedium(gex_TM_t tm, gex_Rank_t rank, const void *buffer,
-                                             size_t least, size_t max, gex_Event_t *lc_opt,
+                                             size_t least, size_t most, gex_Event_t *lc_opt,
                                              gex_Flags_t flags, unsigned int nargs)
 {
     return prepare(pl_address_request(tm, rank, 0, GEX_FLAG_AM_MEDIUM, __func__), NULL, buffer,
-                   least, max, lc_opt, flags, nargs, __func__);
+                   least, most, lc_opt, flags, nargs, __func__);
 }
 
 gex_AM_SrcDesc_t gex_AM_PrepareReplyMedium(gex_Token_t token, const void *buffer, size_t least,
-                                           size_t max, gex_Event_t *lc_opt, gex_Flags_t flags,
+                                           size_t most, gex_Event_t *lc_opt, gex_Flags_t flags,
                                            unsigned int nargs)
 {
     return prepare(pl_address_reply(token, 0, GEX_FLAG_AM_MEDIUM, __func__), token, buffer, least,
-                   max, lc_opt, flags, nargs, __func__);
+                   most, lc_opt, flags, nargs, __func__);
 }
 
 gex_AM_SrcDesc_t gex_AM_PrepareRequestLong(gex_TM_t tm, gex_Rank_t rank, const void *buffer,
-                                           size_t least, size_t max, void *dest,
+                                           size_t least, size_t most, void *dest,
                                            gex_Event_t *lc_opt, gex_Flags_t flags,
                                            unsigned int nargs)
 {
     (void)dest;
     return prepare(pl_address_request(tm, rank, 0, GEX_FLAG_AM_LONG, __func__), NULL, buffer, least,
-                   max, lc_opt, flags, nargs, __func__);
+                   most, lc_opt, flags, nargs, __func__);
 }
 
 gex_AM_SrcDesc_t gex_AM_PrepareReplyLong(gex_Token_t token, const void *buffer, size_t least,
-                                         size_t max, void *dest, gex_Event_t *lc_opt,
+                                         size_t most, void *dest, gex_Event_t *lc_opt,
                                          gex_Flags_t flags, unsigned int nargs)
 {
     (void)dest;
     return prepare(pl_address_reply(token, 0, GEX_FLAG_AM_LONG, __func__), token, buffer, least,
-                   max, lc_opt, flags, nargs, __func__);
+                   most, lc_opt, flags, nargs, __func__);
 }
 
 static struct pli_prepared *check_open(gex_AM_SrcDesc_t sd, const char *call)

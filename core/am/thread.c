@@ -71,6 +71,11 @@ struct pl_worker *pl_claim_worker(void)
     return pl_self.worker;
 }
 
+struct pl_worker *pl_polled_worker(void)
+{
+    return pl_self.worker == &pl_no_worker ? &pl_first_worker : pl_self.worker;
+}
+
 void pl_fail_context(const char *call)
 {
     if (!pl_started)

@@ -60,13 +60,8 @@ PL_INLINE struct pl_worker *pl_choose_worker(void)
 
 /* The rest is for core. */
 
-extern struct pl_worker pl_first_worker;
-
 /* The worker that the thread's polls attend. */
-PL_INLINE struct pl_worker *pl_polled_worker(void)
-{
-    return pl_self.worker == &pl_no_worker ? &pl_first_worker : pl_self.worker;
-}
+struct pl_worker *pl_polled_worker(void);
 
 void pl_threads_start(void);
 PL_COLD void pl_count_new_thread(void);

@@ -101,8 +101,8 @@ PL_INLINE uint64_t pl_workers_in_use(void)
     return atomic_load_explicit(&pl_channels_wanted, memory_order_acquire) | 1;
 }
 
-#define PL_FOR_EACH_INDEX(index, bits)                                                 \
-    for (uint64_t rest_ = (bits), index; rest_ && (index = __builtin_ctzll(rest_), 1); \
+#define PL_FOR_EACH_INDEX(index, bits)                                                   \
+    for (uint64_t rest_ = (bits), index; rest_ && ((index) = __builtin_ctzll(rest_), 1); \
          rest_ &= rest_ - 1)
 
 /* Collective: opens the transports and the first worker. */

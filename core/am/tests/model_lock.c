@@ -16,7 +16,7 @@ static void take_mutex(void), give_mutex(void), *new_holder(void);
 #define sched_yield model_yield
 #define pl_cpu_relax() break
 #define pl_now_ns() 0
-#define pl_fatal model_fail
+#define pl_fatal(...) model_fail(#__VA_ARGS__)
 #define pl_alloc_unshared(size) new_holder()
 #define pthread_key_create(key, destructor) ((void)(key), (void)(destructor), 0)
 #define pthread_setspecific(key, value) 0
