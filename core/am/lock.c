@@ -92,9 +92,13 @@ bool pl_lock_looks_held(const struct pl_lock *lock, enum pl_lock_level level)
            (favourite && is_inside(favourite, lock, level));
 }
 
-/* With the word held: makes sure that the favourite is outside, and stays there. */
+/* With the word held: makes sure that any favourite is outside, and stays there. */
 static bool revoke_bias(struct pl_lock *lock, enum pl_lock_level level, bool wait)
 {
+    const struct pl_holder *favourite =
+        atomic_load_explicit(&lock->favourite, memory_order_relaxed);
+    if (!favourite)
+        return true;
     if (atomic_load_explicit(&lock->biased_to, memory_order_relaxed)) {
         uint64_t began = pl_now_ns();
         atomic_store(&lock->biased_to, NULL);
@@ -103,12 +107,12 @@ static bool revoke_bias(struct pl_lock *lock, enum pl_lock_level level, bool wai
         uint64_t now = pl_now_ns();
         lock->unbiased_until = now + PL_MIN(UNBIASED_FOR_COSTS * (now - began), MAX_UNBIASED);
     }
-    while (is_inside(lock->favourite, lock, level)) {
+    while (is_inside(favourite, lock, level)) {
         if (!wait)
             return false;
         sched_yield();
     }
-    lock->favourite = NULL;
+    atomic_store_explicit(&lock->favourite, NULL, memory_order_relaxed);
     return true;
 }
 
@@ -121,7 +125,7 @@ bool pl_lock_unbiased(struct pl_lock *lock, enum pl_lock_level level, bool wait)
         take(lock);
     else if (pl_lock_looks_held(lock, level) || !try_take(lock))
         return false;
-    if (lock->favourite && !revoke_bias(lock, level, wait)) {
+    if (!revoke_bias(lock, level, wait)) {
         give(lock);
         return false;
     }
@@ -134,8 +138,8 @@ void pl_unlock_unbiased(struct pl_lock *lock)
     lock->last_holder = pl_holder;
     if (can_bias && lock->streak && lock->streak % STREAK == 0 &&
         pl_now_ns() >= lock->unbiased_until) {
-        lock->favourite = pl_holder;
-        atomic_store_explicit(&lock->biased_to, pl_holder, memory_order_release);
+        atomic_store_explicit(&lock->favourite, pl_holder, memory_order_release);
+        atomic_store_explicit(&lock->biased_to, pl_holder, memory_order_relaxed);
     }
     give(lock);
 }

@@ -3,6 +3,7 @@
 #include "net/ports.h"
 #include "socket.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -66,9 +67,20 @@ static void without_descriptors_to_spare_a_channel_shares_the_first_socket(void 
     send_on_every_channel();
 }
 
+/* An emulator such as qemu-user lacks the option. A kernel knows it, and refuses only the value. */
+static bool system_can_steer(void)
+{
+    int nothing = 0;
+    assert_int_equal(
+        setsockopt(port.fd, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, &nothing, sizeof nothing), -1);
+    return errno != ENOPROTOOPT;
+}
+
 static void an_open_channel_gets_its_datagrams_and_channel_0_the_rest(void **state)
 {
     (void)state;
+    if (!system_can_steer())
+        skip();
     for (unsigned i = 1, coprime_step = 37; i < PL_MAX_CHANNELS; i++) {
         unsigned channel = i * coprime_step % PL_MAX_CHANNELS;
         pl_udp_socket_open(&sockets[channel], &port, channel);
