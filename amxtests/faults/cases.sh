@@ -79,17 +79,21 @@ case_crash() {
 }
 
 case_death_before_joining() {
+    # Slurm's pmix may or may not cancel a step in which a node loses its last task. With four
+    # ranks, the first node has two.
+    local ranks=3
+    [[ $way != srun-pmix* ]] || ranks=4
     is_ours || export PLENUM_START_TIMEOUT=3 # plain srun lets the others wait
-    job 3 end how=signal code=9 early=1 victim=1
+    job $ranks end how=signal code=9 early=1 victim=1
     if is_ours; then expect_killed 1; else expect "$(status_of_lost 137)" any; fi
-    [[ $way != srun-* ]] || said "not all of the job's 3 ranks have started"
+    [[ $way != srun-* ]] || said "not all of the job's $ranks ranks have started"
     if is_ours; then
-        job 3 end how=_exit code=0 early=1 victim=0
+        job $ranks end how=_exit code=0 early=1 victim=0
         expect 1 "rank 0 on $host exited with status 0 without joining"
     else
-        job 3 end how=_exit code=0 early=1 victim=0
+        job $ranks end how=_exit code=0 early=1 victim=0
         expect failure any
-        is_under mpirun || said "not all of the job's 3 ranks have started"
+        is_under mpirun || said "not all of the job's $ranks ranks have started"
     fi
 }
 

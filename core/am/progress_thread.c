@@ -1,13 +1,12 @@
 #include "am/progress_thread.h"
 
-#include <time.h>
-
 #include "am/backlog.h"
 #include "am/objects.h"
 #include "am/progress.h"
 #include "am/sleep.h"
 #include "am/wait.h"
 #include "library.h"
+#include "util/clock.h"
 
 /* While a worker is polled, the progress thread only looks at a flag once a tick: watching the
  * network as well would make the kernel wake it for every packet. */
@@ -107,11 +106,10 @@ static bool has_receive_thread;
  * be woken for every message. */
 static void *receive_for_ever(void *unused)
 {
-    const struct timespec nap = pl_timespec(PL_MS);
     for (struct pl_wait wait = {.sleeps_soon = true};;) {
         size_t arrivals = pl_arrival_count();
         if (!pl_wait_step(&wait) && pl_arrival_count() != arrivals)
-            nanosleep(&nap, NULL);
+            pl_nap(PL_MS);
     }
     return unused;
 }

@@ -20,6 +20,10 @@ static const char *const marked[] = {"PMIX_NAMESPACE", "PMI_FD",           "PMI_
                                      "PALS_APID",      "ALPS_APP_PE",      PL_FRONT_VARIABLE,
                                      "GASNET_SPAWNFN", "GASNET_PSHM_NODES"};
 
+/* If a task of a step was killed, srun drops the output that is still on its way when the last one
+ * exits. It acknowledges nothing, so a failing rank can only give its message a head start. */
+#define SRUN_OUTPUT_TIME (500 * PL_MS)
+
 static const struct pl_backend *backend;
 static bool has_front;
 static atomic_uint exchanging; /* finishing would pull the launcher from under that thread */
@@ -115,6 +119,8 @@ enum pl_start pl_bootstrap_choose(bool obeys_spawnfn)
 {
     enum pl_start start = choose(obeys_spawnfn, &backend);
     has_front = fresh(PL_FRONT_VARIABLE);
+    if (backend && getenv("SLURM_STEP_NUM_TASKS"))
+        pl_early_failure_linger = SRUN_OUTPUT_TIME;
 
     /* Each task would run as a job of its own, and compute the wrong thing in silence. All of them
      * explain, since the launcher may kill the rest as soon as one has exited. */

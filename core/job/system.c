@@ -39,13 +39,6 @@ const char *pl_signal_name(int signal)
     return (size_t)signal < PL_COUNT(names) && names[signal] ? names[signal] : "an unnamed signal";
 }
 
-void pl_nap(uint64_t ns)
-{
-    struct timespec left = pl_timespec(ns);
-    while (nanosleep(&left, &left) && errno == EINTR) {
-    }
-}
-
 sigset_t pl_block_signals(void)
 {
     sigset_t all, before;

@@ -12,8 +12,6 @@ uint64_t pl_random(void);
 /* "SIGSEGV". Safe in a signal handler, as are the next five. */
 const char *pl_signal_name(int signal);
 
-void pl_nap(uint64_t ns);
-
 /* Blocks every signal in this thread, and returns the mask that it had. */
 sigset_t pl_block_signals(void);
 

@@ -12,6 +12,7 @@
 #include "job/gather.h"
 #include "job/signals.h"
 #include "job/system.h"
+#include "util/clock.h"
 #include "util/fatal.h"
 #include "util/print.h"
 

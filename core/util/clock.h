@@ -2,6 +2,7 @@
 #ifndef PL_CLOCK_H
 #define PL_CLOCK_H
 
+#include <errno.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -20,6 +21,13 @@ static inline uint64_t pl_now_ns(void)
 static inline struct timespec pl_timespec(uint64_t ns)
 {
     return (struct timespec){.tv_sec = (time_t)(ns / PL_SECOND), .tv_nsec = (long)(ns % PL_SECOND)};
+}
+
+static inline void pl_nap(uint64_t ns)
+{
+    struct timespec left = pl_timespec(ns);
+    while (nanosleep(&left, &left) && errno == EINTR) {
+    }
 }
 
 #endif

@@ -6,11 +6,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "util/clock.h"
 #include "util/print.h"
 
 typedef char message[1024];
 
 void (*pl_failure_hook)(const char *text, bool is_own);
+uint64_t pl_early_failure_linger;
 struct pl_speaker pl_speaker;
 
 static PL_PRINTF(3, 0) void compose(message text, bool name_rank, const char *format,
@@ -46,6 +48,7 @@ static _Noreturn void fail(const char *text, bool is_own)
     after_early_failure = NULL;
     if (action)
         action();
+    pl_nap(pl_early_failure_linger);
     pl_exit_now(1);
 }
 

@@ -55,6 +55,9 @@ extern void (*pl_failure_hook)(const char *text, bool is_own);
 /* Without a job: what this thread does between a failure's message and its exit. */
 void pl_on_early_failure(void (*action)(void));
 
+/* Without a job: how long a process stays after a failure's message, in nanoseconds. */
+extern uint64_t pl_early_failure_linger;
+
 /* Who messages say is speaking. They name nobody while the host is null. */
 extern struct pl_speaker {
     pl_rank rank;
