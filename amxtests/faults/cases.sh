@@ -393,6 +393,12 @@ case_idle() {
     printed 4 'of a core'
 }
 
+case_busy_stranger() {
+    job 1 stranger
+    expect 0
+    printed 1 '^yielded '
+}
+
 case_absent_peer() {
     export PLENUM_UDP_TIMEOUT=2s
     local stop

@@ -164,11 +164,12 @@ int main(int argc, char **argv)
         const char *name;
         int (*play)(void);
     } scenes[] = {
-        {"hello", scene_hello},   {"end", scene_end},         {"serve", scene_serve},
-        {"misuse", scene_misuse}, {"segment", scene_segment}, {"subprocess", scene_subprocess},
-        {"idle", scene_idle},     {"absent", scene_absent},   {"flood", scene_flood},
-        {"echo", scene_echo},     {"print", scene_print},     {"prompt", scene_prompt},
-        {"reader", scene_reader}, {"setting", scene_setting}, {"checkpoint", scene_checkpoint},
+        {"hello", scene_hello},       {"end", scene_end},         {"serve", scene_serve},
+        {"misuse", scene_misuse},     {"segment", scene_segment}, {"subprocess", scene_subprocess},
+        {"idle", scene_idle},         {"absent", scene_absent},   {"flood", scene_flood},
+        {"echo", scene_echo},         {"print", scene_print},     {"prompt", scene_prompt},
+        {"reader", scene_reader},     {"setting", scene_setting}, {"checkpoint", scene_checkpoint},
+        {"stranger", scene_stranger},
     };
     world.argc = argc;
     world.argv = argv;

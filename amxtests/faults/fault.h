@@ -61,6 +61,7 @@ int scene_subprocess(void);
 int scene_misuse(void);
 int scene_segment(void);
 int scene_idle(void);
+int scene_stranger(void);
 int scene_absent(void);
 int scene_flood(void);
 int scene_echo(void);

@@ -2,8 +2,11 @@
 #include <fcntl.h>
 #include <gasnet_ratomic.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "fault.h"
@@ -149,6 +152,44 @@ int scene_idle(void)
     double share = (core_seconds() - used) / (seconds() - start);
     printf("rank %u used %.1f%% of a core\n", world.rank, 100 * share);
     REQUIRE(share < 0.05);
+    return 0;
+}
+
+static _Thread_local long strangers_slice_ms, strangers_slices;
+static atomic_long ticks;
+
+/* Replaces the C library's, so that a yield costs what it would beside a busy program. */
+int sched_yield(void)
+{
+    if (!strangers_slice_ms)
+        return (int)syscall(SYS_sched_yield);
+    strangers_slices++;
+    sleep_ms(strangers_slice_ms);
+    return 0;
+}
+
+static void *tick_for_ever(void *unused)
+{
+    for (;; ticks++)
+        sleep_ms(2);
+    return unused;
+}
+
+/* For one rank. Short waits, one after the other, must lose little time to the stranger. */
+int scene_stranger(void)
+{
+    join();
+    pthread_t thread;
+    REQUIRE(!pthread_create(&thread, NULL, tick_for_ever, NULL) && !pthread_detach(thread));
+    strangers_slice_ms = 1;
+    double start = seconds();
+    for (int round = 0; round < 100; round++) {
+        long seen = ticks;
+        GASNET_BLOCKUNTIL(ticks != seen);
+    }
+    double ms = (seconds() - start) * 1e3;
+    printf("yielded %ld times in %.0f ms\n", strangers_slices, ms);
+    REQUIRE(strangers_slices > 0 && (double)strangers_slices <= 1 + ms / 10);
     return 0;
 }
 

@@ -7,6 +7,7 @@
 #include "am/objects.h"
 #include "am/progress.h"
 #include "am/sleep.h"
+#include "util/clock.h"
 
 /* A wait's "idle" counts its polls in vain up to this many, which saves looking at the clock. From
  * then on it is the time since which the wait has been idle. */
@@ -18,6 +19,11 @@ enum { QUICK_POLLS = 128 };
 /* A client may wait for a direct put, which nobody announces. So no sleep outlasts a nap. */
 #define SHORTEST_NAP (50 * PL_US)
 #define LONGEST_NAP PL_MS
+
+/* A yield that takes this long has given a whole time slice to a program that does not yield. */
+#define COSTLY_YIELD (500 * PL_US)
+#define LONGEST_YIELD_BAN (100 * PL_MS)
+enum { BAN_PER_YIELD_TIME = 16 };
 
 static atomic_int wait_mode = GASNET_WAIT_SPINBLOCK;
 static bool endless_naps;
@@ -57,6 +63,17 @@ static void note_if_stalled(struct pl_wait *wait, uint64_t now)
         pl_note_stall(wait->call, wait->stalled, wait->context);
 }
 
+/* Beside a busy stranger, every yield would cost milliseconds, whereas a sleeper gets its core back
+ * when it is woken. So for a while this thread's waits sleep instead. */
+static void yield_to_strangers(uint64_t start)
+{
+    sched_yield();
+    uint64_t end = pl_now_ns();
+    if (end - start >= COSTLY_YIELD)
+        pl_self.no_yields_until =
+            end + PL_MIN((end - start) * BAN_PER_YIELD_TIME, LONGEST_YIELD_BAN);
+}
+
 static PL_NOINLINE void rest(struct pl_wait *wait)
 {
     uint64_t now = pl_now_ns();
@@ -68,7 +85,8 @@ static PL_NOINLINE void rest(struct pl_wait *wait)
                                  : atomic_load_explicit(&wait_mode, memory_order_relaxed);
     uint64_t idle = now - wait->patience.idle;
     /* Where a lost wake-up is to show, waits get to sleep soon too. */
-    uint64_t sleep_after = mode == GASNET_WAIT_BLOCK || endless_naps ? YIELD_AFTER : SLEEP_AFTER;
+    bool skips_yields = mode == GASNET_WAIT_BLOCK || endless_naps || now < pl_self.no_yields_until;
+    uint64_t sleep_after = skips_yields ? YIELD_AFTER : SLEEP_AFTER;
     if (mode != GASNET_WAIT_SPIN && idle >= sleep_after) {
         size_t arrivals = pl_arrival_count();
         pl_sleep(endless_naps && !wait->unannounced
@@ -78,8 +96,10 @@ static PL_NOINLINE void rest(struct pl_wait *wait)
         /* Asleep again at once, it would cost the thread that is at work a wake-up a message. */
         if (pl_arrival_count() != arrivals)
             wait->patience.idle = 0;
-    } else if (idle >= YIELD_AFTER || threads_outnumber_cores()) {
+    } else if (threads_outnumber_cores()) {
         sched_yield();
+    } else if (idle >= YIELD_AFTER) {
+        yield_to_strangers(now);
     }
 }
 
@@ -169,11 +189,10 @@ void pl_serve_until(bool (*done)(void))
     struct pl_wait wait = {.call = "exit, serving the ranks that have not finished",
                            .sleeps_soon = true,
                            .unannounced = true};
-    const struct timespec nap = pl_timespec(LONGEST_NAP);
     while (!done()) {
         if (pl_started && !pl_self.restricted)
             pl_wait_step(&wait);
         else
-            nanosleep(&nap, NULL);
+            pl_nap(LONGEST_NAP);
     }
 }
