@@ -14,7 +14,7 @@ struct pl_thread {
      * the client under a lock counts too. While it is not 0, nothing may poll or block. */
     unsigned restricted;
     unsigned requests_since_poll, own_requests, uncounted_polls, turned_away; /* progress.c's */
-    unsigned empty_polls, brief_polls_left;                                   /* wait.c's */
+    unsigned empty_polls, brief_polls_left, yields_as_sender;                 /* wait.c's */
     uint64_t no_yields_until;                                                 /* wait.c's */
     /* Kept only while there are several workers. */
     unsigned polls_in_run, last_turn, last_served;

@@ -27,6 +27,7 @@ enum { BAN_PER_YIELD_TIME = 16 };
 
 static atomic_int wait_mode = GASNET_WAIT_SPINBLOCK;
 static bool endless_naps;
+static atomic_uint yielding_senders;
 
 void pl_waiting_start(void)
 {
@@ -41,16 +42,32 @@ static bool threads_outnumber_cores(void)
 
 /* Polls, and says whether to yield. A thread that has just sent or worked is the likeliest to get
  * the next message, and a yield would cost it a turn of every other thread. So it spins briefly,
- * and the others give way at once. */
+ * and the others give way at once. But with quick answers it would keep the core for a whole time
+ * slice, so it gives way too if another sender has yielded. */
 static PL_NOINLINE bool poll_among_many(bool *yields)
 {
-    enum { BRIEF_POLLS = 32 };
+    enum { BRIEF_POLLS = 32, YIELDS_AS_SENDER = 8 };
     bool has_sent = pl_self.requests_since_poll, worked = pl_poll();
-    if (has_sent || worked)
+    if (has_sent)
+        pl_self.yields_as_sender = YIELDS_AS_SENDER;
+    if (has_sent && !worked && atomic_load_explicit(&yielding_senders, memory_order_relaxed))
+        pl_self.brief_polls_left = 0;
+    else if (has_sent || worked)
         pl_self.brief_polls_left = BRIEF_POLLS;
     *yields = !pl_self.brief_polls_left;
     pl_self.brief_polls_left -= !*yields;
     return worked;
+}
+
+static void yield_among_many(void)
+{
+    bool is_sender = pl_self.yields_as_sender;
+    pl_self.yields_as_sender -= is_sender;
+    if (is_sender)
+        yielding_senders++;
+    sched_yield();
+    if (is_sender)
+        yielding_senders--;
 }
 
 static void note_if_stalled(struct pl_wait *wait, uint64_t now)
@@ -97,7 +114,7 @@ static PL_NOINLINE void rest(struct pl_wait *wait)
         if (pl_arrival_count() != arrivals)
             wait->patience.idle = 0;
     } else if (threads_outnumber_cores()) {
-        sched_yield();
+        yield_among_many();
     } else if (idle >= YIELD_AFTER) {
         yield_to_strangers(now);
     }
@@ -157,7 +174,7 @@ int gasnet_AMPoll(void)
         pl_poll();
     }
     if (yields)
-        sched_yield();
+        yield_among_many();
     return GASNET_OK;
 }
 
