@@ -238,13 +238,13 @@ static void udp_commit(struct pl_channel *channel, size_t size, bool more)
     if (commitment != PL_UDP_JOINED_PACKET) {
         set_work_at(channel, 0);
         if (pl_unlikely(commitment == PL_UDP_FILLED_BATCH))
-            pl_udp_send_batches(udp, udp->reserved_peer, pl_now_ns());
+            pl_udp_send_batches(udp, udp->cursor.peer, pl_now_ns());
     }
     if (more || output->serving)
         return;
 
     output->sent = true;
-    struct pl_udp_peer *peer = udp->reserved_peer;
+    struct pl_udp_peer *peer = udp->cursor.peer;
     if (peer->busy_until < output->polls && output->streak < STREAMING) {
         peer->busy_until = output->polls;
         flush(channel, pl_now_ns());

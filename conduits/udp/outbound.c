@@ -49,64 +49,48 @@ static bool pool_is_spent(const struct pl_udp *udp)
     return udp->send_pool.taken >= udp->send_room;
 }
 
-/* Apart from pl_udp_reserve, whose usual case then saves no registers. */
-static PL_NOINLINE void *reserve_packet(struct pl_udp *udp, pl_rank rank, enum pl_lane lane)
+static void *point_at(struct pl_udp *udp, struct pl_udp_peer *peer, struct pl_udp_packet *packet,
+                      char *buffer, size_t at)
 {
-    struct pl_udp_peer *peer = udp->reserved_peer = pl_udp_peer(udp, rank);
+    uint32_t end = peer->out.paused || !packet ? 0 : udp->config.packet_size;
+    udp->cursor = (struct pl_udp_cursor){peer->rank, peer, packet, buffer, at, end};
+    return buffer + at;
+}
+
+void *pl_udp_move_cursor(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, size_t size)
+{
+    struct pl_udp_peer *peer = pl_udp_peer(udp, rank);
     const struct pl_udp_outbound *out = &peer->out;
+    if (pl_unlikely(out->paused) && lane == PL_REQUEST_LANE)
+        return NULL;
+    if (out->unsent) {
+        struct pl_udp_packet *last = pl_udp_packet_at(out->queue.last);
+        size_t at = pl_udp_next_message(last->used);
+        if (at + size <= udp->config.packet_size)
+            return point_at(udp, peer, last, last->buffer, at);
+    }
     /* Replies may queue twice as far, so that requests cannot keep them out. */
     uint32_t factor = lane == PL_REPLY_LANE ? 2 : 1;
     if (out->waiting >= factor * 2 * udp->batch ||
         (pool_is_spent(udp) && queued(out) >= factor * ASSURED_PACKETS))
         return NULL;
-    udp->reserved_in_new_packet = true;
-    return udp->reserved = pl_udp_pool_peek(&udp->send_pool)->buffer + PL_UDP_BODY;
+    return point_at(udp, peer, NULL, pl_udp_pool_peek(&udp->send_pool)->buffer, PL_UDP_BODY);
 }
 
-void *pl_udp_reserve(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, size_t size)
+enum pl_udp_commitment pl_udp_commit_packet(struct pl_udp *udp, size_t size)
 {
-    struct pl_udp_peer *peer = udp->peers[rank];
-    if (pl_unlikely(peer && peer->out.paused) && lane == PL_REQUEST_LANE)
-        return NULL;
-    if (peer && peer->out.unsent) {
-        const struct pl_udp_packet *last = pl_udp_packet_at(peer->out.queue.last);
-        size_t at = pl_udp_next_message(last->used);
-        if (at + size <= udp->config.packet_size) {
-            udp->reserved_peer = peer;
-            udp->reserved_in_new_packet = false;
-            return udp->reserved = last->buffer + at;
-        }
-    }
-    return reserve_packet(udp, rank, lane);
-}
-
-static void end_message(struct pl_udp *udp, size_t size)
-{
-    struct pl_udp_packet *last = pl_udp_packet_at(udp->reserved_peer->out.queue.last);
-    last->used = udp->reserved + size - last->buffer;
-    pl_udp_set_message_size(udp->reserved, size);
-}
-
-static PL_NOINLINE enum pl_udp_commitment commit_packet(struct pl_udp *udp, size_t size)
-{
-    struct pl_udp_outbound *out = &udp->reserved_peer->out;
+    struct pl_udp_peer *peer = udp->cursor.peer;
+    struct pl_udp_outbound *out = &peer->out;
     struct pl_udp_packet *packet = pl_udp_pool_take(&udp->send_pool);
     packet->sequence = out->sent + out->waiting++;
     packet->lost = packet->was_lost = packet->resent = false;
     pl_queue_push(&out->queue, &packet->node);
     if (!out->unsent)
         out->unsent = packet;
-    pl_udp_make_due(udp, udp->reserved_peer);
-    end_message(udp, size);
+    pl_udp_make_due(udp, peer);
+    point_at(udp, peer, packet, packet->buffer, PL_UDP_BODY);
+    pl_udp_end_message(&udp->cursor, size);
     return out->waiting > udp->batch ? PL_UDP_FILLED_BATCH : PL_UDP_BEGAN_PACKET;
-}
-
-enum pl_udp_commitment pl_udp_commit(struct pl_udp *udp, size_t size)
-{
-    if (udp->reserved_in_new_packet)
-        return commit_packet(udp, size);
-    end_message(udp, size);
-    return PL_UDP_JOINED_PACKET;
 }
 
 /* Doubles at every second probe: at every one, the unluckiest of many senders to one receiver is
@@ -171,6 +155,8 @@ static void count_sent(struct pl_udp *udp, struct pl_udp_outbound *out,
     packet->serial = out->serial++;
     packet->sent_at = now;
     if (packet == out->unsent) {
+        if (packet == udp->cursor.packet)
+            udp->cursor.end = 0;
         out->unsent = next_of(packet);
         out->sent++;
         out->waiting--;
@@ -415,6 +401,8 @@ bool pl_udp_hear(struct pl_udp *udp, struct pl_udp_peer *peer, const struct pl_u
     out->acked = header->ack;
     out->limit = limit;
     out->paused = paused;
+    if (out->paused)
+        udp->cursor.end = 0;
     if (out->recovering && !pl_udp_before(header->seen, out->recovery_end))
         out->recovering = false;
 

@@ -109,9 +109,15 @@ struct pl_udp {
     uint32_t batch;     /* how many packets one transmit takes */
     uint32_t send_room; /* past this many packets in all, a peer gets only a few */
 
-    struct pl_udp_peer *reserved_peer;
-    char *reserved; /* the room */
-    bool reserved_in_new_packet;
+    /* Where the reserved message goes, and after its commit the next one to that peer. */
+    struct pl_udp_cursor {
+        pl_rank rank;
+        struct pl_udp_peer *peer;
+        struct pl_udp_packet *packet; /* null if the commit begins one */
+        char *buffer;
+        uint32_t at;
+        uint32_t end; /* 0 if a message may not just follow: the packet has left, or a pause */
+    } cursor;
 
     struct pl_queue ready; /* in order, and not yet delivered in full */
     size_t ready_offset;   /* how much of the first has been */
@@ -143,9 +149,34 @@ enum pl_udp_commitment {
     PL_UDP_FILLED_BATCH, /* began one, and a full batch waits before it */
 };
 
+void *pl_udp_move_cursor(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, size_t size);
+enum pl_udp_commitment pl_udp_commit_packet(struct pl_udp *udp, size_t size);
+
+static inline void pl_udp_end_message(struct pl_udp_cursor *cursor, size_t size)
+{
+    size_t at = cursor->at;
+    cursor->packet->used = at + size;
+    cursor->at = pl_udp_next_message(at + size);
+    pl_udp_set_message_size(cursor->buffer + at, size);
+}
+
 /* As in conduit.h, but a message only joins the peer's queue. */
-void *pl_udp_reserve(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, size_t size);
-enum pl_udp_commitment pl_udp_commit(struct pl_udp *udp, size_t size);
+static inline void *pl_udp_reserve(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, size_t size)
+{
+    const struct pl_udp_cursor *cursor = &udp->cursor;
+    return rank == cursor->rank && cursor->at + size <= cursor->end
+               ? cursor->buffer + cursor->at
+               : pl_udp_move_cursor(udp, rank, lane, size);
+}
+
+static inline enum pl_udp_commitment pl_udp_commit(struct pl_udp *udp, size_t size)
+{
+    if (!udp->cursor.packet)
+        return pl_udp_commit_packet(udp, size);
+    pl_udp_end_message(&udp->cursor, size);
+    return PL_UDP_JOINED_PACKET;
+}
+
 void pl_udp_pause(struct pl_udp *udp, pl_rank rank, bool paused);
 
 /* Send what window and credit allow: the full batches for one peer, or everything for all. */

@@ -111,7 +111,7 @@ static void send_some(struct pl_udp *udp, struct script *script, uint64_t now)
     for (char *room; choice-- > 0 && (room = pl_udp_reserve(udp, peer, size % PL_LANES, size));) {
         memset(room, choice, size);
         if (pl_udp_commit(udp, size) == PL_UDP_FILLED_BATCH)
-            pl_udp_send_batches(udp, udp->reserved_peer, now);
+            pl_udp_send_batches(udp, udp->cursor.peer, now);
     }
 }
 

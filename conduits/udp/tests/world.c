@@ -246,7 +246,7 @@ static bool send_one(struct node *node, pl_rank to, enum pl_lane lane)
     expect((uintptr_t)room % PL_FRAME_ALIGN == PL_FRAME_SIZE, "a room is misaligned");
     compose(room, node, from, to, lane, (*number)++);
     if (pl_udp_commit(&node->udp, size) == PL_UDP_FILLED_BATCH)
-        pl_udp_send_batches(&node->udp, node->udp.reserved_peer, world.now);
+        pl_udp_send_batches(&node->udp, node->udp.cursor.peer, world.now);
     return true;
 }
 
