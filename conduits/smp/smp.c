@@ -339,11 +339,10 @@ static size_t smp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, 
  * first alarm goes off once that has drained. The flag then stays set until the bell is rung. */
 static struct pl_alarm smp_arm(struct pl_channel *channel)
 {
-    const uint64_t draining_ns = 50 * PL_US;
     static _Atomic uint64_t drained_at = PL_NEVER;
     uint64_t now = pl_now_ns();
     if (!atomic_exchange(&my_mailbox->wants_bell, true))
-        drained_at = now + draining_ns;
+        drained_at = now + PL_STORE_DRAIN_TIME;
     /* A sleep may end before that, so the alarm stays until it is sure to go off. */
     uint64_t deadline = drained_at;
     if (deadline <= now)

@@ -65,7 +65,7 @@ PL_INLINE int end_request(bool sent, pl_rank peer, size_t medium_size, gex_Flags
     if (flags & GEX_FLAG_IMMEDIATE)
         return !sent;
     if (pl_unlikely(peer == pl_job.rank))
-        pl_serve_own_request();
+        pl_await_own_request();
     else
         pl_poll_occasionally(medium_size);
     return !sent;

@@ -15,7 +15,7 @@ static void join_job(int *argc, char ***argv)
 {
     static const struct pl_setting *settings[2];
     static struct pl_job_hooks hooks = {
-        .conduit_settings = settings, .serve_until = pl_serve_until, .report = pl_report};
+        .conduit_settings = settings, .serve_until = pl_wait_at_exit, .report = pl_report};
     hooks.conduit_name = pl_library.conduit_name;
     hooks.has_network = pl_library.network != NULL;
     hooks.obeys_spawnfn = hooks.has_network && pl_library.network->obeys_spawnfn;

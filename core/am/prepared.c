@@ -205,7 +205,7 @@ int pli_commit(gex_AM_SrcDesc_t sd, unsigned call, const int32_t *args, size_t s
     pli_locally_complete(message.lc_opt);
     if (pl_unlikely(message.peer == pl_job.rank) && message.when_full == PL_POLL &&
         !(flags & GEX_FLAG_IMMEDIATE))
-        pl_serve_own_request();
+        pl_await_own_request();
     return 0;
 }
 

@@ -102,7 +102,7 @@ void pl_progress_thread_start(void)
 
 static bool has_receive_thread;
 
-/* While the client's threads handle what comes, it keeps out of their way: as the watcher it would
+/* While the client's threads handle what comes, it keeps out of their way: as the lookout it would
  * be woken for every message. */
 static void *receive_for_ever(void *unused)
 {

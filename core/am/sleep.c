@@ -1,5 +1,5 @@
 /* An event count: a waker advances it, and a sleeper sleeps only while it equals its ticket. One
- * sleeper at a time, the watcher, sleeps on the conduits' alarms instead, on behalf of all.
+ * sleeper at a time, the lookout, sleeps on the conduits' alarms instead, on behalf of all.
  *
  * A waker pays no fence between its store and its look at pl_wake_wanted. So a sleeper that takes a
  * new ticket first naps while any such store drains, and has its caller test the condition again.
@@ -12,21 +12,20 @@
 #include "am/worker.h"
 #include "util/futex.h"
 
-#define DRAINING_NAP (50 * PL_US)
 /* For what no alarm will announce. */
 #define BLIND_NAP (500 * PL_US)
 
-enum { WATCHED = 1, ONE_WAKE_UP = 2 };
+enum { HAS_LOOKOUT = 1, ONE_WAKE_UP = 2 };
 
 atomic_bool pl_wake_wanted;
 
 static atomic_uint wake_ups = ONE_WAKE_UP, sleepers;
 static _Thread_local unsigned ticket;
-static int watcher_bell;
+static int lookout_bell;
 
 void pl_sleep_start(void)
 {
-    watcher_bell = pl_bell_create();
+    lookout_bell = pl_bell_create();
 }
 
 void pl_wake(pl_rank neighbour)
@@ -38,11 +37,11 @@ void pl_wake_sleepers(void)
 {
     if (!atomic_exchange(&pl_wake_wanted, false))
         return;
-    bool watched = atomic_fetch_add(&wake_ups, ONE_WAKE_UP) & WATCHED;
+    bool has_lookout = atomic_fetch_add(&wake_ups, ONE_WAKE_UP) & HAS_LOOKOUT;
     if (sleepers)
         pl_futex_wake(&wake_ups, INT_MAX);
-    if (watched)
-        pl_bell_ring(watcher_bell);
+    if (has_lookout)
+        pl_bell_ring(lookout_bell);
 }
 
 /* Arming takes the channel lock, which would cost a worker's own thread its bias. */
@@ -54,7 +53,7 @@ static bool is_anothers(const struct pl_worker *worker, uint64_t now)
 }
 
 /* Returns whether an alarm went off. */
-static bool watch(uint64_t deadline)
+static bool look_out(uint64_t deadline)
 {
     struct pl_alarm alarms[PL_MAX_ALARMS];
     size_t count = 0;
@@ -78,7 +77,7 @@ static bool watch(uint64_t deadline)
         blind |= pl_chores(worker) != 0;
         pl_unlock_channels(worker);
     }
-    bool rang = pl_await_alarms(watcher_bell, alarms, count,
+    bool rang = pl_await_alarms(lookout_bell, alarms, count,
                                 blind ? PL_MIN(deadline, now + BLIND_NAP) : deadline);
     PL_FOR_EACH_INDEX (index, armed) {
         struct pl_worker *worker = pl_workers[index];
@@ -98,10 +97,10 @@ void pl_sleep(uint64_t nap_ns, uint64_t deadline)
     /* However many threads sleep, together they wake only so often. */
     enum { SLEEPERS_PER_NAP = 8 };
     unsigned company = sleepers++, seen = wake_ups;
-    if ((seen & ~WATCHED) != ticket) {
-        ticket = seen & ~WATCHED;
+    if ((seen & ~HAS_LOOKOUT) != ticket) {
+        ticket = seen & ~HAS_LOOKOUT;
         pl_wake_wanted = true;
-        nap_ns = PL_MIN(nap_ns, DRAINING_NAP);
+        nap_ns = PL_MIN(nap_ns, PL_STORE_DRAIN_TIME);
     }
     uint64_t now = pl_now_ns(), alone = deadline;
     if (nap_ns != PL_NEVER) {
@@ -109,16 +108,16 @@ void pl_sleep(uint64_t nap_ns, uint64_t deadline)
         deadline = PL_MIN(deadline, now + nap_ns * (1 + company / SLEEPERS_PER_NAP));
     }
 
-    for (; (seen & ~WATCHED) == ticket; seen = wake_ups, now = pl_now_ns()) {
-        if (seen & WATCHED) {
+    for (; (seen & ~HAS_LOOKOUT) == ticket; seen = wake_ups, now = pl_now_ns()) {
+        if (seen & HAS_LOOKOUT) {
             if (now >= deadline)
                 break;
             struct timespec limit = pl_timespec(deadline - now);
             pl_futex_wait(&wake_ups, seen, deadline == PL_NEVER ? NULL : &limit);
-        } else if (atomic_compare_exchange_strong(&wake_ups, &seen, seen | WATCHED)) {
-            bool rang = watch(alone);
-            wake_ups -= WATCHED;
-            /* An alarm may be for any of them. Otherwise one takes over the watch. */
+        } else if (atomic_compare_exchange_strong(&wake_ups, &seen, seen | HAS_LOOKOUT)) {
+            bool rang = look_out(alone);
+            wake_ups -= HAS_LOOKOUT;
+            /* An alarm may be for any of them. Otherwise one becomes the lookout. */
             if (rang)
                 pl_wake_sleepers();
             else if (sleepers > 1)

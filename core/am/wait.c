@@ -190,7 +190,7 @@ int gasnet_set_waitmode(int mode)
 
 /* GASNet runs a request to the sender itself at once, and programs count on that: they send one
  * and never poll. */
-void pl_serve_own_request(void)
+void pl_await_own_request(void)
 {
     if (pl_drain_own_worker())
         return;
@@ -200,7 +200,7 @@ void pl_serve_own_request(void)
         continue;
 }
 
-void pl_serve_until(bool (*done)(void))
+void pl_wait_at_exit(bool (*done)(void))
 {
     pl_finished = true;
     struct pl_wait wait = {.call = "exit, serving the ranks that have not finished",

@@ -32,9 +32,9 @@ bool pl_wait_step(struct pl_wait *wait);
 void pl_waiting_start(void);
 
 /* Polls until a request that this thread has sent to its own rank has been handled. */
-void pl_serve_own_request(void);
+void pl_await_own_request(void);
 
 /* Serves other ranks after the client has finished. */
-void pl_serve_until(bool (*done)(void));
+void pl_wait_at_exit(bool (*done)(void));
 
 #endif
