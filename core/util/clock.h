@@ -11,8 +11,7 @@
 #define PL_SECOND UINT64_C(1000000000)
 #define PL_NEVER UINT64_MAX
 
-/* Ample for a store in flight to become visible. A sleeper waits it out, so wakers need no fence.
- */
+/* Ample for a store to become visible. A sleeper waits it out, so wakers need no fence. */
 #define PL_STORE_DRAIN_TIME (50 * PL_US)
 
 static inline uint64_t pl_now_ns(void)
