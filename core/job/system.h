@@ -9,7 +9,7 @@
 
 uint64_t pl_random(void);
 
-/* "SIGSEGV". Safe in a signal handler, as are the next five. */
+/* "SIGSEGV". Safe in a signal handler, as are the next four. */
 const char *pl_signal_name(int signal);
 
 /* Blocks every signal in this thread, and returns the mask that it had. */

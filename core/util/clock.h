@@ -26,6 +26,7 @@ static inline struct timespec pl_timespec(uint64_t ns)
     return (struct timespec){.tv_sec = (time_t)(ns / PL_SECOND), .tv_nsec = (long)(ns % PL_SECOND)};
 }
 
+/* Safe in a signal handler. */
 static inline void pl_nap(uint64_t ns)
 {
     struct timespec left = pl_timespec(ns);
