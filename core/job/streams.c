@@ -2,6 +2,7 @@
 
 #include <stdint.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 
 /* std::cout, std::clog and std::ostream::flush, in libstdc++; and gfortran's FLUSH. */
 extern void *pl_cxx_out __asm__("_ZSt4cout") __attribute__((weak));
@@ -14,7 +15,10 @@ enum { FORTRAN_OUTPUT = 6, FORTRAN_ERRORS = 0 };
 void pl_streams_start(void)
 {
     fflush(stdout);
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    /* A stream that was made unbuffered, as by MPICH, keeps its buffer of one byte. Line-buffered,
+     * it would write each newline by itself, and the ranks' lines would run together. */
+    if (__fbufsize(stdout) != 1)
+        setvbuf(stdout, NULL, _IOLBF, 0);
     /* glibc flushes stdout before it reads a stream that is not fully buffered. */
     if (!ftrylockfile(stdin)) { /* a thread may be reading already */
         setvbuf(stdin, NULL, _IOLBF, 0);
