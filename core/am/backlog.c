@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "am/budget.h"
 #include "am/directory.h"
 
 /* A peer's requests are held back while this much memory waits to be sent to it as replies. */
@@ -118,6 +119,7 @@ static void enqueue(struct pl_worker *worker, const struct pl_outgoing *message)
         backlog = begin_backlog(worker, message->peer);
     pl_queue_push(&backlog->lanes[pl_lane_of(message->header)], &entry->node);
     backlog->bytes[pl_lane_of(message->header)] += entry->bytes;
+    pl_budget_charge((enum pl_account)pl_lane_of(message->header), entry->bytes);
     pl_count_up(&worker->links[pl_transport_to(message->peer)].queued, 1);
     update_congestion(worker, backlog);
 }
@@ -143,6 +145,7 @@ static bool flush_lane(struct pl_worker *worker, struct pl_backlog *backlog, enu
             break;
         pl_queue_pop(&backlog->lanes[lane]);
         backlog->bytes[lane] -= entry->bytes;
+        pl_budget_refund((enum pl_account)lane, entry->bytes);
         pl_count_up(&link->queued, (size_t)-1);
         free(entry);
     }

@@ -2,6 +2,7 @@
 #include <fenv.h>
 #include <string.h>
 
+#include "am/budget.h"
 #include "am/directory.h"
 #include "am/dispatch.h"
 #include "am/progress_thread.h"
@@ -43,6 +44,7 @@ int gex_Client_Init(gex_Client_t *client_p, gex_EP_t *ep_p, gex_TM_t *tm_p, cons
     pl_client.flags = flags;
     pl_reference_only = pl_setting_value(&pl_settings[PL_PLENUM_REFERENCE]);
 
+    pl_budget_start();
     pl_waiting_start();
     pl_sleep_start();
     pl_workers_start();
