@@ -248,6 +248,10 @@ struct pl_channel_ops {
     bool (*peek)(struct pl_channel *channel);
     /* peek costs about as much as an empty poll, so a process with one thread does not call it. */
     bool peek_is_costly;
+    /* No operation but open, tend, arm and disarm is a cancellation point of POSIX threads.
+     * Otherwise core disables cancellation round each call in PAR, which costs two atomic
+     * operations. */
+    bool never_cancels;
 };
 
 #endif

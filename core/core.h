@@ -2,6 +2,7 @@
 #ifndef PL_CORE_H
 #define PL_CORE_H
 
+#include "am/backlog.h"
 #include "am/budget.h"
 #include "am/counter.h"
 #include "am/directory.h"

@@ -20,6 +20,8 @@ enum {
     /* From the bottom, a tag has the record's lines, the message's size, and the sender. */
     RING_SIZE_SHIFT = 16,
     RING_SENDER_SHIFT = 40,
+    /* A writer that has waited while so many lines passed may have given up. */
+    RING_LONGEST_WAIT = 1 << 22,
 };
 
 struct ring_line {
@@ -29,7 +31,9 @@ struct ring_line {
 
 /* Zeroed memory is an empty ring. The number of lines is a power of two, below 2^16. */
 struct ring {
-    _Alignas(PL_NO_SHARING) _Atomic uint32_t claimed; /* only where writers share the ring */
+    /* These two are used only where writers share the ring. */
+    _Alignas(PL_NO_SHARING) _Atomic uint32_t claimed;
+    _Atomic uint32_t oldest_wait; /* the "waits_since" of a writer that is starving, or 0 */
     _Alignas(PL_NO_SHARING) _Atomic uint32_t released;
     _Alignas(PL_NO_SHARING) struct ring_line lines[];
 };
@@ -38,9 +42,11 @@ struct ring_writer {
     struct ring *ring;
     uint64_t sender_bits;
     uint32_t mask;
-    uint32_t position; /* of the reservation in hand, or else of the next */
-    uint32_t limit;    /* of the room that is known to be free */
-    uint32_t reserved; /* where the furthest reservation of several lines ends */
+    uint32_t position;     /* of the reservation in hand, or else of the next */
+    uint32_t limit;        /* of the room that is known to be free */
+    uint32_t reserved;     /* where the furthest reservation of several lines ends */
+    uint32_t waits_since;  /* in a shared ring: about where it was first refused, or 0 */
+    uint16_t refused_span; /* the largest since its last success */
     bool shared;
     bool careful; /* the next commit cannot take the quick way */
 };
@@ -124,25 +130,63 @@ static inline bool ring_fits(struct ring_writer *writer, uint32_t span)
     return !ring_before(writer->limit, end);
 }
 
-static inline bool ring_claim_shared(struct ring_writer *writer, uint32_t span)
+/* Whether the ring names a starving writer, and this one has waited less long. */
+static inline bool ring_has_elder(const struct ring_writer *writer, uint32_t oldest_wait)
 {
-    writer->position = atomic_load_explicit(&writer->ring->claimed, memory_order_relaxed);
+    return oldest_wait && (writer->position | 1) - oldest_wait < RING_LONGEST_WAIT &&
+           (!writer->waits_since || ring_before(oldest_wait, writer->waits_since));
+}
+
+/* A writer is starving once a whole ring has passed it by. It says so again at each refusal, so
+ * the racing stores do no lasting harm. */
+static inline void ring_note_refusal(struct ring_writer *writer, uint32_t oldest_wait)
+{
+    uint32_t now = writer->position | 1;
+    if (!writer->waits_since)
+        writer->waits_since = now;
+    else if (now - writer->waits_since >= RING_LONGEST_WAIT)
+        writer->waits_since = now - 2 * (writer->mask + 1);
+    if (now - writer->waits_since > writer->mask && oldest_wait != writer->waits_since &&
+        !ring_has_elder(writer, oldest_wait))
+        atomic_store_explicit(&writer->ring->oldest_wait, writer->waits_since,
+                              memory_order_relaxed);
+}
+
+/* While a writer is starving, the others write only into a ring that may be idle. That leaves room
+ * for its message, and yet does not stop them if it never comes back. */
+static inline bool ring_claim_shared(struct ring_writer *writer, uint32_t span, uint32_t needed)
+{
+    struct ring *ring = writer->ring;
+    uint32_t oldest_wait = atomic_load_explicit(&ring->oldest_wait, memory_order_relaxed);
+    writer->position = atomic_load_explicit(&ring->claimed, memory_order_relaxed);
     do {
-        if (!ring_fits(writer, span))
+        if (!ring_fits(writer, needed) ||
+            (ring_has_elder(writer, oldest_wait) &&
+             ring_before(writer->limit - writer->mask + writer->mask / 4, writer->position))) {
+            ring_note_refusal(writer, oldest_wait);
             return false;
+        }
     } while (!atomic_compare_exchange_weak_explicit(
-        &writer->ring->claimed, &writer->position, writer->position + ring_gap(writer, span) + span,
+        &ring->claimed, &writer->position, writer->position + ring_gap(writer, span) + span,
         memory_order_relaxed, memory_order_relaxed));
+    if (oldest_wait && oldest_wait == writer->waits_since)
+        atomic_store_explicit(&ring->oldest_wait, 0, memory_order_relaxed);
+    writer->waits_since = 0;
     return true;
 }
 
 static PL_NOINLINE __attribute__((unused)) void *ring_reserve_slowly(struct ring_writer *writer,
                                                                      size_t size)
 {
-    uint32_t span = ring_span(size);
+    /* After a refusal, this writer's smaller messages do not use up the room as it comes. */
+    uint32_t span = ring_span(size), needed = PL_MAX(span, (uint32_t)writer->refused_span);
     writer->careful |= writer->shared;
-    if (!(writer->shared ? ring_claim_shared(writer, span) : ring_fits(writer, span)))
+    if (!(writer->shared ? ring_claim_shared(writer, span, needed) : ring_fits(writer, needed))) {
+        writer->refused_span = (uint16_t)needed;
+        writer->limit = writer->position;
         return NULL;
+    }
+    writer->refused_span = 0;
     uint32_t gap = ring_gap(writer, span);
     if (gap)
         ring_publish(writer, gap, 0);

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -154,10 +155,11 @@ static struct pl_channel *smp_open_channel(unsigned index)
     return channel;
 }
 
+/* The C library's sendto is a cancellation point. */
 static PL_COLD void send_wake_up(struct mailbox *mailbox)
 {
     if (atomic_exchange(&mailbox->wants_bell, false))
-        sendto(bell, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&mailbox->bell, mailbox->bell_size);
+        syscall(SYS_sendto, bell, "", (size_t)1, MSG_NOSIGNAL, &mailbox->bell, mailbox->bell_size);
 }
 
 /* No fence orders this load after the message's store, as one would cost several times the
@@ -379,6 +381,7 @@ static const struct pl_channel_ops channel_ops = {
     .disarm = smp_disarm,
     .pause = smp_pause,
     .peek = smp_peek,
+    .never_cancels = true,
 };
 
 const struct pl_conduit pl_conduit_smp = {

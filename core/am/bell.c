@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 int pl_progress_bell;
 atomic_bool pl_progress_thread_rests;
@@ -16,9 +18,10 @@ int pl_bell_create(void)
     return bell;
 }
 
+/* The C library's write is a cancellation point. */
 void pl_bell_ring(int bell)
 {
-    eventfd_write(bell, 1);
+    syscall(SYS_write, bell, &(eventfd_t){1}, sizeof(eventfd_t));
 }
 
 bool pl_await_alarms(int bell, const struct pl_alarm *alarms, size_t count, uint64_t deadline)

@@ -16,6 +16,9 @@ enum pl_account {
     PL_ACCOUNTS
 };
 
+/* So much may wait for each peer whatever the budget says, so that small traffic never stops. */
+enum { PL_SMALL_CHANGE = 4096 };
+
 extern struct pl_budget {
     _Alignas(PL_NO_SHARING) _Atomic int64_t room[PL_ACCOUNTS];
 } pl_budget;

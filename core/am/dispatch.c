@@ -338,6 +338,18 @@ static PL_NOINLINE bool dispatch_any(struct pl_worker *worker, const struct pl_a
     return true;
 }
 
+/* While requests may be held back: learns which handlers reply in bulk. */
+static PL_NOINLINE bool dispatch_watchfully(struct pl_worker *worker,
+                                            const struct pl_arrival *arrival)
+{
+    uint8_t handler = ((const struct pl_header *)arrival->data)->handler;
+    size_t before = worker->peers[arrival->peer].reply_bytes;
+    bool handled = dispatch_any(worker, arrival);
+    if (worker->peers[arrival->peer].reply_bytes > before + PL_SMALL_CHANGE)
+        pl_note_bulky_reply(handler);
+    return handled;
+}
+
 size_t pl_dispatch(struct pl_worker *worker, const struct pl_arrival *arrivals, size_t count)
 {
     const struct pl_arrival *arrival = arrivals;
@@ -350,9 +362,11 @@ size_t pl_dispatch(struct pl_worker *worker, const struct pl_arrival *arrivals, 
                 pl_counter_finish(arrival->data, 1);
             continue;
         }
-        if (pl_unlikely(atomic_load_explicit(&worker->holding, memory_order_relaxed)) &&
-            pl_hold_back(worker, arrival)) {
-            held++;
+        if (pl_unlikely(pl_may_hold_back(worker))) {
+            if (pl_hold_back(worker, arrival))
+                held++;
+            else if (!dispatch_watchfully(worker, arrival))
+                break;
             continue;
         }
         struct pl_header header = *(const struct pl_header *)arrival->data;
@@ -375,7 +389,7 @@ size_t pl_dispatch(struct pl_worker *worker, const struct pl_arrival *arrivals, 
 
 bool pl_dispatch_held(struct pl_worker *worker, const struct pl_arrival *arrival)
 {
-    bool handled = dispatch_any(worker, arrival);
+    bool handled = dispatch_watchfully(worker, arrival);
     pl_count_up(&worker->handled, handled);
     return handled;
 }

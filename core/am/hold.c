@@ -17,6 +17,22 @@ struct pl_hold {
     struct pl_queue requests;
 };
 
+/* By handler: the library's indices lie below the client's. */
+static atomic_bool replies_in_bulk[UINT8_MAX + 1];
+
+void pl_note_bulky_reply(uint8_t handler)
+{
+    atomic_store_explicit(&replies_in_bulk[handler], true, memory_order_relaxed);
+}
+
+static bool must_wait(const struct pl_worker *worker, const struct pl_arrival *request)
+{
+    const struct pl_peer_state *peer = &worker->peers[request->peer];
+    const struct pl_header *header = request->data;
+    return peer->congested || (pl_budget_is_spent(PL_WAITING_REPLIES) &&
+                               (peer->reply_bytes || replies_in_bulk[header->handler]));
+}
+
 static void set_hold(struct pl_worker *worker, pl_rank peer, struct pl_hold *hold)
 {
     struct pl_link *link = &worker->links[pl_transport_to(peer)];
@@ -33,7 +49,7 @@ bool pl_hold_back(struct pl_worker *worker, const struct pl_arrival *message)
 {
     struct pl_peer_state *peer = &worker->peers[message->peer];
     if (pl_lane_of(*(struct pl_header *)message->data) == PL_REPLY_LANE ||
-        (!peer->hold && !peer->congested))
+        (!peer->hold && !must_wait(worker, message)))
         return false;
 
     if (!peer->hold) {
@@ -54,21 +70,26 @@ bool pl_release_holds(struct pl_worker *worker,
                       bool (*handle)(struct pl_worker *, const struct pl_arrival *))
 {
     bool worked = false;
-    struct pl_queue all = pl_queue_take(&worker->holds);
+    struct pl_queue all = pl_queue_take(&worker->holds), served = {0};
     for (struct pl_node *node; (node = pl_queue_pop(&all));) {
         struct pl_hold *hold = PL_ENTRY(node, struct pl_hold, node);
-        while (hold->requests.first && !worker->peers[hold->peer].congested &&
-               handle(worker, &PL_ENTRY(hold->requests.first, struct held, node)->arrival)) {
-            free(PL_ENTRY(pl_queue_pop(&hold->requests), struct held, node));
-            worked = true;
+        bool any = false;
+        for (struct held *held;
+             (held = PL_ENTRY(hold->requests.first, struct held, node)) &&
+             !must_wait(worker, &held->arrival) && handle(worker, &held->arrival);
+             any = true) {
+            pl_queue_pop(&hold->requests);
+            free(held);
         }
+        worked |= any;
         if (hold->requests.first) {
-            pl_queue_push(&worker->holds, node);
+            pl_queue_push(any ? &served : &worker->holds, node);
         } else {
             set_hold(worker, hold->peer, NULL);
             free(hold);
         }
     }
+    pl_queue_append(&worker->holds, served); /* the others get the budget first next time */
     if (!worker->holds.first)
         worker->chores &= ~PL_HOLDS;
     return worked;

@@ -1,5 +1,6 @@
 #include "am/lock.h"
 
+#include <limits.h>
 #include <linux/membarrier.h>
 #include <pthread.h>
 #include <sched.h>
@@ -13,6 +14,7 @@
 enum { STREAK = 64, UNBIASED_FOR_COSTS = 8 };
 #define MAX_UNBIASED PL_MS
 enum { SPINS_BEFORE_SLEEP = 64 };
+#define OVERDUE_AFTER PL_MS
 enum { FREE, HELD, HELD_WITH_SLEEPERS };
 
 static struct pl_holder nobody;
@@ -58,9 +60,12 @@ static bool try_take(struct pl_lock *lock)
 {
     unsigned expected = FREE;
     return atomic_load_explicit(&lock->word, memory_order_relaxed) == FREE &&
+           !atomic_load_explicit(&lock->overdue, memory_order_relaxed) &&
            atomic_compare_exchange_strong(&lock->word, &expected, HELD);
 }
 
+/* A running thread would take the lock again before a sleeper has woken. That is quick, and so is
+ * allowed until the sleeper is overdue. */
 static void take(struct pl_lock *lock)
 {
     for (int spin = 0; spin < SPINS_BEFORE_SLEEP; spin++) {
@@ -68,8 +73,18 @@ static void take(struct pl_lock *lock)
             return;
         pl_cpu_relax();
     }
-    while (atomic_exchange(&lock->word, HELD_WITH_SLEEPERS) != FREE)
+    for (unsigned ahead; (ahead = atomic_load_explicit(&lock->overdue, memory_order_relaxed));)
+        pl_futex_wait(&lock->overdue, ahead, NULL);
+
+    uint64_t due = pl_now_ns() + OVERDUE_AFTER;
+    bool is_overdue = false;
+    while (atomic_exchange(&lock->word, HELD_WITH_SLEEPERS) != FREE) {
+        if (!is_overdue && (is_overdue = pl_now_ns() >= due))
+            lock->overdue++;
         pl_futex_wait(&lock->word, HELD_WITH_SLEEPERS, NULL);
+    }
+    if (is_overdue && !--lock->overdue)
+        pl_futex_wake(&lock->overdue, INT_MAX);
 }
 
 static void give(struct pl_lock *lock)

@@ -30,7 +30,8 @@ struct pl_holder {
 /* Zeroed memory is a free lock. */
 struct pl_lock {
     struct pl_holder *_Atomic biased_to;
-    atomic_uint word; /* a futex: free, held, or held with sleepers */
+    atomic_uint word;    /* a futex: free, held, or held with sleepers */
+    atomic_uint overdue; /* a futex: how many have waited so long that newcomers stand back */
     /* The rest is written under the word. */
     unsigned streak;
     uint64_t unbiased_until;

@@ -12,88 +12,80 @@ unsigned pl_network_atomics(size_t size)
     return size == sizeof(uint64_t) ? network->atomics_64 : network->atomics_32;
 }
 
-static struct pl_link *enter_network(void)
+static bool try_transfer(void *transfer, enum pl_queueing queueing)
 {
-    struct pl_worker *worker = pl_choose_worker();
-    pl_lock_channels(worker);
-    return &worker->links[PL_NETWORK];
+    return pl_try_transfer(transfer, queueing);
 }
 
-static void leave_network(struct pl_link *link, bool started, struct pl_counter *counter)
+static bool start(const struct pl_target *target, struct pl_outgoing_transfer *transfer,
+                  enum pl_when_full when_full)
 {
-    if (started && counter)
-        counter->started++;
-    if (started)
-        pl_link_used(link);
-    pl_unlock_channels(pl_self.worker);
-}
-
-static bool transfer(bool put, const struct pl_target *target, struct pl_transfer *rest,
-                     enum pl_when_full when_full)
-{
-    struct pl_wait wait = {.call = "a put or get, which the network has no room for",
-                           .unannounced = true};
+    struct pl_transfer *rest = &transfer->rest;
     const struct pli_segment *own = pl_own_segment_holding(rest->local, rest->size);
     rest->peer = target->peer;
     rest->key = target->key;
+    rest->remote_offset = rest->remote - target->base;
     rest->local_region = own ? &own->region : NULL;
+    rest->local_offset = own ? (uint64_t)((char *)rest->local - own->base) : 0;
     if (when_full == PL_POLL)
         pl_poll_occasionally(0);
-    while (rest->size) {
-        rest->remote_offset = rest->remote - target->base;
-        rest->local_offset = own ? (uint64_t)((char *)rest->local - own->base) : 0;
-        struct pl_link *link = enter_network();
-        size_t taken = (put ? link->ops.put : link->ops.get)(link->channel, rest);
-        leave_network(link, taken, rest->cookie);
-
-        if (taken) {
-            rest->local = (char *)rest->local + taken;
-            rest->remote += taken;
-            rest->size -= taken;
-            /* What has begun cannot be refused. */
-            when_full = PL_POLL;
-            wait.patience = (struct pli_patience){0};
-        } else if (when_full == PL_REFUSE) {
-            return false;
-        } else {
-            pl_wait_step(&wait);
-        }
-    }
+    bool sent = pl_try_transfer(transfer, pl_queueing_for(when_full));
+    if (pl_likely(sent) || when_full != PL_POLL)
+        return sent;
+    pl_send_as_room_comes(&(struct pl_sender){rest->peer, transfer->lane, try_transfer, transfer,
+                                              &rest->size, &transfer->borrowed});
     return true;
+}
+
+static bool put(const struct pl_target *target, uintptr_t dest, const void *source, size_t size,
+                bool copy, struct pl_counter *counter, enum pl_when_full when_full, unsigned lane)
+{
+    struct pl_outgoing_transfer transfer = {
+        {.local = (void *)source, .remote = dest, .size = size, .copy = copy, .cookie = counter},
+        .is_put = true,
+        .lane = lane};
+    return start(target, &transfer, when_full);
 }
 
 bool pl_network_put(const struct pl_target *target, void *dest, const void *source, size_t size,
                     bool copy, struct pl_counter *counter, enum pl_when_full when_full)
 {
-    struct pl_transfer put = {.local = (void *)source,
-                              .remote = (uintptr_t)dest,
-                              .size = size,
-                              .copy = copy,
-                              .cookie = counter};
-    return transfer(true, target, &put, when_full);
+    return put(target, (uintptr_t)dest, source, size, copy, counter, when_full, PL_TRANSFER_LANE);
 }
 
 bool pl_network_get(const struct pl_target *target, void *dest, const void *source, size_t size,
                     struct pl_counter *counter, enum pl_when_full when_full)
 {
-    struct pl_transfer get = {
-        .local = dest, .remote = (uintptr_t)source, .size = size, .cookie = counter};
-    return transfer(false, target, &get, when_full);
+    struct pl_outgoing_transfer transfer = {
+        {.local = dest, .remote = (uintptr_t)source, .size = size, .cookie = counter},
+        .lane = PL_TRANSFER_LANE};
+    return start(target, &transfer, when_full);
+}
+
+static bool try_atomic(const struct pl_atomic *atomic)
+{
+    struct pl_worker *worker = pl_choose_worker();
+    struct pl_link *link = &worker->links[PL_NETWORK];
+    pl_lock_channels(worker);
+    bool started = link->ops.atomic(link->channel, atomic);
+    if (started && atomic->cookie)
+        ((struct pl_counter *)atomic->cookie)->started++;
+    if (started)
+        pl_link_used(link);
+    pl_unlock_channels(worker);
+    return started;
 }
 
 bool pl_network_atomic(const struct pl_atomic *atomic, enum pl_when_full when_full)
 {
+    if (when_full == PL_REFUSE)
+        return try_atomic(atomic);
     struct pl_wait wait = {.call = "an atomic operation, which the network has no room for",
                            .unannounced = true};
-    if (when_full == PL_POLL)
-        pl_poll_occasionally(0);
-    for (;; pl_wait_step(&wait)) {
-        struct pl_link *link = enter_network();
-        bool started = link->ops.atomic(link->channel, atomic);
-        leave_network(link, started, atomic->cookie);
-        if (started || when_full == PL_REFUSE)
-            return started;
-    }
+    pl_poll_occasionally(0);
+    while (!try_atomic(atomic))
+        pl_wait_step(&wait);
+    return true;
 }
 
 void pl_order_after_puts(const struct pl_counter *counter, const char *call)
@@ -102,18 +94,36 @@ void pl_order_after_puts(const struct pl_counter *counter, const char *call)
         continue;
 }
 
-static void send_long_by_put(struct pl_outgoing *message, const struct pl_target *target,
-                             const char *call)
+/* A put lands at once, and data in a message only when the target polls. So the way must not depend
+ * on the size, or older data would be copied over newer. */
+static bool send_to_remote(struct pl_outgoing *message, const struct pl_target *target,
+                           enum pl_when_full when_full, const char *call)
 {
+    if (!target->one_sided || network->ordering != PL_PUTS_ORDERED ||
+        pl_lane_of(message->header) == PL_REPLY_LANE)
+        return pl_send(message, when_full);
+
     struct pl_counter counter = {0};
-    bool copy = message->size <= PL_COPY_PUTS_UP_TO && network->ordering == PL_PUTS_ORDERED;
-    pl_network_put(target, (void *)message->tail.where, message->data, message->size, copy,
-                   copy ? NULL : &counter, PL_POLL);
-    pl_order_after_puts(&counter, call);
+    bool copy = message->size <= PL_COPY_PUTS_UP_TO || when_full != PL_POLL;
+    if (!put(target, message->tail.where, message->data, message->size, copy,
+             copy ? NULL : &counter, when_full, PL_REQUEST_LANE))
+        return false;
     message->size = 0;
-    pl_send(message, PL_POLL);
+    pl_send(message, when_full == PL_REFUSE ? PL_QUEUE : when_full);
     PL_WAIT_WHILE (!pl_counter_done(&counter), call)
         continue;
+    return true;
+}
+
+bool pl_am_request_long(const struct pl_target *target, const struct pl_message *message,
+                        enum pl_when_full when_full, const char *call)
+{
+    if (!message->size || !target->one_sided)
+        return pl_am_request(target->peer, message, when_full);
+    if (when_full == PL_POLL)
+        pl_poll_occasionally(0);
+    struct pl_outgoing outgoing = pl_outgoing_of(target->peer, message, GEX_FLAG_AM_REQUEST);
+    return send_to_remote(&outgoing, target, when_full, call);
 }
 
 bool pl_send_long(struct pl_outgoing *message, enum pl_when_full when_full, const char *call)
@@ -123,18 +133,12 @@ bool pl_send_long(struct pl_outgoing *message, enum pl_when_full when_full, cons
 
     gex_EP_Location_t owner = {message->peer, message->header.endpoint};
     struct pl_target target = pl_resolve(owner, (void *)message->tail.where, message->size, call);
-    if (target.local) {
-        /* A refusal must leave the destination untouched, so decide before the copy. */
-        if (when_full == PL_REFUSE &&
-            !pl_nothing_waits_before(message->peer, pl_lane_of(message->header)))
-            return false;
-        memmove(target.local, message->data, message->size);
-        message->size = 0;
-        return pl_send(message, when_full == PL_REFUSE ? PL_QUEUE : when_full);
-    }
-    if (target.one_sided && when_full == PL_POLL && message->size > network->max_message) {
-        send_long_by_put(message, &target, call);
-        return true;
-    }
-    return pl_send(message, when_full);
+    if (!target.local)
+        return send_to_remote(message, &target, when_full, call);
+    /* A refusal must leave the destination untouched, so decide before the copy. */
+    if (when_full == PL_REFUSE && !pl_may_queue(message->peer, pl_lane_of(message->header), 0))
+        return false;
+    memmove(target.local, message->data, message->size);
+    message->size = 0;
+    return pl_send(message, when_full == PL_REFUSE ? PL_QUEUE : when_full);
 }

@@ -13,8 +13,9 @@ enum { PL_COPY_PUTS_UP_TO = 32 << 10 };
  * a network, and under PLENUM_REFERENCE. */
 unsigned pl_network_atomics(size_t size);
 
-/* Each starts the whole operation, counts its parts unless the counter is null, and returns true.
- * With PL_REFUSE, it returns false instead if it cannot even begin. PL_QUEUE is not allowed. */
+/* Each starts or queues the whole operation, counts its parts unless the counter is null, and
+ * returns true. With PL_REFUSE, it returns false instead if it cannot even begin. An atomic cannot
+ * be queued. */
 bool pl_network_put(const struct pl_target *target, void *dest, const void *source, size_t size,
                     bool copy, struct pl_counter *counter, enum pl_when_full when_full);
 bool pl_network_get(const struct pl_target *target, void *dest, const void *source, size_t size,
@@ -24,6 +25,11 @@ bool pl_network_atomic(const struct pl_atomic *atomic, enum pl_when_full when_fu
 /* Between puts and a request that must find their data in place. Where the network does not keep
  * that order, it waits until the counter is done. */
 void pl_order_after_puts(const struct pl_counter *counter, const char *call);
+
+/* As pl_am_request, for a message whose "dest" the target holds. Its data takes the way of a
+ * client's Long, on which no later one overtakes it. */
+bool pl_am_request_long(const struct pl_target *target, const struct pl_message *message,
+                        enum pl_when_full when_full, const char *call);
 
 /* For core: sends a client's Long by the quickest way to its destination, which it checks. */
 bool pl_send_long(struct pl_outgoing *message, enum pl_when_full when_full, const char *call);

@@ -84,7 +84,7 @@ static gex_AM_SrcDesc_t prepare(struct pl_addressed to, gex_Token_t token, const
     };
     sd->header.nargs = (uint8_t)nargs;
     if (buffer || !medium || !reserve_in_place(sd, least)) {
-        if (immediate && !pl_nothing_waits_before(to.peer, pl_lane_of(to.header)))
+        if (immediate && !pl_may_queue(to.peer, pl_lane_of(to.header), sd->size))
             return GEX_AM_SRCDESC_NO_OP;
         if (!buffer) {
             sd->size = PL_MAX(least, PL_MIN(most, PLI_MAX_MEDIUM));

@@ -2,57 +2,86 @@
 
 #include <stdio.h>
 
-#include "am/backlog.h"
 #include "am/wait.h"
 
-static void describe_full_lane(void *peer, char *text, size_t size)
+/* After so long without room, a sender that may wait stops competing for it. */
+#define QUEUE_UP_AFTER PL_MS
+
+static void describe_full_lane(void *context, char *text, size_t size)
 {
-    snprintf(text, size, "room in the queue to rank %u, which takes no requests", *(pl_rank *)peer);
+    const struct pl_sender *sender = context;
+    snprintf(text, size, "room in the queue to rank %u%s", sender->peer,
+             sender->lane == PL_REQUEST_LANE ? ", which takes no requests" : "");
 }
 
-static PL_NOINLINE void send_as_room_comes(struct pl_outgoing *message)
+void pl_send_as_room_comes(struct pl_sender *sender)
 {
-    struct pl_wait wait = {.call = "a request",
+    struct pl_wait wait = {.call = sender->lane == PL_REQUEST_LANE ? "a request" : "a put or get",
                            .stalled = describe_full_lane,
-                           .context = &message->peer,
+                           .context = sender,
                            .unannounced = true};
-    for (bool sent = false; !sent;) {
-        size_t size_before = message->size;
+    for (uint64_t moved_at = pl_now_ns();
+         !pl_lane_waits(sender->peer, sender->lane) && pl_now_ns() - moved_at < QUEUE_UP_AFTER;) {
+        size_t left_before = *sender->left;
         pl_wait_step(&wait);
-        sent = pl_try_send(message, PL_NEVER_QUEUE);
-        if (message->size != size_before)
+        if (sender->try(sender->what, PL_NEVER_QUEUE))
+            return;
+        if (*sender->left != left_before) {
             wait.patience = (struct pli_patience){0};
+            moved_at = pl_now_ns();
+        }
     }
+    struct pl_counter queued = {0};
+    *sender->borrowed = true;
+    sender->try(sender->what, PL_ALWAYS_QUEUE);
+    pl_mark_backlog(sender->peer, sender->lane, &queued);
+    while (!pl_counter_done(&queued))
+        pl_wait_step(&wait);
+}
+
+static bool try_message(void *message, enum pl_queueing queueing)
+{
+    return pl_try_send(message, queueing);
 }
 
 bool pl_send(struct pl_outgoing *message, enum pl_when_full when_full)
 {
-    if (when_full != PL_POLL)
-        return pl_try_send(message, when_full == PL_QUEUE ? PL_ALWAYS_QUEUE : PL_QUEUE_IF_BEGUN);
-    if (!pl_try_send(message, PL_NEVER_QUEUE))
-        send_as_room_comes(message);
+    bool sent = pl_try_send(message, pl_queueing_for(when_full));
+    if (pl_likely(sent) || when_full != PL_POLL)
+        return sent;
+    pl_send_as_room_comes(&(struct pl_sender){message->peer, PL_REQUEST_LANE, try_message, message,
+                                              &message->size, &message->borrowed});
     return true;
+}
+
+PL_INLINE struct pl_header header_of(const struct pl_message *message, unsigned direction)
+{
+    pl_assert(message->head_size <= PL_MAX_HEAD && message->head_size % 4 == 0);
+    pl_assert(message->dest ? direction == GEX_FLAG_AM_REQUEST : message->size <= PLI_MAX_MEDIUM);
+    return pl_internal_header(message->handler, message->head_size,
+                              direction | (message->dest ? GEX_FLAG_AM_LONG : GEX_FLAG_AM_MEDIUM));
+}
+
+struct pl_outgoing pl_outgoing_of(pl_rank peer, const struct pl_message *message,
+                                  unsigned direction)
+{
+    return (struct pl_outgoing){.header = header_of(message, direction),
+                                .peer = peer,
+                                .more = message->more,
+                                .borrowed = message->borrowed,
+                                .args = message->head,
+                                .data = message->data,
+                                .size = message->size,
+                                .tail = {(uintptr_t)message->dest, message->size}};
 }
 
 static bool send_internal(pl_rank peer, const struct pl_message *message, unsigned direction,
                           enum pl_when_full when_full)
 {
-    pl_assert(message->head_size <= PL_MAX_HEAD && message->head_size % 4 == 0);
-    pl_assert(message->dest ? direction == GEX_FLAG_AM_REQUEST : message->size <= PLI_MAX_MEDIUM);
-    struct pl_header header =
-        pl_internal_header(message->handler, message->head_size,
-                           direction | (message->dest ? GEX_FLAG_AM_LONG : GEX_FLAG_AM_MEDIUM));
-    if (!message->dest &&
-        pl_send_directly(peer, header, message->head, message->data, message->size, message->more))
+    if (!message->dest && pl_send_directly(peer, header_of(message, direction), message->head,
+                                           message->data, message->size, message->more))
         return true;
-    struct pl_outgoing outgoing = {.header = header,
-                                   .peer = peer,
-                                   .more = message->more,
-                                   .borrowed = message->borrowed,
-                                   .args = message->head,
-                                   .data = message->data,
-                                   .size = message->size,
-                                   .tail = {(uintptr_t)message->dest, message->size}};
+    struct pl_outgoing outgoing = pl_outgoing_of(peer, message, direction);
     return pl_send(&outgoing, when_full);
 }
 
@@ -65,7 +94,7 @@ bool pl_am_request(pl_rank peer, const struct pl_message *message, enum pl_when_
 
 bool pl_am_requests_wait(pl_rank peer)
 {
-    return !pl_nothing_waits_before(peer, PL_REQUEST_LANE);
+    return pl_lane_waits(peer, PL_REQUEST_LANE);
 }
 
 void pl_am_reply(pl_rank peer, const struct pl_message *message)

@@ -3,7 +3,7 @@
 #ifndef PL_SEND_H
 #define PL_SEND_H
 
-#include "am/message.h"
+#include "am/backlog.h"
 #include "am/progress.h"
 
 /* The head is a struct of at most PL_MAX_HEAD bytes, in whole 4-byte words. With dest set, the
@@ -43,6 +43,30 @@ void pl_am_reply(pl_rank peer, const struct pl_message *message);
 size_t pl_am_piece_size(pl_rank peer, size_t head_size);
 
 /* The rest is for core. */
+
+struct pl_outgoing pl_outgoing_of(pl_rank peer, const struct pl_message *message,
+                                  unsigned direction);
+
+static inline enum pl_queueing pl_queueing_for(enum pl_when_full when_full)
+{
+    if (when_full == PL_POLL)
+        return PL_NEVER_QUEUE;
+    return when_full == PL_QUEUE ? PL_ALWAYS_QUEUE : PL_QUEUE_IF_BEGUN;
+}
+
+/* A message or a transfer that has found no room. */
+struct pl_sender {
+    pl_rank peer;
+    unsigned lane;
+    bool (*try)(void *what, enum pl_queueing queueing);
+    void *what;
+    const size_t *left; /* these are members of "what" */
+    bool *borrowed;
+};
+
+/* Polls until all of it has left. It takes its place in the backlog if there is one, or after a
+ * while, since otherwise a flood could take the room first each time. */
+void pl_send_as_room_comes(struct pl_sender *sender);
 
 /* Returns false only for PL_REFUSE. */
 bool pl_send(struct pl_outgoing *message, enum pl_when_full when_full);

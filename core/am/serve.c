@@ -3,6 +3,7 @@
 #include "am/backlog.h"
 #include "am/dispatch.h"
 #include "am/hold.h"
+#include "util/cancel.h"
 
 enum { MAX_BATCHES = 16 };
 
@@ -71,6 +72,8 @@ PL_INLINE unsigned serve(struct pl_worker *worker, size_t max_local, int min_loc
 {
     if (!pl_trylock(&worker->serving_lock, PL_SERVING_LEVEL))
         return PL_UNFINISHED;
+    bool shields = pl_may_be_cancelled();
+    int cancel_state = pl_unlikely(shields) ? pl_forbid_cancellation() : 0;
     struct pl_worker *own = pl_self.worker;
     struct pl_link *network = &worker->links[PL_NETWORK];
     pl_self.worker = worker;
@@ -93,6 +96,8 @@ PL_INLINE unsigned serve(struct pl_worker *worker, size_t max_local, int min_loc
     pl_self.restricted--;
     pl_self.worker = own;
     pl_unlock(&worker->serving_lock, PL_SERVING_LEVEL);
+    if (pl_unlikely(shields))
+        pl_restore_cancellation(&cancel_state);
     return result;
 }
 

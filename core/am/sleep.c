@@ -10,6 +10,7 @@
 
 #include "am/thread.h"
 #include "am/worker.h"
+#include "util/cancel.h"
 #include "util/futex.h"
 
 /* For what no alarm will announce. */
@@ -55,6 +56,7 @@ static bool is_anothers(const struct pl_worker *worker, uint64_t now)
 /* Returns whether an alarm went off. */
 static bool look_out(uint64_t deadline)
 {
+    PL_NO_CANCELLATION;
     struct pl_alarm alarms[PL_MAX_ALARMS];
     size_t count = 0;
     uint64_t now = pl_now_ns(), armed = 0;

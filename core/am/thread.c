@@ -18,6 +18,9 @@ static pthread_mutex_t choosing = PTHREAD_MUTEX_INITIALIZER;
 static void forget_thread(void *unused)
 {
     (void)unused;
+    if (pl_self.restricted && pl_lock_looks_held(&pl_self.worker->serving_lock, PL_SERVING_LEVEL))
+        pl_fatal("a thread has ended inside a handler. Let the handler return first, and disable "
+                 "cancellation in it.");
     if (pl_self.claims_worker)
         pl_self.worker->threads--;
     pl_self.counted = pl_self.claims_worker = false;
@@ -26,6 +29,7 @@ static void forget_thread(void *unused)
 
 void pl_threads_start(void)
 {
+    pl_self.is_first = true;
     if (pthread_key_create(&thread_key, forget_thread))
         pl_fatal("no thread-specific key is left. Make fewer before starting Plenum.");
 }

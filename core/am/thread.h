@@ -19,6 +19,7 @@ struct pl_thread {
     /* Kept only while there are several workers. */
     unsigned polls_in_run, last_turn, last_served;
     uint64_t last_poll;
+    bool is_first;      /* it started the library */
     bool counted;       /* in pl_thread_count */
     bool claims_worker; /* it counts among its worker's threads */
 };
@@ -63,6 +64,13 @@ PL_INLINE struct pl_worker *pl_choose_worker(void)
 
 /* The worker that the thread's polls attend. */
 struct pl_worker *pl_polled_worker(void);
+
+/* Handlers run with cancellation disabled, except in a program that shows no sign of threads, where
+ * that would only cost time. */
+PL_INLINE bool pl_may_be_cancelled(void)
+{
+    return !pl_self.is_first || atomic_load_explicit(&pl_thread_count, memory_order_relaxed) > 1;
+}
 
 void pl_threads_start(void);
 PL_COLD void pl_count_new_thread(void);

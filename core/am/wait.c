@@ -1,6 +1,7 @@
 /* Waiting: spin, yield, sleep. */
 #include "am/wait.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include "am/dispatch.h"
@@ -145,6 +146,8 @@ bool pl_wait_step(struct pl_wait *wait)
     enum step step = poll_patiently(&wait->patience);
     if (step == RESTS)
         rest(wait);
+    if (wait->cancellable && step != SPINS)
+        pthread_testcancel();
     return step == HAS_WORKED;
 }
 
@@ -152,7 +155,10 @@ void pli_block(struct pli_patience *patience)
 {
     static const char call[] = "GASNET_BLOCKUNTIL";
     pl_check_may_block(call);
-    if (poll_patiently(patience) == RESTS) {
+    enum step step = poll_patiently(patience);
+    if (step == RESTS || pl_unlikely(pl_may_be_cancelled()))
+        pthread_testcancel();
+    if (step == RESTS) {
         struct pl_wait wait = {.call = call, .patience = *patience};
         rest(&wait);
         *patience = wait.patience;
@@ -175,6 +181,8 @@ int gasnet_AMPoll(void)
     }
     if (yields)
         yield_among_many();
+    if (pl_may_be_cancelled())
+        pthread_testcancel();
     return GASNET_OK;
 }
 

@@ -16,6 +16,7 @@ struct pl_wait {
     uint64_t deadline; /* if not 0, no step sleeps past it */
     bool sleeps_soon;  /* as with GASNET_WAIT_BLOCK, whatever the client's mode */
     bool unannounced;  /* nobody will announce the condition, so it never sleeps for long */
+    bool cancellable;  /* a cancellation point: nothing is left half done if the thread ends */
     struct pli_patience patience; /* starts at 0 */
 };
 

@@ -3,7 +3,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "am/shield.h"
 #include "library.h"
+#include "util/cancel.h"
 
 struct pl_transport pl_transports[PL_MAX_TRANSPORTS];
 unsigned pl_transport_count;
@@ -41,6 +43,7 @@ static struct pl_worker *open_worker(unsigned index)
     static struct pl_worker *begun[PL_MAX_CHANNELS] = {&pl_first_worker};
     if (pl_workers[index])
         return pl_workers[index];
+    PL_NO_CANCELLATION;
     if (!begun[index])
         begun[index] = pl_alloc_unshared(sizeof(struct pl_worker));
     struct pl_worker *worker = begun[index];
@@ -87,6 +90,8 @@ void pl_workers_start(void)
     pl_transport_open(&pl_transports[PL_SHARED_MEMORY], pl_library.shared_memory, "shared-memory");
     if (pl_library.network)
         pl_transport_open(&pl_transports[PL_NETWORK], pl_library.network, pl_library.conduit_name);
+    if (pl_library.network && pl_library.threaded)
+        pl_shield_from_cancellation(&pl_transports[PL_NETWORK].ops);
     pl_transport_count = pl_job.nbrhd.count > 1 ? 2 : 1;
     if (!pl_worker_open(0))
         pl_fatal("cannot open the first channel. Raise the limit named above.");

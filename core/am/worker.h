@@ -42,7 +42,8 @@ struct pl_peer_state {
     struct pl_backlog *backlog;     /* the channel lock's */
     struct pl_hold *hold;           /* the serving lock's */
     struct pl_assembly *assemblies; /* the serving lock's */
-    atomic_bool congested;          /* too many replies wait in the backlog */
+    atomic_size_t reply_bytes;      /* in the backlog */
+    atomic_bool congested;          /* those are too many */
 };
 
 /* What needs a poll although nothing new may have arrived. */

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "util/cancel.h"
 #include "util/clock.h"
 #include "util/print.h"
 
@@ -34,12 +35,14 @@ void pl_on_early_failure(void (*action)(void))
 
 void pl_exit_now(int status)
 {
+    pl_forbid_cancellation();
     fflush(NULL);
     _exit(status);
 }
 
 static _Noreturn void fail(const char *text, bool is_own)
 {
+    pl_forbid_cancellation();
     if (pl_failure_hook)
         pl_failure_hook(text, is_own);
     fflush(stdout);
@@ -79,6 +82,7 @@ void pl_warn(const char *format, ...)
     va_start(arguments, format);
     compose(text, true, format, arguments);
     va_end(arguments);
+    PL_NO_CANCELLATION;
     pl_print(STDERR_FILENO, "plenum: warning: %s\n", text);
 }
 

@@ -28,6 +28,14 @@ static inline void pl_queue_push(struct pl_queue *queue, struct pl_node *node)
     queue->last = node;
 }
 
+static inline void pl_queue_append(struct pl_queue *queue, struct pl_queue more)
+{
+    if (!more.first)
+        return;
+    *(queue->first ? &queue->last->next : &queue->first) = more.first;
+    queue->last = more.last;
+}
+
 /* Returns null if the queue is empty. */
 static inline struct pl_node *pl_queue_pop(struct pl_queue *queue)
 {

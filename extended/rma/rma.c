@@ -33,15 +33,16 @@ void pl_rma_start(void)
 }
 
 static bool request(pl_rank peer, const struct pl_message *message, struct pl_counter *counter,
-                    gex_Flags_t flags)
+                    enum pl_when_full when_full)
 {
-    bool sent = pl_am_request(peer, message, pl_when_full_for(flags));
+    bool sent = pl_am_request(peer, message, when_full);
     counter->started += sent;
     return sent;
 }
 
 bool pl_start_put(struct pl_target target, void *dest, const void *source, size_t size,
-                  bool may_borrow, struct pl_counter *counter, gex_Flags_t flags, const char *call)
+                  bool may_borrow, struct pl_counter *counter, enum pl_when_full when_full,
+                  const char *call)
 {
     if (!target.one_sided) {
         struct pl_message message = {.handler = put_id,
@@ -51,15 +52,24 @@ bool pl_start_put(struct pl_target target, void *dest, const void *source, size_
                                      .size = size,
                                      .dest = dest,
                                      .borrowed = may_borrow};
-        return request(target.peer, &message, counter, flags);
+        return request(target.peer, &message, counter, when_full);
     }
     struct pli_event own = {0};
-    bool must_wait = !may_borrow && size > PL_COPY_PUTS_UP_TO;
+    bool must_wait = !may_borrow && size > PL_COPY_PUTS_UP_TO && when_full == PL_POLL;
     bool accepted = pl_network_put(&target, dest, source, size, !may_borrow && !must_wait,
-                                   must_wait ? &own.counter : counter, pl_when_full_for(flags));
+                                   must_wait ? &own.counter : counter, when_full);
     if (must_wait)
         pl_event_wait(&own, call);
     return accepted;
+}
+
+/* A caller that asks when its source is free is told at once, unless waiting saves a large copy. */
+static bool is_worth_borrowing(const struct pl_target *target, size_t size, gex_Flags_t flags)
+{
+    if (target->one_sided)
+        return size > PL_COPY_PUTS_UP_TO;
+    return flags & GEX_FLAG_IMMEDIATE && size > PL_SMALL_CHANGE &&
+           (int64_t)size > pl_budget_room(PL_WAITING_REQUESTS);
 }
 
 gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source, size_t size,
@@ -78,12 +88,12 @@ gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source
         return GEX_EVENT_INVALID;
     }
 
-    /* A caller that asks when its source is free is told at once, unless waiting saves a copy. */
     bool may_borrow = lc_opt == GEX_EVENT_DEFER ||
-                      (lc_opt != GEX_EVENT_NOW && target.one_sided && size > PL_COPY_PUTS_UP_TO);
+                      (lc_opt != GEX_EVENT_NOW && is_worth_borrowing(&target, size, flags));
     struct pl_operation operation;
     struct pl_counter *counter = pl_operation_begin(&operation, sync, GEX_EC_PUT, call);
-    bool accepted = pl_start_put(target, dest, source, size, may_borrow, counter, flags, call);
+    bool accepted = pl_start_put(target, dest, source, size, may_borrow, counter,
+                                 pl_when_full_for(flags), call);
     if (accepted && may_borrow)
         pl_operation_keeps_source(&operation);
     gex_Event_t event = pl_operation_end(&operation, accepted);
@@ -93,13 +103,13 @@ gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source
 }
 
 bool pl_start_get(struct pl_target target, void *dest, const void *source, size_t size,
-                  struct pl_counter *counter, gex_Flags_t flags)
+                  struct pl_counter *counter, enum pl_when_full when_full)
 {
     if (target.one_sided)
-        return pl_network_get(&target, dest, source, size, counter, pl_when_full_for(flags));
+        return pl_network_get(&target, dest, source, size, counter, when_full);
     struct get_request head = {counter, dest, source, size};
     struct pl_message message = {get_id, &head, .head_size = sizeof head};
-    return request(target.peer, &message, counter, flags);
+    return request(target.peer, &message, counter, when_full);
 }
 
 gex_Event_t pli_get(gex_TM_t tm, void *dest, gex_Rank_t rank, const void *source, size_t size,
@@ -121,7 +131,7 @@ gex_Event_t pli_get(gex_TM_t tm, void *dest, gex_Rank_t rank, const void *source
 
     struct pl_operation operation;
     struct pl_counter *counter = pl_operation_begin(&operation, sync, GEX_EC_GET, call);
-    bool accepted = pl_start_get(target, dest, source, size, counter, flags);
+    bool accepted = pl_start_get(target, dest, source, size, counter, pl_when_full_for(flags));
     return pl_operation_end(&operation, accepted);
 }
 

@@ -1,4 +1,4 @@
-/* The signalled put: two stores on a mapped segment, and otherwise one message that nobody answers.
+/* The signalled put: two stores on a mapped segment, and otherwise a Long that nobody answers.
  */
 #include <plenum/signal.h>
 
@@ -7,12 +7,9 @@
 
 #include "core.h"
 #include "extended.h"
-#include "rma/rma.h"
+#include "rma/event.h"
 
 static pl_handler_id signal_id;
-
-/* Up to here, a network's own put saves less than a second operation costs. */
-enum { ONE_MESSAGE_UP_TO = 4096 };
 
 struct signal {
     uint64_t *flag;
@@ -45,21 +42,12 @@ static bool send(struct pl_target target, void *dest, const void *source, size_t
 {
     struct pl_message message = {.handler = signal_id,
                                  .head = signal,
-                                 .head_size = offsetof(struct signal, op) + sizeof signal->op};
+                                 .head_size = offsetof(struct signal, op) + sizeof signal->op,
+                                 .data = source,
+                                 .size = size,
+                                 .dest = size ? dest : NULL};
     pl_check_may_block(call);
-    if (!target.one_sided || size <= ONE_MESSAGE_UP_TO) {
-        message.data = source;
-        message.size = size;
-        message.dest = size ? dest : NULL;
-        return pl_am_request(target.peer, &message, pl_when_full_for(flags));
-    }
-    struct pli_event put = {0};
-    if (!pl_start_put(target, dest, source, size, true, &put.counter, flags, call))
-        return false;
-    pl_order_after_puts(&put.counter, call);
-    pl_am_request(target.peer, &message, PL_POLL);
-    pl_event_wait(&put, call);
-    return true;
+    return pl_am_request_long(&target, &message, pl_when_full_for(flags), call);
 }
 
 int plenum_put_signal(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source, size_t size,
@@ -113,7 +101,7 @@ uint64_t plenum_signal_wait(const uint64_t *flag, plenum_signal_condition_t cond
     if ((unsigned)condition > PLENUM_SIGNAL_AT_LEAST)
         pl_fatal("%s: there is no condition %d. Use PLENUM_SIGNAL_EQUAL, _NOT_EQUAL or _AT_LEAST.",
                  __func__, condition);
-    for (struct pl_wait wait = {.call = __func__, describe_awaited, &awaited};;
+    for (struct pl_wait wait = {.call = __func__, describe_awaited, &awaited, .cancellable = true};;
          pl_wait_step(&wait)) {
         uint64_t held = plenum_signal_read(flag);
         if (condition == PLENUM_SIGNAL_AT_LEAST

@@ -16,7 +16,7 @@ enum {
 };
 
 struct put_head {
-    struct pl_counter *counter; /* null in all but the last message */
+    struct pl_counter *counter; /* null if a later message vouches for this one */
     size_t size;                /* of the data, which follows the description */
 };
 
@@ -38,29 +38,27 @@ static size_t room_for(pl_rank peer, size_t head_size)
     return PL_MIN(piece, (size_t)BUFFER_SIZE);
 }
 
-bool pl_packed_put(pl_rank peer, struct pl_walk *remote, struct pl_walk *local, size_t size,
-                   struct pl_counter *counter, enum pl_when_full when_full)
+void pl_packed_put_next(struct pl_vis_rest *rest, struct pl_counter *counter,
+                        enum pl_when_full when_full)
 {
     _Alignas(PL_CACHE_LINE) char buffer[BUFFER_SIZE];
-    size_t room = room_for(peer, sizeof(struct put_head));
-    room = PL_MAX(room, pl_walk_least_room(remote));
-    for (; size; when_full = PL_POLL) {
-        struct put_head head = {.size = size};
-        size_t described = pl_walk_describe(remote, buffer, room, true, &head.size);
-        pl_walk_gather(local, buffer + described, head.size);
-        size -= head.size;
-        head.counter = size ? NULL : counter;
-        struct pl_message message = {.handler = put_id,
-                                     .head = &head,
-                                     .head_size = sizeof head,
-                                     .data = buffer,
-                                     .size = described + head.size,
-                                     .more = size != 0};
-        if (!pl_am_request(peer, &message, when_full))
-            return false;
-    }
-    counter->started++;
-    return true;
+    size_t room = room_for(rest->target.peer, sizeof(struct put_head));
+    room = PL_MAX(room, pl_walk_least_room(rest->dest));
+    struct put_head head = {.size = rest->size};
+    size_t described = pl_walk_describe(rest->dest, buffer, room, true, &head.size);
+    pl_walk_gather(rest->source, buffer + described, head.size);
+    rest->size -= head.size;
+    /* A sender that does not wait may go on through another worker, so each message counts. */
+    bool more = rest->size && when_full == PL_POLL;
+    head.counter = more ? NULL : counter;
+    counter->started += !more;
+    struct pl_message message = {.handler = put_id,
+                                 .head = &head,
+                                 .head_size = sizeof head,
+                                 .data = buffer,
+                                 .size = described + head.size,
+                                 .more = rest->size != 0};
+    pl_am_request(rest->target.peer, &message, when_full);
 }
 
 static void open_checked(struct pl_walk *walk, const struct pli_token *token, size_t size,

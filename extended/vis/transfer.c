@@ -3,17 +3,9 @@
 
 #include "core.h"
 #include "extended.h"
-#include "rma/rma.h"
-
-static pl_handler_id notice_id;
 
 /* Runs of this average size are worth a put or get each. Shorter ones are packed. */
 enum { LONG_FOR_NETWORK = 1024, LONG_FOR_MESSAGES = 16 * 1024 };
-
-struct notice {
-    gex_EP_Index_t endpoint;
-    uint16_t handler;
-};
 
 _Thread_local struct pl_vis_completion pl_vis_completion;
 
@@ -29,31 +21,11 @@ void gex_VIS_SetPeerCompletionHandler(gex_AM_Index_t handler, const void *source
     pl_vis_completion.size = size;
 }
 
-static void notify(const struct pli_vis_call *call)
-{
-    gex_EP_Location_t peer = pl_locate(call->tm, call->rank, call->name);
-    struct notice notice = {peer.gex_ep_index, pl_vis_completion.handler};
-    struct pl_message message = {.handler = notice_id,
-                                 .head = &notice,
-                                 .head_size = sizeof notice,
-                                 .data = pl_vis_completion.source,
-                                 .size = pl_vis_completion.size};
-    pl_check_may_block(call->name);
-    pl_vis_completion.handler = 0;
-    pl_am_request(peer.gex_rank, &message, PL_POLL);
-}
-
-static void on_notice(struct pli_token *token)
-{
-    const struct notice *notice = token->head;
-    pl_am_run_client_handler(token, notice->endpoint, (gex_AM_Index_t)notice->handler, token->data,
-                             token->size);
-}
-
 void pl_vis_start(void)
 {
     pl_packed_start();
-    notice_id = pl_am_register(on_notice, PL_LIKE_A_CLIENTS);
+    pl_vis_notices_start();
+    pl_vis_immediate_start();
 }
 
 static void copy_directly(struct pl_side *dest, struct pl_side *source, struct pl_side *remote,
@@ -70,57 +42,60 @@ static void copy_directly(struct pl_side *dest, struct pl_side *source, struct p
     PLI_FENCE(__ATOMIC_ACQ_REL);
 }
 
-static bool send_runs(const struct pli_vis_call *call, struct pl_target target,
-                      struct pl_side *dest, struct pl_side *source, struct pl_counter *counter)
+static bool send(const struct pli_vis_call *call, struct pl_vis_rest *rest,
+                 struct pl_counter *counter)
 {
-    gex_Flags_t flags = call->flags;
-    for (size_t left = dest->size, part; left; left -= part, flags = 0) {
-        gex_Memvec_t to = pl_walk_peek(&dest->walk), from = pl_walk_peek(&source->walk);
-        part = PL_MIN(to.gex_len, from.gex_len);
-        if (call->direction == PLI_PUT
-                ? !pl_start_put(target, to.gex_addr, from.gex_addr, part, true, counter, flags,
-                                call->name)
-                : !pl_start_get(target, to.gex_addr, from.gex_addr, part, counter, flags))
-            return false;
-        pl_walk_skip(&dest->walk, part);
-        pl_walk_skip(&source->walk, part);
+    enum pl_when_full when_full = pl_when_full_for(call->flags);
+    if (rest->is_packed && !rest->is_put)
+        return pl_packed_get(rest->target.peer, rest->source, rest->dest, rest->size, counter,
+                             when_full);
+    gex_EP_Location_t peer = pl_locate(call->tm, call->rank, call->name);
+    if (when_full == PL_REFUSE)
+        return pl_vis_send_immediately(rest, peer, &pl_vis_completion, counter);
+    while (rest->size)
+        pl_vis_send_next(rest, counter, PL_POLL);
+    if (pl_vis_completion.handler) {
+        if (rest->target.one_sided)
+            pl_order_after_puts(counter, call->name);
+        pl_vis_notify(peer, &pl_vis_completion, PL_POLL);
     }
     return true;
-}
-
-static bool send(const struct pli_vis_call *call, struct pl_target target, struct pl_side *dest,
-                 struct pl_side *source, struct pl_operation *operation, struct pl_counter *counter)
-{
-    pl_side_simplify(dest);
-    pl_side_simplify(source);
-    size_t runs = PL_MAX(dest->runs, source->runs);
-    if (runs == 1 ||
-        dest->size / runs >= (target.one_sided ? LONG_FOR_NETWORK : LONG_FOR_MESSAGES)) {
-        if (call->direction == PLI_PUT)
-            pl_operation_keeps_source(operation);
-        return send_runs(call, target, dest, source, counter);
-    }
-    enum pl_when_full when_full = pl_when_full_for(call->flags);
-    if (call->direction == PLI_PUT)
-        return pl_packed_put(target.peer, &dest->walk, &source->walk, dest->size, counter,
-                             when_full);
-    return pl_packed_get(target.peer, &source->walk, &dest->walk, dest->size, counter, when_full);
 }
 
 static PL_NOINLINE gex_Event_t transfer_remotely(const struct pli_vis_call *call,
                                                  struct pl_target target, struct pl_side *dest,
                                                  struct pl_side *source)
 {
+    pl_side_simplify(dest);
+    pl_side_simplify(source);
+    size_t runs = PL_MAX(dest->runs, source->runs);
+    size_t long_run = target.one_sided ? LONG_FOR_NETWORK : LONG_FOR_MESSAGES;
+    struct pl_vis_rest rest = {.target = target,
+                               .dest = &dest->walk,
+                               .source = &source->walk,
+                               .size = dest->size,
+                               .is_put = call->direction == PLI_PUT,
+                               .is_packed = runs > 1 && dest->size / runs < long_run,
+                               .call = call->name};
+
     struct pl_operation operation;
     struct pl_counter *counter = pl_operation_begin(
-        &operation, call->sync, call->direction == PLI_PUT ? GEX_EC_PUT : GEX_EC_GET, call->name);
-    bool accepted = send(call, target, dest, source, &operation, counter);
-    if (accepted && pl_vis_completion.handler) {
-        if (target.one_sided)
-            pl_order_after_puts(counter, call->name);
-        notify(call);
-    }
+        &operation, call->sync, rest.is_put ? GEX_EC_PUT : GEX_EC_GET, call->name);
+    bool accepted = send(call, &rest, counter);
+    /* A packed put has read its source, unless it has left some to later polls. */
+    if (accepted && rest.is_put && (!rest.is_packed || rest.size))
+        pl_operation_keeps_source(&operation);
+    if (accepted)
+        pl_vis_completion.handler = 0;
     return pl_operation_end(&operation, accepted);
+}
+
+/* For a transfer that needs no other message. A refusal must come before any byte moves. */
+static bool may_notify(const struct pli_vis_call *call)
+{
+    pl_check_may_block(call->name);
+    return !(call->flags & GEX_FLAG_IMMEDIATE) ||
+           pl_may_queue(pl_locate(call->tm, call->rank, call->name).gex_rank, PL_REQUEST_LANE, 0);
 }
 
 gex_Event_t pl_vis_transfer(const struct pli_vis_call *call, struct pl_side *dest,
@@ -133,9 +108,10 @@ gex_Event_t pl_vis_transfer(const struct pli_vis_call *call, struct pl_side *des
     if (pl_vis_completion.handler && !put)
         pl_fatal("%s: a peer-completion handler is set, and only a put can take one", call->name);
 
+    struct pl_side *remote = put ? dest : source;
+    void *local = NULL;
     if (dest->size) {
-        struct pl_side *remote = put ? dest : source;
-        void *low = (void *)remote->low, *local;
+        void *low = (void *)remote->low;
         size_t extent = remote->high - remote->low;
         if (!pli_mapped(call->tm, call->rank, low, extent, &local)) {
             struct pl_target target =
@@ -144,9 +120,15 @@ gex_Event_t pl_vis_transfer(const struct pli_vis_call *call, struct pl_side *des
                 return transfer_remotely(call, target, dest, source);
             local = target.local;
         }
-        copy_directly(dest, source, remote, local);
     }
-    if (pl_vis_completion.handler)
-        notify(call);
+    if (pl_vis_completion.handler && !may_notify(call))
+        return GEX_EVENT_NO_OP;
+    if (dest->size)
+        copy_directly(dest, source, remote, local);
+    if (pl_vis_completion.handler) {
+        pl_vis_notify(pl_locate(call->tm, call->rank, call->name), &pl_vis_completion,
+                      call->flags & GEX_FLAG_IMMEDIATE ? PL_QUEUE : PL_POLL);
+        pl_vis_completion.handler = 0;
+    }
     return GEX_EVENT_INVALID;
 }

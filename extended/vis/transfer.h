@@ -40,10 +40,34 @@ gex_Event_t pl_vis_transfer(const struct pli_vis_call *call, struct pl_side *des
  */
 void pl_side_simplify(struct pl_side *side);
 
-/* The route by packed messages. Each counts as one part, unless it returns false for a refusal. */
+/* What is left of a transfer with a segment that is not mapped. */
+struct pl_vis_rest {
+    struct pl_target target;
+    struct pl_walk *dest, *source;
+    size_t size;
+    bool is_put, is_packed;
+    const char *call;
+};
+
+/* route.c: sends its next run, or its next packed message. PL_REFUSE is not allowed. */
+void pl_vis_send_next(struct pl_vis_rest *rest, struct pl_counter *counter,
+                      enum pl_when_full when_full);
+
+void pl_vis_notices_start(void);
+void pl_vis_notify(gex_EP_Location_t peer, const struct pl_vis_completion *completion,
+                   enum pl_when_full when_full);
+
+/* immediate.c: sends what finds room, and leaves the rest and the notice to later polls. Returns
+ * false for a refusal, and leaves in rest->size what has not been sent. */
+void pl_vis_immediate_start(void);
+bool pl_vis_send_immediately(struct pl_vis_rest *rest, gex_EP_Location_t peer,
+                             const struct pl_vis_completion *completion,
+                             struct pl_counter *counter);
+
+/* The route by packed messages. A get counts as one part, unless it returns false for a refusal. */
 void pl_packed_start(void);
-bool pl_packed_put(pl_rank peer, struct pl_walk *remote, struct pl_walk *local, size_t size,
-                   struct pl_counter *counter, enum pl_when_full when_full);
+void pl_packed_put_next(struct pl_vis_rest *rest, struct pl_counter *counter,
+                        enum pl_when_full when_full);
 bool pl_packed_get(pl_rank peer, const struct pl_walk *remote, const struct pl_walk *local,
                    size_t size, struct pl_counter *counter, enum pl_when_full when_full);
 

@@ -159,6 +159,82 @@ static void a_full_ring_refuses_until_space_is_released(void **state)
     }
 }
 
+/* The flooders take all room as it comes, and only then does the latecomer try. Returns how many
+ * lines went by before it got in. It may be one of the flooders. */
+static uint32_t lines_waited(struct ring_reader *reader, struct ring_writer *flooders, size_t count,
+                             size_t flood_size, struct ring_writer *latecomer, size_t size)
+{
+    uint32_t start = reader->position;
+    while (reader->position - start < 100 * LINES) {
+        for (struct ring_writer *writer = flooders; writer < flooders + count; writer++)
+            while (ring_reserve(writer, flood_size))
+                ring_commit(writer, flood_size, false);
+        if (ring_reserve(latecomer, size)) {
+            ring_commit(latecomer, size, false);
+            break;
+        }
+        struct pl_arrival arrival;
+        assert_int_equal(ring_read(reader, &arrival, 1), 1);
+        ring_release(reader);
+    }
+    return reader->position - start;
+}
+
+static void no_writer_starves_in_a_shared_ring(void **state)
+{
+    (void)state;
+    const uint32_t starts[] = {0, -3U * LINES};
+    for (size_t flood = 1; flood <= ring_max_message(LINES); flood += PL_CACHE_LINE / 2)
+        for (size_t size = 1; size <= ring_max_message(LINES); size += PL_CACHE_LINE / 2)
+            for (size_t i = 0; i < PL_COUNT(starts); i++) {
+                struct ring *ring = make_ring(starts[i]);
+                struct ring_reader reader = reader_at(ring, starts[i]);
+                struct ring_writer writers[4];
+                for (uint32_t id = 0; id < PL_COUNT(writers); id++)
+                    writers[id] = writer_at(ring, starts[i], id, true);
+                for (int round = 0; round < 10; round++)
+                    assert_in_range(lines_waited(&reader, writers, 3, flood, &writers[3], size), 0,
+                                    6 * LINES);
+                free(ring);
+            }
+}
+
+static void a_starving_writer_that_gives_up_stops_nobody(void **state)
+{
+    (void)state;
+    struct ring *ring = make_ring(0);
+    struct ring_reader reader = reader_at(ring, 0);
+    struct ring_writer writer = writer_at(ring, 0, 0, true);
+    struct pl_arrival arrival;
+    ring->oldest_wait = 1;
+    for (size_t size = 1; size <= ring_max_message(LINES); size++) {
+        assert_non_null(ring_reserve(&writer, size));
+        ring_commit(&writer, size, false);
+        assert_int_equal(ring_read(&reader, &arrival, 1), 1);
+        ring_release(&reader);
+    }
+    free(ring);
+}
+
+static void small_messages_leave_the_room_that_a_large_one_waits_for(void **state)
+{
+    (void)state;
+    for (int shared = 0; shared <= 1; shared++) {
+        struct ring *ring = make_ring(0);
+        struct ring_writer writer = writer_at(ring, 0, 0, shared);
+        struct ring_reader reader = reader_at(ring, 0);
+        struct pl_arrival arrival;
+        do {
+            assert_in_range(reader.position, 0, LINES);
+            while (ring_reserve(&writer, 1))
+                ring_commit(&writer, 1, false);
+            assert_int_equal(ring_read(&reader, &arrival, 1), 1);
+            ring_release(&reader);
+        } while (!ring_reserve(&writer, ring_max_message(LINES)));
+        free(ring);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,6 +242,9 @@ int main(void)
         cmocka_unit_test(several_writers_deliver_in_order),
         cmocka_unit_test(positions_wrap),
         cmocka_unit_test(a_full_ring_refuses_until_space_is_released),
+        cmocka_unit_test(no_writer_starves_in_a_shared_ring),
+        cmocka_unit_test(a_starving_writer_that_gives_up_stops_nobody),
+        cmocka_unit_test(small_messages_leave_the_room_that_a_large_one_waits_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,6 +9,8 @@
 
 #include "am/lock.h"
 #include "job/fatal.h"
+#include "util/clock.h"
+#include "util/futex.h"
 
 enum { THREADS = 4, ROUNDS = 8, STREAK = 10000 };
 
@@ -110,6 +112,42 @@ static void a_bias_on_one_lock_does_not_hold_another(void **state)
     pl_unlock(&other, PL_CHANNEL_LEVEL);
 }
 
+static struct pl_lock hogged;
+static atomic_bool waiter_was_in;
+
+static void *wait_for_hog(void *unused)
+{
+    pl_lock(&hogged, PL_HANDLER_LEVEL);
+    waiter_was_in = true;
+    pl_unlock(&hogged, PL_HANDLER_LEVEL);
+    return unused;
+}
+
+/* The hog lets go for a moment only, as a poller does between batches of slow handlers. */
+static void a_hog_cannot_pass_a_waiter_that_is_overdue(void **state)
+{
+    (void)state;
+    for (int round = 0; round < ROUNDS; round++) {
+        pthread_t waiter;
+        waiter_was_in = false;
+        pl_lock(&hogged, PL_HANDLER_LEVEL);
+        assert_int_equal(pthread_create(&waiter, NULL, wait_for_hog, NULL), 0);
+        /* As if it had been woken, and had lost the race. */
+        for (int naps = 0; !hogged.overdue; naps++) {
+            assert_in_range(naps, 0, 30000);
+            pl_nap(PL_MS);
+            pl_futex_wake(&hogged.word, 1);
+        }
+        pl_nap(PL_MS);
+        pl_unlock(&hogged, PL_HANDLER_LEVEL);
+        if (round % 2 || !pl_trylock(&hogged, PL_HANDLER_LEVEL))
+            pl_lock(&hogged, PL_HANDLER_LEVEL);
+        assert_true(waiter_was_in);
+        pl_unlock(&hogged, PL_HANDLER_LEVEL);
+        pthread_join(waiter, NULL);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -117,6 +155,7 @@ int main(void)
         cmocka_unit_test(trylock_respects_the_bias_and_then_ends_it),
         cmocka_unit_test(the_bias_of_a_thread_that_has_ended_is_revoked),
         cmocka_unit_test(a_bias_on_one_lock_does_not_hold_another),
+        cmocka_unit_test(a_hog_cannot_pass_a_waiter_that_is_overdue),
     };
     pl_locks_start();
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,122 @@
+/* Non-contiguous transfers with GEX_FLAG_IMMEDIATE, which may neither wait nor copy their source.
+ * One sends until a step of it has had to queue. A poll resumes it once that step has left. */
+#include "transfer.h"
+
+#include <stdlib.h>
+
+struct deferred {
+    struct pl_node node;
+    struct pl_vis_rest rest; /* its walks follow in the same block, and then the notice's payload */
+    struct pl_counter queued; /* a mark in the backlog */
+    struct pl_counter parts;
+    struct pl_counter *whole; /* the operation's, in which all this is one part */
+    gex_EP_Location_t peer;
+    struct pl_vis_completion completion;
+    size_t bytes;
+};
+
+static bool resume(void);
+static struct pl_hook hook = {.run = resume};
+static struct pl_lock lock;
+static struct pl_queue waiting;
+
+void pl_vis_immediate_start(void)
+{
+    pl_add_hook(&hook);
+}
+
+static unsigned lane_of(const struct pl_vis_rest *rest)
+{
+    return rest->target.one_sided && !rest->is_packed ? PL_TRANSFER_LANE : PL_REQUEST_LANE;
+}
+
+static void send_while_there_is_room(struct pl_vis_rest *rest, struct pl_counter *counter)
+{
+    do
+        pl_vis_send_next(rest, counter, PL_QUEUE);
+    while (rest->size && !pl_lane_waits(rest->target.peer, lane_of(rest)));
+}
+
+static void wait_for_poll(struct deferred *transfer)
+{
+    if (transfer->rest.size)
+        pl_mark_backlog(transfer->rest.target.peer, lane_of(&transfer->rest), &transfer->queued);
+    pl_lock(&lock, PL_INNER_LEVEL);
+    pl_queue_push(&waiting, &transfer->node);
+    hook.active = true;
+    pl_unlock(&lock, PL_INNER_LEVEL);
+}
+
+static struct deferred *defer(const struct pl_vis_rest *rest, gex_EP_Location_t peer,
+                              const struct pl_vis_completion *completion, struct pl_counter *whole)
+{
+    size_t dest_size = pl_walk_size(rest->dest), source_size = pl_walk_size(rest->source);
+    size_t payload = completion->handler ? completion->size : 0;
+    size_t bytes = sizeof(struct deferred) + dest_size + source_size + payload;
+    struct deferred *transfer = pl_malloc(bytes);
+    char *behind = (char *)(transfer + 1);
+    *transfer = (struct deferred){
+        .rest = *rest, .whole = whole, .peer = peer, .completion = *completion, .bytes = bytes};
+    transfer->rest.dest = memcpy(behind, rest->dest, dest_size);
+    transfer->rest.source = memcpy(behind + dest_size, rest->source, source_size);
+    if (payload)
+        transfer->completion.source =
+            memcpy(behind + dest_size + source_size, completion->source, payload);
+    whole->started++;
+    pl_budget_charge(PL_WAITING_REQUESTS, bytes);
+    return transfer;
+}
+
+bool pl_vis_send_immediately(struct pl_vis_rest *rest, gex_EP_Location_t peer,
+                             const struct pl_vis_completion *completion, struct pl_counter *counter)
+{
+    if (!pl_may_queue(peer.gex_rank, lane_of(rest), rest->size))
+        return false;
+    /* The notice must know when this transfer's own parts have ended. */
+    if (completion->handler) {
+        struct deferred *transfer = defer(rest, peer, completion, counter);
+        send_while_there_is_room(&transfer->rest, &transfer->parts);
+        rest->size = transfer->rest.size;
+        wait_for_poll(transfer);
+    } else {
+        send_while_there_is_room(rest, counter);
+        if (rest->size)
+            wait_for_poll(defer(rest, peer, completion, counter));
+    }
+    return true;
+}
+
+static struct pl_queue take_ready(void)
+{
+    struct pl_queue ready = {0};
+    pl_lock(&lock, PL_INNER_LEVEL);
+    struct pl_queue all = pl_queue_take(&waiting);
+    for (struct deferred *transfer;
+         (transfer = PL_ENTRY(pl_queue_pop(&all), struct deferred, node));) {
+        bool is_ready = pl_counter_done(transfer->rest.size ? &transfer->queued : &transfer->parts);
+        pl_queue_push(is_ready ? &ready : &waiting, &transfer->node);
+    }
+    hook.active = waiting.first != NULL;
+    pl_unlock(&lock, PL_INNER_LEVEL);
+    return ready;
+}
+
+static bool resume(void)
+{
+    struct pl_queue ready = take_ready();
+    bool any = ready.first;
+    for (struct deferred *transfer;
+         (transfer = PL_ENTRY(pl_queue_pop(&ready), struct deferred, node));) {
+        if (transfer->rest.size) {
+            send_while_there_is_room(&transfer->rest, &transfer->parts);
+            wait_for_poll(transfer);
+            continue;
+        }
+        if (transfer->completion.handler)
+            pl_vis_notify(transfer->peer, &transfer->completion, PL_QUEUE);
+        pl_counter_finish(transfer->whole, 1);
+        pl_budget_refund(PL_WAITING_REQUESTS, transfer->bytes);
+        free(transfer);
+    }
+    return any;
+}
