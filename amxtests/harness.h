@@ -112,6 +112,13 @@ size_t random_size(struct random *random, size_t most);
 size_t test_scaled(size_t count);
 
 void test_sleep_ms(unsigned milliseconds);
+double test_seconds(void);
+
+/* So long a wait means that its operation starves, on however slow a machine. */
+enum { TEST_PATIENCE_SECONDS = 60 };
+
+/* What this process has from malloc now. */
+size_t test_heap_bytes(void);
 
 /* Refusals: misuse that must end the job with a message. */
 

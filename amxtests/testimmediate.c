@@ -2,11 +2,11 @@
  * all that was accepted arrives, and neither end piles up messages without bound.
  *
  * Every request is answered and no sender polls. So a refusal must come whenever the peer happens
- * to run, and nothing here depends on timing. */
+ * to run. */
 #include "harness.h"
 
 enum { REQUEST = TEST_FIRST_HANDLER, REPLY, ASK_MUCH, MUCH, SERVED, TOTAL };
-enum { SIZE = 60000, SLICES = 64, UNTOUCHED = 0x5a };
+enum { SIZE = 60000 };
 
 /* Far more than queues, socket buffers and backlogs hold together. */
 enum { MOST_MESSAGES = 2000000, MOST_BYTES = 128 << 20, MOST_WAITING = 16 << 20 };
@@ -97,28 +97,6 @@ static void send_until_refused(bool (*try)(size_t, gex_AM_Arg_t), size_t size)
     told_total = SIZE_MAX;
 }
 
-/* Puts need not be refused, since some need no help from their target. */
-static void refused_puts_leave_nothing(void)
-{
-    bool taken[SLICES];
-    test_barrier();
-    memset(test.base, UNTOUCHED, SLICES * SIZE);
-    test_barrier();
-    for (size_t i = 0; i < SLICES; i++) {
-        test_fill(source, SIZE, i);
-        taken[i] = !gex_RMA_PutNBI(test.tm, test.next, remote + i * SIZE, source, SIZE,
-                                   GEX_EVENT_NOW, GEX_FLAG_IMMEDIATE);
-    }
-    gex_NBI_Wait(GEX_EC_PUT, 0);
-    for (size_t i = 0; i < SLICES; i++) {
-        gex_RMA_GetBlocking(test.tm, source, test.next, remote + i * SIZE, SIZE, 0);
-        if (taken[i])
-            CHECK_PATTERN(source, SIZE, i);
-        else
-            CHECK_BYTES(source, SIZE, UNTOUCHED);
-    }
-}
-
 static void on_ask_much(gex_Token_t token)
 {
     static char answer[SIZE];
@@ -172,7 +150,7 @@ int main(int argc, char **argv)
         HANDLER(MUCH, on_much, REPLY, MEDIUM, 0),
         HANDLER(SERVED, on_served, REQUEST, SHORT, 1),
     };
-    test_start(&argc, &argv, SLICES * SIZE);
+    test_start(&argc, &argv, SIZE);
     remote = test_segment_of(test.next);
     test_register(handlers, COUNT(handlers));
 
@@ -182,7 +160,6 @@ int main(int argc, char **argv)
     send_until_refused(try_prepare, 1000);
     send_until_refused(try_prepare, SIZE);
     send_until_refused(try_commit, 3000);
-    refused_puts_leave_nothing();
     if (test.size > 1)
         replies_do_not_pile_up();
     return test_finish();

@@ -7,10 +7,10 @@
 #include <stdatomic.h>
 #include <time.h>
 
-enum { MOST = 200000, PART = 1000, NOTE = TEST_FIRST_HANDLER };
+enum { MOST = 200000, PART = 1000, NOTE = TEST_FIRST_HANDLER, STEP };
 
 struct segment {
-    uint64_t filled, emptied, parts;
+    uint64_t filled, emptied, parts, step;
     char data[];
 };
 
@@ -43,6 +43,39 @@ static void stream_round_ring(void)
                           &segment_of(test.previous)->emptied, PLENUM_SIGNAL_ADD, 3, 0);
         CHECK_EQ(plenum_signal_wait(&own->emptied, PLENUM_SIGNAL_EQUAL, 3 * round), 3 * round);
     }
+}
+
+/* Signalled puts and Longs of every pair of sizes go to one place, with no answer between them.
+ * Whatever announces the second must find the second's data. */
+static void later_data_wins(void)
+{
+    static const size_t sizes[] = {64, 8192, 100000};
+    struct segment *own = segment_of(test.rank), *next = segment_of(test.next);
+    for (uint64_t round = 0, step = 0; round < 2 * COUNT(sizes) * COUNT(sizes); round++) {
+        size_t size = 0;
+        test_barrier();
+        for (int i = 0; i < 2; i++) {
+            size = sizes[round / (i ? 2 : 2 * COUNT(sizes)) % COUNT(sizes)];
+            test_fill(buffer, size, ++step);
+            /* So that the first waits for a poll, nobody polls unless it must. */
+            for (gex_Flags_t flags = GEX_FLAG_IMMEDIATE;
+                 round % 2 ? gex_AM_RequestLong1(test.tm, test.next, STEP, buffer, size, next->data,
+                                                 GEX_EVENT_NOW, flags, (gex_AM_Arg_t)step)
+                           : plenum_put_signal(test.tm, test.next, next->data, buffer, size,
+                                               &next->step, PLENUM_SIGNAL_SET, step, flags);
+                 flags = 0)
+                CHECK(flags);
+        }
+        test_sleep_ms(1);
+        plenum_signal_wait(&own->step, PLENUM_SIGNAL_EQUAL, step);
+        CHECK_PATTERN(own->data, size, step);
+    }
+}
+
+static void on_step(gex_Token_t token, void *data, size_t size, gex_AM_Arg_t step)
+{
+    (void)token, (void)data, (void)size;
+    __atomic_store_n(&segment_of(test.rank)->step, step, __ATOMIC_RELEASE);
 }
 
 /* Rank 0 itself, its neighbours and distant ranks add to one flag. */
@@ -120,11 +153,13 @@ static void rouse_threads(void *(*await)(void *))
 
 int main(int argc, char **argv)
 {
-    gex_AM_Entry_t handler = HANDLER(NOTE, on_note, REQUEST, SHORT, 0);
+    gex_AM_Entry_t handlers[] = {HANDLER(NOTE, on_note, REQUEST, SHORT, 0),
+                                 HANDLER(STEP, on_step, REQUEST, LONG, 1)};
     test_start(&argc, &argv, sizeof(struct segment) + MOST);
     memset(test.base, 0, sizeof(struct segment));
-    test_register(&handler, 1);
+    test_register(handlers, COUNT(handlers));
     stream_round_ring();
+    later_data_wins();
     test_barrier();
     gather_parts();
     test_barrier();
