@@ -107,7 +107,7 @@ int main(int argc, char **argv)
         {"put", put, "a put from rank 0 names 8 bytes" NOWHERE OR_BY_NETWORK},
         {"large_put", large_put, "a put from rank 0 names [0-9]+ bytes" NOWHERE OR_BY_NETWORK},
         {"get", get, "a get from rank 0 names 8 bytes" NOWHERE OR_BY_NETWORK},
-        {"long", long_message, "a Long message from rank 0 names 8 bytes" NOWHERE},
+        {"long", long_message, "a Long message from rank 0 names 8 bytes" NOWHERE OR_BY_NETWORK},
         {"atomic", atomic, "an atomic operation from rank 0 names 8 bytes" NOWHERE},
         {"flag", flag, "a signalled put from rank 0 names 8 bytes" NOWHERE},
         {"strided_put", strided_put, "a non-contiguous put from rank 0 names 104 bytes" NOWHERE},
