@@ -1,14 +1,38 @@
 #include "am/directory.h"
 
+#include <pthread.h>
+
 #include "am/worker.h"
 
-/* What an endpoint has published, other than by attaching. The newest comes first; none is ever
- * freed, so readers need no lock. */
+#define LOAD(object) atomic_load_explicit(&(object), memory_order_acquire)
+#define STORE(object, value) atomic_store_explicit(&(object), value, memory_order_release)
+
+/* Readers take no lock. A "version" is odd while a writer changes what it covers. */
+static pthread_mutex_t writers = PTHREAD_MUTEX_INITIALIZER;
+
+/* What a rank's endpoints have published, other than by attaching. It doubles as needed; readers
+ * may still be in an older one, so those are kept. */
 struct published {
-    struct published *next;
-    gex_EP_Index_t endpoint;
-    struct pl_remote_segment segment;
+    struct published *older;
+    size_t count;
+    struct entry {
+        atomic_uint version;
+        atomic_uintptr_t base;
+        atomic_size_t size;
+        _Atomic uint64_t key;
+    } by_endpoint[];
 };
+
+/* This rank's endpoints that have segments, by base. Segments may overlap. */
+static struct {
+    atomic_uint version;
+    atomic_size_t count;
+    struct binding {
+        atomic_uintptr_t base;
+        const struct pli_endpoint *_Atomic farthest; /* ends last, of this and those before it */
+        const struct pli_endpoint *endpoint;
+    } list[GASNET_MAXEPS];
+} bound;
 
 struct pl_attached *pl_attached;
 bool pl_one_sided;
@@ -24,25 +48,80 @@ void pl_directory_start(void)
         pl_transport_count > 1 && pl_transports[PL_NETWORK].limits.one_sided && !pl_reference_only;
 }
 
+static uintptr_t end_of(const struct pli_endpoint *endpoint)
+{
+    return LOAD(endpoint->base) + LOAD(endpoint->size);
+}
+
+static void reorder_bindings(const struct pli_endpoint *changed)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < bound.count; i++)
+        if (bound.list[i].endpoint != changed)
+            bound.list[count++].endpoint = bound.list[i].endpoint;
+    if (changed->size) {
+        size_t at = count++;
+        for (; at && bound.list[at - 1].endpoint->base > changed->base; at--)
+            bound.list[at].endpoint = bound.list[at - 1].endpoint;
+        bound.list[at].endpoint = changed;
+    }
+    const struct pli_endpoint *farthest = NULL;
+    for (struct binding *binding = bound.list; binding < bound.list + count; binding++) {
+        if (!farthest || end_of(binding->endpoint) > end_of(farthest))
+            farthest = binding->endpoint;
+        STORE(binding->base, binding->endpoint->base);
+        STORE(binding->farthest, farthest);
+    }
+    STORE(bound.count, count);
+}
+
 void pl_bind_segment(struct pli_endpoint *endpoint, struct pli_segment *segment)
 {
+    pthread_mutex_lock(&writers);
+    bound.version++;
     endpoint->size = 0;
     endpoint->segment = segment;
     if (segment) {
         endpoint->base = (uintptr_t)segment->base;
         endpoint->size = segment->size;
     }
+    reorder_bindings(endpoint);
+    bound.version++;
+    pthread_mutex_unlock(&writers);
 }
 
-static const struct pli_endpoint *endpoint_holding(const void *address, size_t size)
+PL_INLINE bool holds(const struct pli_endpoint *endpoint, const void *address, size_t size)
 {
-    const struct pli_endpoint *endpoint;
-    for (size_t i = 0; i < GASNET_MAXEPS && (endpoint = pl_endpoints[i]); i++) {
-        size_t extent = endpoint->size, offset = (uintptr_t)address - endpoint->base;
-        if (offset < extent && size <= extent - offset)
-            return endpoint;
+    size_t extent = endpoint->size, offset = (uintptr_t)address - endpoint->base;
+    return offset < extent && size <= extent - offset;
+}
+
+static PL_NOINLINE const struct pli_endpoint *search_bindings(const void *address, size_t size)
+{
+    unsigned version = LOAD(bound.version);
+    size_t low = 0;
+    for (size_t high = LOAD(bound.count); low < high;) {
+        size_t middle = (low + high) / 2;
+        if (LOAD(bound.list[middle].base) <= (uintptr_t)address)
+            low = middle + 1;
+        else
+            high = middle;
     }
+    const struct pli_endpoint *endpoint = low ? LOAD(bound.list[low - 1].farthest) : NULL;
+    if (endpoint && holds(endpoint, address, size))
+        return endpoint;
+    if (version % 2 == 0 && version == LOAD(bound.version))
+        return NULL;
+    for (size_t i = 0; i < GASNET_MAXEPS && (endpoint = pl_endpoints[i]); i++)
+        if (holds(endpoint, address, size))
+            return endpoint;
     return NULL;
+}
+
+PL_INLINE const struct pli_endpoint *endpoint_holding(const void *address, size_t size)
+{
+    const struct pli_endpoint *first = pl_endpoints[0];
+    return first && holds(first, address, size) ? first : search_bindings(address, size);
 }
 
 const struct pli_segment *pl_own_segment_holding(const void *address, size_t size)
@@ -60,6 +139,27 @@ void pl_check_own_range(pl_rank source, const void *address, size_t size, const 
                  what, source, size, address);
 }
 
+static struct pl_remote_segment read_entry(const struct published *table, size_t endpoint)
+{
+    if (!table || endpoint >= table->count)
+        return (struct pl_remote_segment){0};
+    for (const struct entry *entry = &table->by_endpoint[endpoint];; pl_cpu_relax()) {
+        unsigned version = LOAD(entry->version);
+        struct pl_remote_segment segment = {LOAD(entry->base), LOAD(entry->size), LOAD(entry->key)};
+        if (version % 2 == 0 && version == LOAD(entry->version))
+            return segment;
+    }
+}
+
+static void write_entry(struct entry *entry, struct pl_remote_segment segment)
+{
+    entry->version++;
+    STORE(entry->base, segment.base);
+    STORE(entry->size, segment.size);
+    STORE(entry->key, segment.key);
+    entry->version++;
+}
+
 struct pl_remote_segment pl_segment_at(gex_EP_Location_t owner)
 {
     if (owner.gex_rank == pl_job.rank) {
@@ -70,10 +170,20 @@ struct pl_remote_segment pl_segment_at(gex_EP_Location_t owner)
     }
     if (owner.gex_ep_index == 0 && pl_attached[owner.gex_rank].segment.size)
         return pl_attached[owner.gex_rank].segment;
-    for (const struct published *entry = published[owner.gex_rank]; entry; entry = entry->next)
-        if (entry->endpoint == owner.gex_ep_index)
-            return entry->segment;
-    return (struct pl_remote_segment){0};
+    return read_entry(published[owner.gex_rank], owner.gex_ep_index);
+}
+
+static struct published *grown(struct published *old, size_t endpoint)
+{
+    size_t count = 1;
+    while (count <= endpoint)
+        count *= 2;
+    struct published *table = pl_calloc(1, sizeof *table + count * sizeof *table->by_endpoint);
+    table->older = old;
+    table->count = count;
+    for (size_t i = 0; old && i < old->count; i++)
+        write_entry(&table->by_endpoint[i], read_entry(old, i));
+    return table;
 }
 
 void pl_segment_learn(gex_EP_Location_t owner, struct pl_remote_segment segment)
@@ -82,10 +192,12 @@ void pl_segment_learn(gex_EP_Location_t owner, struct pl_remote_segment segment)
     if (owner.gex_rank == pl_job.rank ||
         (known.base == segment.base && known.size == segment.size && known.key == segment.key))
         return;
-    struct published *entry = pl_malloc(sizeof *entry);
-    *entry = (struct published){published[owner.gex_rank], owner.gex_ep_index, segment};
-    while (!atomic_compare_exchange_weak(&published[owner.gex_rank], &entry->next, entry))
-        continue;
+    pthread_mutex_lock(&writers);
+    struct published *table = published[owner.gex_rank];
+    if (!table || owner.gex_ep_index >= table->count)
+        published[owner.gex_rank] = table = grown(table, owner.gex_ep_index);
+    write_entry(&table->by_endpoint[owner.gex_ep_index], segment);
+    pthread_mutex_unlock(&writers);
 }
 
 /* The segment's first byte in this process, or null. */
