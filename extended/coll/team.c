@@ -132,7 +132,7 @@ static gex_EP_Location_t *locate_members(gex_TM_t parent, const gex_EP_Location_
 {
     const char *call = "gex_TM_Create";
     gex_EP_Location_t *locations = pl_calloc(count, sizeof *locations);
-    size_t found = 0;
+    size_t found = 0, named_by[GASNET_MAXEPS] = {0}; /* a member's number, plus 1 */
     for (size_t i = 0; i < count; i++) {
         gex_TM_t names = flags & GEX_FLAG_RANK_IS_JOBRANK ? &pl_world.inlined : parent;
         gex_EP_Index_t index = locations[i].gex_ep_index = members[i].gex_ep_index;
@@ -141,11 +141,13 @@ static gex_EP_Location_t *locate_members(gex_TM_t parent, const gex_EP_Location_
         if (index >= GASNET_MAXEPS || (is_local && !pl_endpoints[index]))
             pl_fatal("%s: member %zu is endpoint %u of rank %u, which does not exist.", call, i,
                      index, locations[i].gex_rank);
-        for (size_t j = 0; is_local && j < i; j++)
-            if (locations[j].gex_rank == pl_job.rank && locations[j].gex_ep_index == index)
-                pl_fatal("%s: members %zu and %zu are the same endpoint. Name each once.", call, j,
-                         i);
-        found += is_local;
+        if (!is_local)
+            continue;
+        if (named_by[index])
+            pl_fatal("%s: members %zu and %zu are the same endpoint. Name each once.", call,
+                     named_by[index] - 1, i);
+        named_by[index] = i + 1;
+        found++;
     }
     if (found != local_count)
         pl_fatal("%s: num_new_tms is %zu, but %zu of the members are in this process.", call,
