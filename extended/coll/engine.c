@@ -298,7 +298,7 @@ static struct pli_event *start(struct pl_collective *collective, bool outlives_c
     struct pl_actor *actor = team->streams.actor;
     pl_actor_note_caller(actor);
     pl_actor_lock(actor);
-    if (pl_unlikely(pl_actor_is_running(actor) || team->current)) {
+    if (pl_unlikely(!pl_actor_is_at_rest(actor) || team->current)) {
         collective = keep(collective, outlives_caller);
         collective->mail.open = enqueue;
         pl_actor_post(actor, &collective->mail, false);

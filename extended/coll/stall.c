@@ -61,6 +61,8 @@ void pl_probe_if_stalled(void *state)
 {
     struct pl_collectives *team = state;
     const struct pl_collective *collective = team->current;
+    if (!collective)
+        return;
     if (team->stalled_in != collective->number) {
         team->stalled_in = collective->number;
         return;
@@ -83,7 +85,7 @@ static void on_probe(struct pli_token *token)
     if (!actor)
         return;
     const struct pl_collectives *team = actor->state;
-    if (!pl_actor_is_running(actor) && team->started < probe->number)
+    if (pl_actor_is_at_rest(actor) && team->started < probe->number)
         pl_fatal_once("Rank %u returned from main without joining %.*s, collective %" PRIu64
                       " of a team of %u, in which rank %u waits for it. Every member must start "
                       "every collective of its team.",
@@ -104,7 +106,7 @@ void pl_describe_collective(void *event, char *text, size_t size)
         snprintf(text, size, "another thread, which is running the team's collectives");
         return;
     }
-    if (!pl_counter_done(&collective->event.counter)) {
+    if (!pl_counter_done(&collective->event.counter) && collective->team->current) {
         struct pl_collectives *team = collective->team;
         snprintf(text, size, "rank %u, in %s, collective %" PRIu64 " of a team of %u",
                  pl_job_rank_of(team, awaited_by(team)), team->current->call, team->current->number,

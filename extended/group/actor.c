@@ -1,166 +1,118 @@
+/* Running actors, and resuming them from polls.
+ *
+ * A poll's cost must not grow with the number of actors. So it looks only at a short list: those
+ * that await a word, which takes one of the few boards, and the first few that await a poll.
+ * Further ones of the second kind take turns in a queue. Those that await a message need no poll at
+ * all. */
 #include "group/actor.h"
 
 #include "util/clock.h"
 
 enum {
-    BUCKETS = 1024,
+    SHORT_LIST = 8,
+    TURNS_PER_POLL = 16,
+    LETTERS_PER_TURN = 64,
     RUNS_PER_LOOK_AT_OTHERS = 16,
-    LOOKS_PER_SWEEP = 256,
+    POLLS_PER_SWEEP = 256,
+    VISITS_PER_PATROL = 16,
 };
+#define PATROL_INTERVAL PL_MS
 #define STALL_CHECK_INTERVAL (100 * PL_MS)
+
+/* The bits of an actor's "used". */
+enum { SINCE_SWEEP = 1, SINCE_PATROL = 2 };
 
 #define LOAD(object) atomic_load_explicit(&(object), memory_order_acquire)
 #define STORE(object, value) atomic_store_explicit(&(object), value, memory_order_release)
 
-const _Atomic uint64_t pl_actor_zero = 0;
+const _Atomic uint64_t pl_actor_now = 0, pl_actor_never = 0;
 
 static bool run_hook(void);
 static struct pl_hook hook = {.run = run_hook};
 
-/* Writers of the buckets and of the watched list hold the lock. A reader that stands on an actor
- * while it moves may stray into another bucket, or see part of the list twice. */
+/* Writers hold the lock. A reader that stands on a watched actor while it moves may see part of the
+ * list twice. Each list also holds actors that lately belonged there. */
 static struct {
-    struct pl_actor *_Atomic buckets[BUCKETS];
-    struct pl_actor *_Atomic watched; /* all that await something, and some that lately did */
+    struct pl_actor *_Atomic watched;
+    atomic_bool crowded; /* "turns" is not empty */
     _Alignas(PL_NO_SHARING) struct pl_lock lock;
-    struct pl_actor *spares;
+    size_t watched_count;
+    struct pl_queue turns;
+    struct pl_queue patrolled; /* all that may stall */
 } all;
 
 void pl_actors_start(void)
 {
+    pl_actor_table_grow();
     pl_add_hook(&hook);
 }
 
-/* The table. */
-
-uint64_t pl_actor_new_id(void)
+bool pl_actors_take_turns(void)
 {
-    static _Atomic uint64_t last = PL_LIBRARY_TEAM_ID;
-    return (uint64_t)pl_job.rank << 40 | ++last;
+    return LOAD(all.crowded);
 }
 
-static struct pl_actor *_Atomic *bucket_of(uint64_t id)
-{
-    return &all.buckets[(id + UINT64_C(31) * pl_creator_of(id)) % BUCKETS];
-}
+/* The lists. An actor's own lock guards its flags for them. */
 
-PL_INLINE bool is_named(const struct pl_actor *actor, uint64_t id, uint32_t member)
-{
-    return LOAD(actor->id) == id && LOAD(actor->member) == member;
-}
-
-PL_INLINE struct pl_actor *search(uint64_t id, uint32_t member)
-{
-    struct pl_actor *actor = LOAD(*bucket_of(id));
-    while (actor && !is_named(actor, id, member))
-        actor = LOAD(actor->next_in_bucket);
-    return actor;
-}
-
-PL_INLINE bool lock_if_named(struct pl_actor *actor, uint64_t id, uint32_t member)
-{
-    if (pl_unlikely(!actor))
-        return false;
-    pl_actor_lock(actor);
-    if (pl_likely(actor->live && is_named(actor, id, member)))
-        return true;
-    pl_actor_unlock(actor);
-    return false;
-}
-
-struct pl_actor *pl_actor_find(uint64_t id, uint32_t member)
-{
-    struct pl_actor *actor = search(id, member);
-    if (pl_likely(lock_if_named(actor, id, member)))
-        return actor;
-    pl_lock(&all.lock, PL_INNER_LEVEL);
-    actor = search(id, member);
-    pl_unlock(&all.lock, PL_INNER_LEVEL);
-    return lock_if_named(actor, id, member) ? actor : NULL;
-}
-
-static void add_spare(struct pl_actor *actor)
+static void lock_lists(void)
 {
     pl_lock(&all.lock, PL_INNER_LEVEL);
-    actor->next_spare = all.spares;
-    all.spares = actor;
+}
+
+/* Every poll reads these flags, so they are written only when they change. */
+static void unlock_lists(void)
+{
+    bool crowded = all.turns.first, active = crowded || all.watched_count || all.patrolled.first;
+    if (crowded != LOAD(all.crowded))
+        STORE(all.crowded, crowded);
+    if (active != LOAD(hook.active))
+        STORE(hook.active, active);
     pl_unlock(&all.lock, PL_INNER_LEVEL);
 }
 
-static struct pl_actor *take_spare(void)
+static struct pl_node *pop(struct pl_queue *queue)
 {
-    pl_lock(&all.lock, PL_INNER_LEVEL);
-    struct pl_actor *actor = all.spares;
-    if (actor)
-        all.spares = actor->next_spare;
-    pl_unlock(&all.lock, PL_INNER_LEVEL);
-    return actor ? actor : pl_alloc_unshared(sizeof *actor);
+    lock_lists();
+    struct pl_node *node = pl_queue_pop(queue);
+    unlock_lists();
+    return node;
 }
 
-struct pl_actor *pl_actor_open(uint64_t id, uint32_t member, const struct pl_actor_type *type,
-                               void *(*make_state)(struct pl_actor *actor, void *context),
-                               void *context)
+static PL_NOINLINE void enlist(struct pl_actor *actor, const _Atomic uint64_t *awaited)
 {
-    struct pl_actor *actor;
-    while (!(actor = pl_actor_find(id, member))) {
-        actor = take_spare();
-        pl_actor_lock(actor);
-        pl_lock(&all.lock, PL_INNER_LEVEL);
-        actor->live = !search(id, member); /* two handlers may both have missed it */
-        if (actor->live) {
-            STORE(actor->id, id);
-            STORE(actor->member, member);
-            STORE(actor->caller, NULL);
-            STORE(actor->next_in_bucket, LOAD(*bucket_of(id)));
-            STORE(*bucket_of(id), actor);
+    lock_lists();
+    if (!actor->patrolled)
+        pl_queue_push(&all.patrolled, &actor->patrol_node);
+    actor->patrolled = true;
+    if (awaited != &pl_actor_never && !actor->watched) {
+        if (awaited != &pl_actor_now || all.watched_count < SHORT_LIST) {
+            actor->watched = true;
+            all.watched_count++;
+            STORE(actor->next_watched, LOAD(all.watched));
+            STORE(all.watched, actor);
+        } else if (!actor->awaits_turn) {
+            actor->awaits_turn = true;
+            pl_queue_push(&all.turns, &actor->turn_node);
         }
-        pl_unlock(&all.lock, PL_INNER_LEVEL);
-        if (actor->live) {
-            actor->type = type;
-            actor->state = make_state(actor, context);
-            break;
-        }
-        pl_actor_unlock(actor);
-        add_spare(actor);
     }
-    return actor;
+    unlock_lists();
 }
 
-void pl_actor_retire(struct pl_actor *actor)
+static void unwatch(struct pl_actor *actor)
 {
-    pl_actor_lock(actor);
-    actor->live = false;
-    pl_lock(&all.lock, PL_INNER_LEVEL);
-    struct pl_actor *_Atomic *at = bucket_of(LOAD(actor->id));
+    if (!actor->watched)
+        return;
+    actor->watched = false;
+    lock_lists();
+    struct pl_actor *_Atomic *at = &all.watched;
     while (LOAD(*at) != actor)
-        at = &LOAD(*at)->next_in_bucket;
-    STORE(*at, LOAD(actor->next_in_bucket));
-    pl_unlock(&all.lock, PL_INNER_LEVEL);
-    if (pl_actor_enter(actor, false))
-        pl_actor_leave(actor);
-    else
-        pl_actor_unlock(actor);
+        at = &LOAD(*at)->next_watched;
+    STORE(*at, LOAD(actor->next_watched));
+    all.watched_count--;
+    unlock_lists();
 }
 
 /* Running. */
-
-/* With the actor's lock. */
-static PL_NOINLINE void set_watched(struct pl_actor *actor, bool watched)
-{
-    pl_lock(&all.lock, PL_INNER_LEVEL);
-    actor->watched = watched;
-    if (watched) {
-        STORE(actor->next_watched, LOAD(all.watched));
-        STORE(all.watched, actor);
-    } else {
-        struct pl_actor *_Atomic *at = &all.watched;
-        while (LOAD(*at) != actor)
-            at = &LOAD(*at)->next_watched;
-        STORE(*at, LOAD(actor->next_watched));
-    }
-    STORE(hook.active, LOAD(all.watched) != NULL);
-    pl_unlock(&all.lock, PL_INNER_LEVEL);
-}
 
 PL_INLINE bool is_due(const struct pl_actor *actor, const _Atomic uint64_t *awaited)
 {
@@ -168,30 +120,37 @@ PL_INLINE bool is_due(const struct pl_actor *actor, const _Atomic uint64_t *awai
     return LOAD(*awaited) >= LOAD(actor->awaited_value) || (wake_request && !LOAD(*wake_request));
 }
 
-/* With the lock, which it releases meanwhile. */
+/* With the lock, which it releases meanwhile. Others may post for ever, so it stops after a while
+ * and leaves the rest to the next runner. */
 static PL_NOINLINE void open_mail(struct pl_actor *actor)
 {
-    do {
-        struct pl_queue mailbox = pl_queue_take(&actor->mailbox);
+    for (int left = LETTERS_PER_TURN; actor->mailbox.first && (left > 0 || !actor->live);) {
+        struct pl_queue batch = {0};
+        do
+            pl_queue_push(&batch, pl_queue_pop(&actor->mailbox));
+        while (--left > 0 && actor->mailbox.first);
         pl_actor_unlock(actor);
-        for (struct pl_node *node; (node = pl_queue_pop(&mailbox));) {
+        for (struct pl_node *node; (node = pl_queue_pop(&batch));) {
             struct pl_mail *mail = PL_ENTRY(node, struct pl_mail, node);
             mail->open(actor->state, mail);
         }
         actor->type->advance(actor->state);
         pl_wake_threads();
         pl_actor_lock(actor);
-    } while (actor->mailbox.first);
+    }
+    if (actor->mailbox.first)
+        pl_actor_await_poll(actor);
 }
 
 /* With the lock, which it releases. */
 static PL_COLD void destroy(struct pl_actor *actor)
 {
     pl_actor_await_nothing(actor);
+    unwatch(actor);
     STORE(actor->running, false);
     pl_actor_unlock(actor);
     actor->type->destroy(actor->state);
-    add_spare(actor);
+    pl_actor_recycle(actor);
 }
 
 void pl_actor_leave(struct pl_actor *actor)
@@ -205,9 +164,10 @@ void pl_actor_leave(struct pl_actor *actor)
         return;
     }
     const _Atomic uint64_t *awaited = LOAD(actor->awaited);
-    if (awaited && pl_unlikely(!actor->watched))
-        set_watched(actor, true);
-    STORE(actor->used, true);
+    if (awaited &&
+        pl_unlikely(!actor->patrolled || (!actor->watched && awaited != &pl_actor_never)))
+        enlist(actor, awaited);
+    STORE(actor->used, SINCE_SWEEP | SINCE_PATROL);
     STORE(actor->running, false);
     pl_actor_unlock(actor);
 
@@ -244,32 +204,72 @@ void pl_actor_post(struct pl_actor *actor, struct pl_mail *mail, bool in_handler
 
 /* Polling. */
 
-/* Second chance, as in paging: an actor stays watched until it has been idle from one sweep to the
- * next. So a run of collectives on a team never writes to the list. */
+/* Second chance, as in paging: an actor stays in a list until it has been idle from one visit to
+ * the next. So a run of collectives on a team never writes to the lists. */
+static bool has_rested(struct pl_actor *actor, unsigned char since)
+{
+    if (!(LOAD(actor->used) & since))
+        return !LOAD(actor->running);
+    atomic_fetch_and_explicit(&actor->used, (unsigned char)~since, memory_order_relaxed);
+    return false;
+}
+
+/* Returns whether the actor stays on the patrol. */
+static bool visit(struct pl_actor *actor, uint64_t now)
+{
+    if (LOAD(actor->awaited)) {
+        if (now >= actor->next_stall_check && try_enter(actor)) {
+            actor->next_stall_check = now + STALL_CHECK_INTERVAL;
+            if (actor->type->stalled)
+                actor->type->stalled(actor->state);
+            pl_actor_leave(actor);
+        }
+        return true;
+    }
+    if (!has_rested(actor, SINCE_PATROL))
+        return true;
+    pl_actor_lock(actor);
+    bool stays = actor->patrolled = LOAD(actor->awaited) != NULL;
+    pl_actor_unlock(actor);
+    return stays;
+}
+
+static void patrol(void)
+{
+    static _Atomic uint64_t next_patrol;
+    uint64_t now = pl_now_ns();
+    if (now < LOAD(next_patrol))
+        return;
+    STORE(next_patrol, now + PATROL_INTERVAL);
+
+    struct pl_queue staying = {0};
+    struct pl_node *node;
+    for (int i = 0; i < VISITS_PER_PATROL && (node = pop(&all.patrolled)); i++)
+        if (visit(PL_ENTRY(node, struct pl_actor, patrol_node), now))
+            pl_queue_push(&staying, node);
+    lock_lists();
+    while ((node = pl_queue_pop(&staying)))
+        pl_queue_push(&all.patrolled, node);
+    unlock_lists();
+}
+
+static bool needs_polls(const struct pl_actor *actor)
+{
+    const _Atomic uint64_t *awaited = LOAD(actor->awaited);
+    return awaited && awaited != &pl_actor_never;
+}
+
 static PL_COLD void sweep(void)
 {
-    static _Atomic uint64_t next_stall_check;
-    uint64_t now = pl_now_ns();
-    bool check_stalls = now >= LOAD(next_stall_check);
-    if (check_stalls)
-        STORE(next_stall_check, now + STALL_CHECK_INTERVAL);
-
     for (struct pl_actor *actor = LOAD(all.watched); actor; actor = LOAD(actor->next_watched)) {
-        if (LOAD(actor->awaited)) {
-            if (check_stalls && pl_actor_try_enter(actor)) {
-                if (LOAD(actor->awaited) && actor->type->stalled)
-                    actor->type->stalled(actor->state);
-                pl_actor_leave(actor);
-            }
-        } else if (LOAD(actor->used)) {
-            STORE(actor->used, false);
-        } else if (!LOAD(actor->running)) {
+        if (!needs_polls(actor) && has_rested(actor, SINCE_SWEEP)) {
             pl_actor_lock(actor);
-            if (actor->watched && !LOAD(actor->awaited))
-                set_watched(actor, false);
+            if (!needs_polls(actor))
+                unwatch(actor);
             pl_actor_unlock(actor);
         }
     }
+    patrol();
 }
 
 PL_INLINE bool resume_if_due(struct pl_actor *actor, const _Atomic uint64_t *awaited)
@@ -290,17 +290,36 @@ static PL_NOINLINE bool resume_others(void)
     return worked;
 }
 
+static PL_NOINLINE bool give_turns(void)
+{
+    for (int turn = 0; turn < TURNS_PER_POLL; turn++) {
+        struct pl_actor *actor = PL_ENTRY(pop(&all.turns), struct pl_actor, turn_node);
+        if (!actor)
+            return turn > 0;
+        pl_actor_lock(actor);
+        actor->awaits_turn = false; /* so its runner, if it has one, puts it back */
+        if (!actor->live || !pl_actor_enter(actor, false)) {
+            pl_actor_unlock(actor);
+            continue;
+        }
+        bool is_stuck = !actor->type->advance(actor->state) && actor->awaited == &pl_actor_now;
+        pl_actor_leave(actor);
+        if (is_stuck)
+            return turn > 0;
+    }
+    return true;
+}
+
 /* Even a look at another thread's actor costs that thread a cache miss. So a thread that has busy
  * actors of its own takes one only now and then, and before it sleeps. */
 static bool run_hook(void)
 {
     static _Thread_local struct {
-        unsigned looks, runs;
+        unsigned polls, runs;
     } count __attribute__((tls_model("initial-exec")));
 
     bool worked = false, busy = false, any_other = false;
     for (struct pl_actor *actor = LOAD(all.watched); actor; actor = LOAD(actor->next_watched)) {
-        count.looks++;
         if (LOAD(actor->caller) != &pl_self) {
             any_other = true;
             continue;
@@ -311,8 +330,10 @@ static bool run_hook(void)
     }
     if (any_other && (!busy || ++count.runs % RUNS_PER_LOOK_AT_OTHERS == 0 || LOAD(pl_wake_wanted)))
         worked |= resume_others();
-    if (pl_unlikely(count.looks >= LOOKS_PER_SWEEP) && !worked) {
-        count.looks = 0;
+    if (pl_unlikely(LOAD(all.crowded)))
+        worked |= give_turns();
+    if (pl_unlikely(++count.polls >= POLLS_PER_SWEEP) && !worked) {
+        count.polls = 0;
         sweep();
     }
     return worked;

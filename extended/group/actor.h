@@ -1,8 +1,9 @@
 /* Actors: how a team or a section is shared between threads, and found by its id.
  *
  * One thread at a time runs an actor, and has its state to itself. No other waits for that thread:
- * it leaves mail, which the runner opens before it goes. So the runner may copy megabytes or call
- * the client's operator, while the actor's lock is held only to change runners or to leave mail.
+ * it leaves mail, which the runner opens before it goes, or if there is too much, the next runner.
+ * So the runner may copy megabytes or call the client's operator, while the actor's lock is held
+ * only to change runners or to leave mail.
  *
  * Actors are recycled but never freed (type-stable memory), so lookups and polls follow pointers to
  * them without a lock, and check under the actor's own lock what they have found. */
@@ -34,12 +35,15 @@ struct pl_actor {
     struct pl_actor *_Atomic next_in_bucket, *_Atomic next_watched;
     const struct pl_thread *_Atomic caller; /* made the last call on it, and so may be polling */
     struct pl_actor *next_spare;
+    struct pl_node turn_node, patrol_node;
+    uint64_t next_stall_check;
 
     _Alignas(PL_NO_SHARING) struct pl_lock lock;
-    struct pl_queue mailbox; /* empty unless it is running */
-    bool live, watched;
+    struct pl_queue mailbox;
+    bool live;
+    bool watched, awaits_turn, patrolled; /* which lists it is in */
     atomic_bool running;
-    atomic_bool used; /* since the last sweep */
+    atomic_uchar used; /* since each list's last visit */
 
     /* The runner's. */
     bool in_handler; /* client code would keep a worker's other messages waiting */
@@ -83,10 +87,15 @@ PL_INLINE void pl_actor_unlock(struct pl_actor *actor)
     pl_unlock(&actor->lock, PL_OBJECT_LEVEL);
 }
 
-/* While the lock is held and it is not, the state may be read. */
 PL_INLINE bool pl_actor_is_running(const struct pl_actor *actor)
 {
     return atomic_load_explicit(&actor->running, memory_order_relaxed);
+}
+
+/* With the lock. If so, the state may be read, and no mail would be overtaken. */
+PL_INLINE bool pl_actor_is_at_rest(const struct pl_actor *actor)
+{
+    return !pl_actor_is_running(actor) && !actor->mailbox.first;
 }
 
 /* With the lock: makes this thread the runner and unlocks, unless there is a runner already. */
@@ -104,15 +113,15 @@ PL_INLINE bool pl_actor_enter(struct pl_actor *actor, bool in_handler)
 /* The same without the lock, which it never keeps. It also fails if the actor has retired. */
 bool pl_actor_try_enter(struct pl_actor *actor);
 
-/* Opens any mail, and stops being the runner. */
+/* Opens mail, and stops being the runner. */
 void pl_actor_leave(struct pl_actor *actor);
 
-/* With the lock, which it releases: has the mail opened, now or by the present runner. */
+/* With the lock, which it releases: has the mail opened, now or by another runner. */
 void pl_actor_post(struct pl_actor *actor, struct pl_mail *mail, bool in_handler);
 
 /* For the runner: polls resume the actor once the word has reached that value. They also do when a
  * request to be woken, if there is one, has been cleared and must be renewed. Polls may read both
- * for ever. */
+ * for ever, and every poll does, so only a few actors may wait in this way. */
 PL_INLINE void pl_actor_await(struct pl_actor *actor, const _Atomic uint64_t *word, uint64_t value,
                               const atomic_bool *wake_request)
 {
@@ -121,16 +130,16 @@ PL_INLINE void pl_actor_await(struct pl_actor *actor, const _Atomic uint64_t *wo
     atomic_store_explicit(&actor->wake_request, wake_request, memory_order_relaxed);
 }
 
-extern const _Atomic uint64_t pl_actor_zero;
+extern const _Atomic uint64_t pl_actor_now, pl_actor_never;
 
 PL_INLINE void pl_actor_await_poll(struct pl_actor *actor)
 {
-    pl_actor_await(actor, &pl_actor_zero, 0, NULL);
+    pl_actor_await(actor, &pl_actor_now, 0, NULL);
 }
 
 PL_INLINE void pl_actor_await_message(struct pl_actor *actor)
 {
-    pl_actor_await(actor, &pl_actor_zero, 1, NULL);
+    pl_actor_await(actor, &pl_actor_never, 1, NULL);
 }
 
 PL_INLINE void pl_actor_await_nothing(struct pl_actor *actor)
@@ -138,11 +147,18 @@ PL_INLINE void pl_actor_await_nothing(struct pl_actor *actor)
     atomic_store_explicit(&actor->awaited, NULL, memory_order_relaxed);
 }
 
+/* Whether so many actors await a poll that each gets only some of the polls. */
+bool pl_actors_take_turns(void);
+
 /* Threads that are busy with actors of their own then mostly leave this one to this thread. */
 PL_INLINE void pl_actor_note_caller(struct pl_actor *actor)
 {
     if (pl_unlikely(atomic_load_explicit(&actor->caller, memory_order_relaxed) != &pl_self))
         atomic_store_explicit(&actor->caller, &pl_self, memory_order_relaxed);
 }
+
+/* Between actor.c and table.c. */
+void pl_actor_table_grow(void);
+void pl_actor_recycle(struct pl_actor *actor);
 
 #endif
