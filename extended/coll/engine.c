@@ -123,7 +123,7 @@ PL_INLINE bool is_left_to_poll(const struct pl_collectives *team)
 
 /* Members run collectives in the same order, so a stream's next piece is the next that is needed.
  */
-static bool take_piece(struct pl_stream *stream, uint64_t signature, const char *data, size_t size)
+static bool take_piece(struct pl_stream *stream, uint32_t signature, const char *data, size_t size)
 {
     struct pl_collectives *team = (struct pl_collectives *)stream->set;
     if (team->step == team->step_count || team->received)
@@ -132,7 +132,7 @@ static bool take_piece(struct pl_stream *stream, uint64_t signature, const char 
     if (step->action != PL_RECEIVE || step->peer != stream->peer || is_left_to_poll(team))
         return false;
     if (pl_unlikely(signature != team->signature || size > step->size - team->moved))
-        pl_fail_mismatch(team, step->peer, (uint32_t)signature);
+        pl_fail_mismatch(team, step->peer, signature);
     take(team, step, team->moved, data, size);
     team->moved += size;
     team->received = team->moved == step->size;
@@ -204,6 +204,7 @@ PL_INLINE void begin(struct pl_collectives *team, struct pl_collective *collecti
     team->current = collective;
     team->signature = signature_of(collective);
     team->step = 0;
+    pl_streams_begin_epoch(&team->streams, (uint32_t)collective->number);
     if (!is_scheduled(&team->scheduled, collective))
         schedule(team, collective);
 }
@@ -355,8 +356,10 @@ void *pl_team_all_gather(gex_TM_t tm, const void *mine, size_t size, const char 
 
 static const struct pl_actor_type actor_type = {advance, pl_probe_if_stalled, pl_collectives_free};
 
-static struct pl_stream_type stream_type = {
-    .when_full = PL_REFUSE, .stream_size = sizeof(struct pl_stream), .take = take_piece};
+static struct pl_stream_type stream_type = {.when_full = PL_REFUSE,
+                                            .rationed = true,
+                                            .stream_size = sizeof(struct pl_stream),
+                                            .take = take_piece};
 
 static void on_piece(struct pli_token *token)
 {

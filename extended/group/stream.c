@@ -8,22 +8,38 @@ enum {
     PIECE_COST = 96, /* about what a waiting piece takes beyond its data */
     FIRST_TABLE_SIZE = 4,
     MAX_OVERDRAFT = 1 << 30, /* positions are compared modulo 2^32 */
+    MOST_PARTS = 8,
+    SMALL_PIECE = 4096,
+};
+
+enum note {
+    /* On pieces. */
+    WANTS_CREDIT = 1, /* as soon as it is taken */
+    WANTS_ECHO = 2,   /* as soon as it arrives */
+    /* On credits. The tag is the sender's epoch. */
+    ECHO = 4,
+    ASKS = 8,
+    WELCOMES = 16,
+    WARNS = 32,
 };
 
 /* A message that has to wait: for the runner, for a gap to close, or to be taken. */
-struct piece {
+struct pl_piece {
     struct pl_mail mail;
     struct pl_stream_head head;
     pl_rank source;
     uint32_t size;
+    struct pl_piece *left, *right; /* while it is early */
     _Alignas(16) char data[];
 };
 
 static pl_handler_id credit_handler;
+static int64_t allowance;
+static _Atomic int64_t *charged_to; /* by job rank */
 
-static struct piece *piece_of(const struct pl_node *node)
+static struct pl_piece *piece_of(const struct pl_node *node)
 {
-    return PL_ENTRY(node, struct piece, mail.node);
+    return PL_ENTRY(node, struct pl_piece, mail.node);
 }
 
 static bool is_before(uint32_t position, uint32_t other)
@@ -34,6 +50,51 @@ static bool is_before(uint32_t position, uint32_t other)
 static uint32_t cost_of(size_t size)
 {
     return (uint32_t)size + PIECE_COST;
+}
+
+/* Merges two skew heaps. */
+static struct pl_piece *merge(struct pl_piece *one, struct pl_piece *other)
+{
+    struct pl_piece *root, **at = &root;
+    while (one && other) {
+        bool one_is_first = is_before(one->head.position, other->head.position);
+        struct pl_piece *first = *at = one_is_first ? one : other;
+        other = one_is_first ? other : one;
+        one = first->right;
+        first->right = first->left;
+        at = &first->left;
+    }
+    *at = one ? one : other;
+    return root;
+}
+
+static struct pl_piece *pop_early(struct pl_stream *stream)
+{
+    struct pl_piece *first = stream->early;
+    stream->early = merge(first->left, first->right);
+    return first;
+}
+
+static void set_kept(struct pl_stream *stream, size_t kept)
+{
+    pl_count_arrivals(stream->kept, kept);
+    stream->kept = kept;
+}
+
+static PL_NOINLINE void set_charge(struct pl_stream *stream, uint32_t charge, bool warned)
+{
+    if (stream->set->type->rationed)
+        charged_to[stream->job_rank] +=
+            (int64_t)charge - stream->charged + (warned - stream->warned) * allowance;
+    stream->charged = charge;
+    stream->warned = warned;
+}
+
+PL_INLINE void update_charge(struct pl_stream *stream, bool warned)
+{
+    uint32_t charge = (uint32_t)pl_whole_grains(stream->sent - stream->credited);
+    if (pl_unlikely(charge != stream->charged || warned != stream->warned))
+        set_charge(stream, charge, warned);
 }
 
 /* The table. */
@@ -51,12 +112,6 @@ void pl_streams_open(struct pl_streams *set, const struct pl_stream_type *type,
     make_table(set, FIRST_TABLE_SIZE);
 }
 
-static void free_pieces(struct pl_queue *queue)
-{
-    for (struct pl_node *node; (node = pl_queue_pop(queue));)
-        free(piece_of(node));
-}
-
 pl_rank pl_streams_close(struct pl_streams *set)
 {
     pl_rank unread = PL_NO_RANK;
@@ -64,10 +119,14 @@ pl_rank pl_streams_close(struct pl_streams *set)
         struct pl_stream *stream = set->table[i];
         if (!stream)
             continue;
-        if (stream->ready.first || stream->early.first)
+        if (stream->kept)
             unread = stream->job_rank;
-        free_pieces(&stream->ready);
-        free_pieces(&stream->early);
+        while (stream->ready.first)
+            free(piece_of(pl_queue_pop(&stream->ready)));
+        while (stream->early)
+            free(pop_early(stream));
+        set_kept(stream, 0);
+        set_charge(stream, 0, false);
         pl_free_unshared(stream);
     }
     free((void *)set->table);
@@ -107,7 +166,7 @@ struct pl_stream *pl_stream_to(struct pl_streams *set, uint32_t peer, pl_rank jo
 
 /* Sending. */
 
-static struct pl_stream_head head_for(const struct pl_stream *stream, uint64_t tag)
+static struct pl_stream_head head_for(const struct pl_stream *stream, uint32_t tag)
 {
     const struct pl_actor *actor = stream->set->actor;
     return (struct pl_stream_head){
@@ -125,19 +184,65 @@ static bool has_credit(const struct pl_stream *stream, uint32_t up_to)
     return up_to - stream->credited <= (stream->overdraws ? MAX_OVERDRAFT : PL_STREAM_WINDOW);
 }
 
-/* Behind a backlog that a flood keeps filled, room would never come. The window bounds what joins
- * it. */
-static bool send_piece(const struct pl_stream *stream, const struct pl_message *message)
+static PL_NOINLINE void send_credit(struct pl_stream *stream, uint32_t notes)
 {
-    return pl_am_request(stream->job_rank, message, stream->set->type->when_full) ||
-           (pl_am_requests_wait(stream->job_rank) &&
-            pl_am_request(stream->job_rank, message, PL_QUEUE));
+    struct pl_stream_head head = head_for(stream, stream->set->epoch);
+    head.notes = notes;
+    stream->reported = stream->consumed;
+    pl_am_reply(
+        stream->job_rank,
+        &(struct pl_message){.handler = credit_handler, .head = &head, .head_size = sizeof head});
 }
 
-enum pl_sent pl_stream_write(struct pl_stream *stream, uint64_t tag, const char *data, size_t size,
+/* Returns whether so many more bytes may go now, and sets the notes for their last piece. */
+static PL_NOINLINE bool ration(struct pl_stream *stream, size_t size, uint32_t *last_notes)
+{
+    int64_t charged = atomic_load_explicit(&charged_to[stream->job_rank], memory_order_relaxed);
+    uint32_t epoch = stream->set->epoch;
+    if (charged >= allowance && stream->welcomed != epoch) {
+        if (stream->asked != epoch)
+            send_credit(stream, ASKS);
+        stream->asked = epoch;
+        return false;
+    }
+    /* Less than a batch stays charged while the stream is idle, so that gets half at most. */
+    if (charged + (int64_t)size > allowance / 2 &&
+        stream->sent - stream->prompted + size >= PL_GRAIN)
+        *last_notes = WANTS_CREDIT;
+    return true;
+}
+
+/* Polling for room is no good behind a backlog that a flood keeps filled, or for a crowd. While the
+ * budget is spent, each stream may have one small piece in the backlog. This may cut the message.
+ */
+static PL_NOINLINE enum pl_sent send_refused(struct pl_stream *stream, struct pl_message *message,
+                                             struct pl_stream_head *head, size_t unit)
+{
+    if (!pl_budget_is_spent(PL_WAITING_REQUESTS)) {
+        if (stream->set->type->when_full != PL_QUEUE && !pl_am_requests_wait(stream->job_rank) &&
+            !pl_actors_take_turns())
+            return PL_NO_ROOM;
+    } else if (stream->awaits_echo) {
+        return PL_NO_CREDIT;
+    } else {
+        stream->awaits_echo = true;
+        head->notes |= WANTS_ECHO;
+        message->size = PL_MIN(message->size, SMALL_PIECE - SMALL_PIECE % unit);
+        message->more = false;
+    }
+    pl_am_request(stream->job_rank, message, PL_QUEUE);
+    return PL_ALL_SENT;
+}
+
+enum pl_sent pl_stream_write(struct pl_stream *stream, uint32_t tag, const char *data, size_t size,
                              size_t unit, size_t *done)
 {
     const struct pl_stream_type *type = stream->set->type;
+    uint32_t last_notes = 0;
+    if (type->rationed && pl_unlikely(stream->sent - stream->credited + size - *done >= PL_GRAIN) &&
+        !ration(stream, size - *done, &last_notes))
+        return PL_NO_CREDIT;
+
     struct pl_stream_head head = head_for(stream, tag);
     struct pl_message message = {.handler = type->handler,
                                  .head = &head,
@@ -146,7 +251,7 @@ enum pl_sent pl_stream_write(struct pl_stream *stream, uint64_t tag, const char 
     size_t max = size ? pl_am_piece_size(stream->job_rank, sizeof head) : 0;
     if (size > max)
         max -= max % unit;
-    for (;;) {
+    do {
         message.data = data + *done;
         message.size = PL_MIN(max, size - *done);
         size_t left = size - *done - message.size;
@@ -154,48 +259,92 @@ enum pl_sent pl_stream_write(struct pl_stream *stream, uint64_t tag, const char 
         if (!has_credit(stream, end))
             return PL_NO_CREDIT;
         message.more = left && has_credit(stream, end + cost_of(PL_MIN(max, left)));
-        if (!send_piece(stream, &message))
-            return PL_NO_ROOM;
-        stream->sent = head.position = end;
+        head.notes = left ? 0 : last_notes;
+        bool queues = type->when_full == PL_QUEUE &&
+                      (stream->insists || !pl_budget_is_spent(PL_WAITING_REQUESTS));
+        if (pl_unlikely(
+                !pl_am_request(stream->job_rank, &message, queues ? PL_QUEUE : PL_REFUSE))) {
+            enum pl_sent sent = send_refused(stream, &message, &head, unit);
+            if (sent != PL_ALL_SENT)
+                return sent;
+        }
+        stream->sent = head.position += cost_of(message.size);
         stream->reported = head.consumed;
         *done += message.size;
-        if (!left)
-            return PL_ALL_SENT;
-    }
+        update_charge(stream, stream->warned);
+    } while (*done < size);
+    if (last_notes)
+        stream->prompted = stream->sent;
+    return PL_ALL_SENT;
 }
 
 /* Receiving. */
 
-static PL_NOINLINE void send_credit(struct pl_stream *stream)
+PL_INLINE bool offer(struct pl_stream *stream, const struct pl_stream_head *head, const char *data,
+                     size_t size)
 {
-    struct pl_stream_head head = head_for(stream, 0);
-    stream->reported = stream->consumed;
-    stream->owes_credit = false;
-    pl_am_reply(
-        stream->job_rank,
-        &(struct pl_message){.handler = credit_handler, .head = &head, .head_size = sizeof head});
-}
-
-PL_INLINE bool offer(struct pl_stream *stream, uint64_t tag, const char *data, size_t size)
-{
-    if (!stream->set->type->take(stream, tag, data, size))
+    if (!stream->set->type->take(stream, head->tag, data, size))
         return false;
     stream->consumed += cost_of(size);
-    if (stream->consumed - stream->reported >= CREDIT_BATCH || stream->owes_credit)
-        send_credit(stream);
+    if (stream->consumed - stream->reported >= CREDIT_BATCH || stream->owes_credit ||
+        head->notes & WANTS_CREDIT) {
+        stream->owes_credit = false;
+        send_credit(stream, 0);
+    }
     return true;
 }
 
 bool pl_stream_read(struct pl_stream *stream)
 {
     bool any = false;
-    for (struct piece *piece; (piece = piece_of(stream->ready.first)); any = true) {
-        if (!offer(stream, piece->head.tag, piece->data, piece->size))
+    for (struct pl_piece *piece; (piece = piece_of(stream->ready.first)); any = true) {
+        if (!offer(stream, &piece->head, piece->data, piece->size))
             break;
         pl_queue_pop(&stream->ready);
+        set_kept(stream, stream->kept - cost_of(piece->size));
         free(piece);
     }
     return any;
+}
+
+void pl_streams_welcome(struct pl_streams *set)
+{
+    struct pl_queue askers = pl_queue_take(&set->askers);
+    for (struct pl_node *node; (node = pl_queue_pop(&askers));) {
+        struct pl_stream *stream = PL_ENTRY(node, struct pl_stream, asker_node);
+        stream->peer_asks = is_before(set->epoch, stream->peer_asked);
+        if (stream->peer_asks)
+            pl_queue_push(&set->askers, node);
+        else
+            send_credit(stream, WELCOMES);
+    }
+}
+
+static void answer(struct pl_stream *stream, uint32_t epoch)
+{
+    if (!is_before(stream->set->epoch, epoch)) {
+        send_credit(stream, WELCOMES);
+    } else if (!stream->peer_asks) {
+        stream->peer_asks = true;
+        stream->peer_asked = epoch;
+        pl_queue_push(&stream->set->askers, &stream->asker_node);
+    } else if (is_before(stream->peer_asked, epoch)) {
+        stream->peer_asked = epoch;
+    }
+}
+
+static PL_NOINLINE void heed_notes(struct pl_stream *stream, const struct pl_stream_head *head)
+{
+    if (head->notes & WANTS_ECHO)
+        send_credit(stream, ECHO);
+    if (head->notes & ECHO)
+        stream->awaits_echo = false;
+    if (head->notes & ASKS)
+        answer(stream, head->tag);
+    if (head->notes & WELCOMES && !is_before(head->tag, stream->set->epoch))
+        stream->welcomed = stream->set->epoch;
+    if (head->notes & WARNS && head->consumed == stream->credited)
+        update_charge(stream, true);
 }
 
 /* Every message carries credit, and messages overtake each other. */
@@ -203,37 +352,33 @@ PL_INLINE struct pl_stream *take_credit(struct pl_streams *set, const struct pl_
                                         pl_rank source)
 {
     struct pl_stream *stream = pl_stream_to(set, head->from, source);
-    if (head->consumed - stream->credited <= stream->sent - stream->credited)
+    if (head->consumed - stream->credited - 1 < stream->sent - stream->credited) {
         stream->credited = head->consumed;
+        update_charge(stream, false);
+    }
+    if (pl_unlikely(head->notes))
+        heed_notes(stream, head);
     return stream;
 }
 
-static void insert_early(struct pl_queue *early, struct piece *piece)
+static void keep(struct pl_stream *stream, struct pl_piece *piece)
 {
-    uint32_t position = piece->head.position;
-    if (!early->first || is_before(piece_of(early->last)->head.position, position)) {
-        pl_queue_push(early, &piece->mail.node);
-        return;
+    set_kept(stream, stream->kept + cost_of(piece->size));
+    stream->early = merge(stream->early, piece);
+    while (stream->early && stream->early->head.position == stream->received) {
+        stream->received += cost_of(stream->early->size);
+        pl_queue_push(&stream->ready, &pop_early(stream)->mail.node);
     }
-    struct pl_node **at = &early->first;
-    while (is_before(piece_of(*at)->head.position, position))
-        at = &(*at)->next;
-    piece->mail.node.next = *at;
-    *at = &piece->mail.node;
-}
-
-static void keep(struct pl_stream *stream, struct piece *piece)
-{
-    insert_early(&stream->early, piece);
-    while ((piece = piece_of(stream->early.first)) && piece->head.position == stream->received) {
-        stream->received += cost_of(piece->size);
-        pl_queue_push(&stream->ready, pl_queue_pop(&stream->early));
+    if (pl_unlikely(stream->kept >= PL_GRAIN) && stream->set->type->rationed &&
+        !stream->owes_credit && pl_budget_is_spent(PL_WAITING_ARRIVALS)) {
+        stream->owes_credit = true; /* which lifts the warning */
+        send_credit(stream, WARNS);
     }
 }
 
 static void open_piece(void *set, struct pl_mail *mail)
 {
-    struct piece *piece = piece_of(&mail->node);
+    struct pl_piece *piece = piece_of(&mail->node);
     struct pl_stream *stream = take_credit(set, &piece->head, piece->source);
     keep(stream, piece);
     pl_stream_read(stream);
@@ -241,17 +386,19 @@ static void open_piece(void *set, struct pl_mail *mail)
 
 static void open_credit(void *set, struct pl_mail *mail)
 {
-    struct piece *piece = piece_of(&mail->node);
+    struct pl_piece *piece = piece_of(&mail->node);
     take_credit(set, &piece->head, piece->source);
     free(piece);
 }
 
-static struct piece *copy_of(const struct pli_token *token, void (*open)(void *, struct pl_mail *))
+static struct pl_piece *copy_of(const struct pli_token *token,
+                                void (*open)(void *, struct pl_mail *))
 {
-    struct piece *piece = pl_malloc(sizeof *piece + token->size);
+    struct pl_piece *piece = pl_malloc(sizeof *piece + token->size);
     piece->mail.open = open;
     piece->head = *(const struct pl_stream_head *)token->head;
     piece->source = token->source;
+    piece->left = piece->right = NULL;
     piece->size = (uint32_t)token->size;
     if (token->size)
         memcpy(piece->data, token->data, token->size);
@@ -266,8 +413,8 @@ void pl_stream_accept(struct pl_actor *actor, const struct pli_token *token)
     }
     const struct pl_stream_head *head = token->head;
     struct pl_stream *stream = take_credit(actor->state, head, token->source);
-    bool is_next = head->position == stream->consumed && !stream->early.first;
-    if (is_next && offer(stream, head->tag, token->data, token->size)) {
+    bool is_next = head->position == stream->consumed && !stream->early;
+    if (is_next && offer(stream, head, token->data, token->size)) {
         stream->received = stream->consumed;
     } else {
         keep(stream, copy_of(token, open_piece));
@@ -290,4 +437,6 @@ static void on_credit(struct pli_token *token)
 void pl_stream_credits_start(void)
 {
     credit_handler = pl_am_register(on_credit, PL_CONCURRENT);
+    allowance = pl_allowance(MOST_PARTS);
+    charged_to = pl_calloc(pl_job.size, sizeof *charged_to);
 }

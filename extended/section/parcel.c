@@ -10,7 +10,6 @@
 
 enum {
     MAX_HELD = 1024 * 1024,
-    PARCEL_COST = 1024,
     /* Core's backlog borrows a parcel of this size, which is worth a credit message of its own. */
     MIN_LENT = 64 * 1024,
 };
@@ -66,7 +65,8 @@ struct pl_parcel *pl_parcel_new(struct pl_section *section, struct pl_label labe
 
 void pl_parcel_hold(const struct pl_parcel *parcel)
 {
-    parcel->section->held += parcel->label.size + PARCEL_COST;
+    size_t cost = pl_parcel_cost(parcel), before = atomic_fetch_add(&parcel->section->held, cost);
+    pl_count_arrivals(before, before + cost);
 }
 
 bool pl_section_is_full(const struct pl_section *section)
@@ -78,8 +78,12 @@ void pl_parcel_drop(struct pl_parcel *parcel)
 {
     if (--parcel->references)
         return;
-    if (goes_down(&parcel->label))
-        parcel->section->held -= parcel->label.size + PARCEL_COST;
+    if (goes_down(&parcel->label)) {
+        struct pl_section *section = parcel->section;
+        size_t cost = pl_parcel_cost(parcel), before = atomic_fetch_sub(&section->held, cost);
+        pl_count_arrivals(before, before - cost);
+        atomic_store_explicit(&section->released, section->released + cost, memory_order_release);
+    }
     free(parcel);
 }
 
@@ -99,6 +103,7 @@ static bool write_parcel(struct peer *peer, struct pl_parcel *parcel)
     /* A creator need not poll, and credit comes only with a poll. So it sends a parcel whole. */
     if (pl_creator_of(parcel->section->id) == pl_job.rank) {
         parcel->section->child = &peer->stream;
+        peer->stream.insists = true;
         peer->stream.overdraws = peer->sent || pl_stream_has_credit(&peer->stream);
     }
     if (peer->sent < parcel->arrived)
@@ -162,6 +167,8 @@ static void forward(struct pl_parcel *parcel)
 {
     struct pl_tree_edges route;
     pl_section_route(parcel->section, parcel->label.shape, &route);
+    if (pl_unlikely(parcel->label.wants_receipt))
+        pl_receipts_expect(parcel, &route);
     for (uint32_t i = 0; i < route.child_count; i++)
         pl_parcel_send(parcel, route.children[i]);
     enum pl_parcel_kind kind = parcel->label.kind;
@@ -204,7 +211,7 @@ void pl_parcel_submit(struct pl_parcel *parcel)
 /* Receiving. */
 
 /* A parcel's first piece has the whole label. */
-static bool take_piece(struct pl_stream *stream, uint64_t down, const char *data, size_t size)
+static bool take_piece(struct pl_stream *stream, uint32_t down, const char *data, size_t size)
 {
     struct pl_section *section = (struct pl_section *)stream->set;
     struct peer *peer = (struct peer *)stream;

@@ -1,5 +1,6 @@
 /* Reductions up a section's trees. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "section/section.h"
@@ -175,6 +176,54 @@ static void open_contribution(void *state, struct pl_mail *mail)
     pl_queue_push(&section->contributions, &mail->node);
 }
 
+static void open_late_contribution(void *state, struct pl_mail *mail)
+{
+    struct pl_section *section = state;
+    size_t cost = pl_parcel_cost(pl_parcel_of(&mail->node));
+    size_t before = atomic_fetch_sub(&section->mailed, cost);
+    pl_count_arrivals(before, before - cost);
+    open_contribution(state, mail);
+}
+
+static void describe_mail(void *unused, char *text, size_t size)
+{
+    (void)unused;
+    snprintf(text, size, "another thread, which is combining the section's contributions");
+}
+
+/* For a section that another thread is running: with its lock, which it releases meanwhile. Returns
+ * as pl_section_find does. It waits only for the mail that is ahead of it. */
+static PL_NOINLINE struct pl_actor *await_mailbox(struct pl_actor *actor, const char *call)
+{
+    struct pl_wait wait = {.call = call, .stalled = describe_mail, .unannounced = true};
+    const struct pl_section *section = actor->state;
+    plenum_section_t id = section->id;
+    uint64_t ahead = section->ever_mailed;
+    while (section->mailed >= PL_GRAIN && section->ever_mailed - section->mailed < ahead &&
+           pl_budget_is_spent(PL_WAITING_ARRIVALS)) {
+        pl_actor_unlock(actor);
+        pl_wait_step(&wait);
+        if (!(actor = pl_section_find(id)))
+            break;
+        section = actor->state;
+    }
+    return actor;
+}
+
+/* With the lock, which it releases. */
+static void post_contribution(struct pl_actor *actor, struct pl_parcel *parcel)
+{
+    struct pl_section *section = parcel->section = actor->state;
+    parcel->mail.open = open_contribution;
+    if (pl_unlikely(!pl_actor_is_at_rest(actor))) {
+        size_t cost = pl_parcel_cost(parcel), before = atomic_fetch_add(&section->mailed, cost);
+        pl_count_arrivals(before, before + cost);
+        section->ever_mailed += cost;
+        parcel->mail.open = open_late_contribution;
+    }
+    pl_actor_post(actor, &parcel->mail, false);
+}
+
 int plenum_section_contribute(plenum_section_t id, uint32_t element, const void *data,
                               gex_DT_t type, size_t element_size, size_t count, gex_OP_t opcode,
                               gex_Coll_ReduceFn_t function, void *cdata)
@@ -194,15 +243,15 @@ int plenum_section_contribute(plenum_section_t id, uint32_t element, const void 
                                        __builtin_ctz(opcode),
                              .kind = PL_FROM_ALL};
     struct pl_parcel *parcel = pl_parcel_new(NULL, label, data);
-    parcel->mail.open = open_contribution;
     parcel->op = op;
     parcel->element = element;
 
     struct pl_actor *actor = pl_section_find(id);
+    if (actor && pl_unlikely(!pl_actor_is_at_rest(actor)) && !pl_in_callback())
+        actor = await_mailbox(actor, __func__);
     if (actor) {
-        parcel->section = actor->state;
-        if (parcel->section->takes_contributions) {
-            pl_actor_post(actor, &parcel->mail, false);
+        if (((const struct pl_section *)actor->state)->takes_contributions) {
+            post_contribution(actor, parcel);
             return GASNET_OK;
         }
         pl_actor_unlock(actor);

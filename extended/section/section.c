@@ -88,7 +88,7 @@ static bool advance(void *state)
     atomic_store_explicit(&section->out_of_credit,
                           section->child && !pl_stream_has_credit(section->child),
                           memory_order_relaxed);
-    if (section->forgotten && !section->held) {
+    if (section->forgotten && !section->held && !section->tallies.first) {
         section->forgotten = false; /* retires only once */
         pl_actor_retire(section->streams.actor);
     }
@@ -99,6 +99,7 @@ static void destroy(void *state)
 {
     struct pl_section *section = state;
     pl_parcels_close(section);
+    pl_receipts_close(section);
     pl_reductions_free(section);
     pl_hierarchy_close(&section->hosts);
     free(section->ranks);
@@ -146,6 +147,7 @@ struct pl_actor *pl_section_find(plenum_section_t id)
 void pl_sections_start(void)
 {
     pl_parcels_start(pl_am_register(on_piece, PL_CONCURRENT));
+    pl_receipts_start();
     pl_callbacks_start();
 }
 
@@ -183,6 +185,8 @@ static void open_delivered(void *state, struct pl_mail *mail)
         signal_members(section, PL_FORGET);
     } else if (kind >= PL_FROM_ALL && (parcel->label.number + 1) % PL_GRANT_BLOCK == 0) {
         signal_members(section, PL_GRANT);
+    } else if (parcel->label.wants_receipt) {
+        pl_receipts_count(section, parcel->label.number);
     }
     pl_parcel_drop(parcel);
 }
@@ -249,6 +253,63 @@ static void describe_backlog(void *unused, char *text, size_t size)
     snprintf(text, size, "the section's members to run the callbacks of earlier multicasts");
 }
 
+/* A runner that drops a parcel meanwhile can make this too small, but never too large. */
+static uint64_t ever_held(const struct pl_section *section)
+{
+    uint64_t released = section->released;
+    return released + section->held;
+}
+
+static bool is_congested(const struct pl_section *section)
+{
+    return pl_section_is_full(section) || section->out_of_credit;
+}
+
+/* With the lock, which it releases meanwhile. It waits only for what is ahead of it, since
+ * callbacks and other threads could keep the section full for ever. */
+static PL_NOINLINE struct pl_section *await_room(struct pl_section *section, const char *call)
+{
+    struct pl_wait wait = {.call = call, .stalled = describe_backlog};
+    plenum_section_t id = section->id;
+    uint64_t ahead = ever_held(section);
+    do {
+        pl_actor_unlock(section->streams.actor);
+        pl_wait_step(&wait);
+        section = lock_own(id, call);
+    } while (is_congested(section) && section->released <= ahead);
+    return section;
+}
+
+/* Whether the section has released so much and had so many bills paid, or is gone. */
+static bool has_reached(plenum_section_t id, uint64_t released, uint64_t bills)
+{
+    struct pl_actor *actor = pl_section_find(id);
+    if (!actor)
+        return true;
+    const struct pl_section *section = actor->state;
+    bool reached = section->released >= released && section->bills_paid >= bills;
+    pl_actor_unlock(actor);
+    return reached;
+}
+
+static PL_COLD void await_departure(plenum_section_t id, uint64_t end, const char *call)
+{
+    struct pl_wait wait = {.call = call, .stalled = describe_backlog};
+    while (!has_reached(id, end, 0))
+        pl_wait_step(&wait);
+}
+
+/* Beyond the allowance a multicast still leaves, and then waits for its own members. So a section
+ * whose members are stuck holds up no other. */
+static PL_NOINLINE void settle(plenum_section_t id, uint64_t bills, enum pl_debt debt,
+                               const char *call)
+{
+    struct pl_wait wait = {.call = call, .stalled = describe_backlog};
+    pl_poll(); /* for receipts and warnings */
+    while (debt == PL_TOO_MUCH_DEBT && pl_allowance_is_spent() && !has_reached(id, 0, bills))
+        pl_wait_step(&wait);
+}
+
 void plenum_section_multicast(plenum_section_t id, unsigned index, const void *data, size_t size)
 {
     pl_check_callback(index, __func__);
@@ -258,14 +319,20 @@ void plenum_section_multicast(plenum_section_t id, unsigned index, const void *d
     struct pl_parcel *parcel = pl_parcel_new(NULL, label, data);
 
     /* A callback must not wait: the room that it needs may depend on the callbacks behind it. */
-    struct pl_wait wait = {.call = __func__, .stalled = describe_backlog};
-    struct pl_section *section;
-    while ((pl_section_is_full(section = lock_own(id, __func__)) || section->out_of_credit) &&
-           !pl_in_callback()) {
-        pl_actor_unlock(section->streams.actor);
-        pl_wait_step(&wait);
+    struct pl_section *section = lock_own(id, __func__);
+    uint64_t end = 0;
+    if (pl_unlikely(is_congested(section)) && !pl_in_callback()) {
+        section = await_room(section, __func__);
+        if (is_congested(section)) /* then it leaves only if this thread polls */
+            end = ever_held(section) + pl_parcel_cost(parcel);
     }
+    enum pl_debt debt = pl_receipts_charge(section, parcel);
+    uint64_t bills = section->bills;
     post_submission(section, parcel);
+    if (pl_unlikely(end))
+        await_departure(id, end, __func__);
+    if (pl_unlikely(debt != PL_LITTLE_DEBT) && !pl_in_callback())
+        settle(id, bills, debt, __func__);
 }
 
 void plenum_section_rebuild(plenum_section_t id, unsigned radix)

@@ -37,7 +37,8 @@ struct pl_label {
     uint64_t size;
     struct pl_tree_shape shape;
     uint32_t detail; /* a multicast's callback, or a reduction's type and operation */
-    uint32_t kind;
+    uint16_t kind;
+    uint16_t wants_receipt;
 };
 
 /* The label and the data travel as one run of bytes. */
@@ -49,6 +50,7 @@ struct pl_parcel {
     size_t arrived;        /* of that run */
     struct pl_operator op; /* of a member's contribution, as is the next */
     uint32_t element;
+    size_t bill; /* what its receipt refunds at the creator */
     _Alignas(16) struct pl_label label;
     _Alignas(16) char data[];
 };
@@ -59,6 +61,7 @@ struct pl_section {
     struct pl_streams streams;
     struct pl_queue busy_peers; /* with something half sent, half received or declined */
     uint64_t next_number;       /* of the parcels that go down */
+    struct pl_queue tallies;    /* of receipts, by number */
     bool forgotten;
 
     struct pl_queue contributions;   /* not yet combined */
@@ -88,15 +91,27 @@ struct pl_section {
     const struct pl_stream *child;   /* at the creator: to the last parcel's root */
     atomic_bool out_of_credit;       /* on that */
     atomic_size_t held;              /* the cost of the parcels here that go down */
+    _Atomic uint64_t released;       /* and of all that ever were, and have gone */
+    atomic_size_t mailed;            /* the cost of contributions that wait for another runner */
+    uint64_t ever_mailed;            /* under the actor's lock */
     _Atomic uint32_t radix, turn;    /* the creator's, like the rest */
     plenum_result_fn_t on_result;
     void *cdata;
     struct pli_event *destruction; /* null until it is destroyed; set under the actor's lock */
+    size_t uncharged, unbilled;    /* of its multicasts; under that lock, as is the next */
+    uint64_t bills;
+    _Atomic uint64_t bills_paid;
 };
 
 static inline struct pl_parcel *pl_parcel_of(const struct pl_node *node)
 {
     return PL_ENTRY(node, struct pl_parcel, mail.node);
+}
+
+static inline size_t pl_parcel_cost(const struct pl_parcel *parcel)
+{
+    enum { OVERHEAD = 1024 };
+    return parcel->label.size + OVERHEAD;
 }
 
 /* section.c */
@@ -145,6 +160,22 @@ bool pl_parcels_move(struct pl_section *section);
 void pl_parcels_start(pl_handler_id handler);
 void pl_parcels_open(struct pl_section *section, struct pl_actor *actor);
 void pl_parcels_close(struct pl_section *section);
+
+/* receipt.c */
+
+void pl_receipts_start(void);
+
+/* For the creator's call, with the actor's lock. Returns the state of the process's allowance
+ * before this multicast. */
+enum pl_debt { PL_LITTLE_DEBT, PL_SOME_DEBT, PL_TOO_MUCH_DEBT };
+enum pl_debt pl_receipts_charge(struct pl_section *section, struct pl_parcel *parcel);
+bool pl_allowance_is_spent(void);
+
+/* For a parcel that wants a receipt: as it is forwarded, and when its callbacks have run. */
+void pl_receipts_expect(const struct pl_parcel *parcel, const struct pl_tree_edges *route);
+void pl_receipts_count(struct pl_section *section, uint64_t number);
+
+void pl_receipts_close(const struct pl_section *section);
 
 /* reduce.c */
 

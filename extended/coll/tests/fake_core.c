@@ -19,6 +19,7 @@ struct letter {
 };
 
 struct fake fake;
+struct pl_budget pl_budget;
 struct pl_job pl_job;
 struct pl_team pl_world;
 static struct pl_holder holder;
@@ -36,6 +37,21 @@ static size_t in_flight;
 static bool refused;
 static pl_handler *handlers[8];
 static struct pl_hook *only_hook;
+
+void fake_set_budget(int64_t requests, int64_t arrivals)
+{
+    pl_budget.room[PL_WAITING_REQUESTS] = requests;
+    pl_budget.room[PL_WAITING_ARRIVALS] = arrivals;
+}
+
+void fake_start(pl_rank ranks)
+{
+    pl_job.size = ranks;
+    fake = (struct fake){.piece_size = 1400, .workers = 1};
+    fake_set_budget(FAKE_ACCOUNT, FAKE_ACCOUNT);
+    pl_actors_start();
+    pl_stream_credits_start();
+}
 
 uint64_t fake_below(uint64_t bound)
 {
@@ -59,12 +75,14 @@ static void enqueue(pl_rank peer, enum pl_lane lane, const struct pl_message *me
 
 bool pl_am_request(pl_rank peer, const struct pl_message *message, enum pl_when_full when_full)
 {
-    if (when_full != PL_REFUSE || message->size > fake.piece_size)
-        pl_fatal("a request that core would have to queue");
+    if (when_full == PL_POLL || message->size > fake.piece_size)
+        pl_fatal("a request that core would have to wait for or cut");
     /* Probes come by the real clock, and must not disturb what the seed decides. */
     if (message->head_size != sizeof(struct pl_stream_head))
         return false;
-    if (fake_below(16) < fake.refusals_in_16) {
+    if (when_full == PL_QUEUE) {
+        fake.queued_bytes += message->size;
+    } else if (fake_below(16) < fake.refusals_in_16) {
         refused = true;
         return false;
     }
@@ -75,7 +93,7 @@ bool pl_am_request(pl_rank peer, const struct pl_message *message, enum pl_when_
 bool pl_am_requests_wait(pl_rank peer)
 {
     (void)peer;
-    return false; /* there is no backlog */
+    return fake.has_backlog;
 }
 
 void pl_am_reply(pl_rank peer, const struct pl_message *message)
@@ -92,7 +110,10 @@ bool fake_progress(void)
         struct letter *letter = PL_ENTRY(pl_queue_pop(queue), struct letter, node);
         in_flight--;
         handlers[letter->handler](
-            &(struct pli_token){.head = letter->head, .data = letter->data, .size = letter->size});
+            &(struct pli_token){.source = ((struct pl_stream_head *)letter->head)->from,
+                                .head = letter->head,
+                                .data = letter->data,
+                                .size = letter->size});
         free(letter);
     }
     return (only_hook->active && only_hook->run()) || any || refused;

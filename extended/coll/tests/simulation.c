@@ -32,7 +32,9 @@ static void open_team(gex_Rank_t count, gex_Rank_t nbrhds, bool dealt, size_t st
         *teams[rank] = (struct pl_team){.rank = rank, .size = size};
         pl_collectives_open(teams[rank], 1, boards, staging, oversubscribed);
     }
-    fake.messages = fake.bytes = fake.refusals_in_16 = 0;
+    fake.messages = fake.bytes = fake.queued_bytes = fake.refusals_in_16 = 0;
+    fake.has_backlog = false;
+    fake_set_budget(FAKE_ACCOUNT, FAKE_ACCOUNT);
     fake.piece_size = 1400;
     fake.workers = 1;
 }
@@ -264,6 +266,8 @@ static void random_collectives_match_a_model(void **state)
     for (uint64_t seed = 1; seed <= 1000; seed++) {
         fake.random = seed;
         open_random_team();
+        int64_t arrivals = seed % 2 ? FAKE_ACCOUNT : 0;
+        fake_set_budget(seed % 3 ? FAKE_ACCOUNT : 0, arrivals);
         for (int i = 0; i < IN_FLIGHT; i++)
             choose(&trials[i]);
         unsigned started[MAX_SIZE] = {0};
@@ -280,6 +284,7 @@ static void random_collectives_match_a_model(void **state)
         for (int i = 0; i < IN_FLIGHT; i++)
             finish(&trials[i]);
         close_team();
+        assert_int_equal(pl_budget_room(PL_WAITING_ARRIVALS), arrivals);
     }
 }
 
@@ -373,6 +378,56 @@ static void a_root_cannot_run_far_ahead(void **state)
     close_team();
 }
 
+/* Broadcasts a block three times, and returns how much came before the other member began. */
+static size_t bytes_ahead_of_a_late_member(void)
+{
+    static struct trial trials[IN_FLIGHT];
+    for (struct trial *trial = trials; trial < trials + IN_FLIGHT; trial++) {
+        *trial = (struct trial){.kind = PL_BROADCAST, .block = 64 * KIB};
+        make_buffers(trial);
+        trial->events[0] = start(trial, 0);
+        while (fake_progress())
+            continue;
+    }
+    size_t bytes = fake.bytes;
+    for (struct trial *trial = trials; trial < trials + IN_FLIGHT; trial++) {
+        trial->events[1] = start(trial, 1);
+        finish(trial);
+    }
+    return bytes;
+}
+
+static void a_receiver_with_a_spent_budget_stops_its_sender(void **state)
+{
+    (void)state;
+    open_team(2, 2, false, 64 * KIB, false);
+    fake_set_budget(FAKE_ACCOUNT, 0);
+    assert_int_equal(bytes_ahead_of_a_late_member(), 64 * KIB);
+    close_team();
+
+    /* Nothing of all the tests so far is still charged. */
+    open_team(2, 2, false, 64 * KIB, false);
+    assert_int_equal(bytes_ahead_of_a_late_member(), IN_FLIGHT * 64 * KIB);
+    close_team();
+}
+
+static void a_spent_budget_lets_one_small_piece_queue_at_a_time(void **state)
+{
+    (void)state;
+    static struct trial trial = {.kind = PL_BROADCAST, .block = 200 * KIB};
+    open_team(2, 2, false, 64 * KIB, false);
+    fake.piece_size = 64 * KIB;
+    fake.refusals_in_16 = 16;
+    fake.has_backlog = true;
+    fake_set_budget(0, FAKE_ACCOUNT);
+    make_buffers(&trial);
+    trial.events[0] = start(&trial, 0);
+    assert_in_range(fake.queued_bytes, 1, 4 * KIB);
+    trial.events[1] = start(&trial, 1);
+    finish(&trial);
+    close_team();
+}
+
 static void only_peers_in_use_have_streams(void **state)
 {
     (void)state;
@@ -391,10 +446,11 @@ int main(void)
         cmocka_unit_test(nobody_leaves_a_barrier_before_the_last_enters),
         cmocka_unit_test(traffic_is_what_the_algorithms_promise),
         cmocka_unit_test(a_root_cannot_run_far_ahead),
+        cmocka_unit_test(a_receiver_with_a_spent_budget_stops_its_sender),
+        cmocka_unit_test(a_spent_budget_lets_one_small_piece_queue_at_a_time),
         cmocka_unit_test(only_peers_in_use_have_streams),
     };
-    pl_actors_start();
-    pl_stream_credits_start();
+    fake_start(MAX_SIZE);
     pl_engine_start();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
