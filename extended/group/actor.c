@@ -195,11 +195,19 @@ bool pl_actor_try_enter(struct pl_actor *actor)
 
 void pl_actor_post(struct pl_actor *actor, struct pl_mail *mail, bool in_handler)
 {
-    pl_queue_push(&actor->mailbox, &mail->node);
-    if (pl_actor_enter(actor, in_handler))
-        pl_actor_leave(actor);
-    else
+    bool is_first = pl_actor_is_at_rest(actor);
+    if (pl_unlikely(!is_first))
+        pl_queue_push(&actor->mailbox, &mail->node);
+    if (!pl_actor_enter(actor, in_handler)) {
         pl_actor_unlock(actor);
+        return;
+    }
+    if (pl_likely(is_first)) {
+        mail->open(actor->state, mail);
+        actor->type->advance(actor->state);
+        pl_wake_threads();
+    }
+    pl_actor_leave(actor);
 }
 
 /* Polling. */

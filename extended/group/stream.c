@@ -81,20 +81,15 @@ static void set_kept(struct pl_stream *stream, size_t kept)
     stream->kept = kept;
 }
 
-static PL_NOINLINE void set_charge(struct pl_stream *stream, uint32_t charge, bool warned)
-{
-    if (stream->set->type->rationed)
-        charged_to[stream->job_rank] +=
-            (int64_t)charge - stream->charged + (warned - stream->warned) * allowance;
-    stream->charged = charge;
-    stream->warned = warned;
-}
-
-PL_INLINE void update_charge(struct pl_stream *stream, bool warned)
+/* For a rationed stream. */
+static PL_NOINLINE void update_charge(struct pl_stream *stream, bool warned)
 {
     uint32_t charge = (uint32_t)pl_whole_grains(stream->sent - stream->credited);
-    if (pl_unlikely(charge != stream->charged || warned != stream->warned))
-        set_charge(stream, charge, warned);
+    int64_t more = (int64_t)charge - stream->charged + (warned - stream->warned) * allowance;
+    if (more)
+        charged_to[stream->job_rank] += more;
+    stream->charged = charge;
+    stream->warned = warned;
 }
 
 /* The table. */
@@ -126,7 +121,8 @@ pl_rank pl_streams_close(struct pl_streams *set)
         while (stream->early)
             free(pop_early(stream));
         set_kept(stream, 0);
-        set_charge(stream, 0, false);
+        stream->credited = stream->sent;
+        update_charge(stream, false);
         pl_free_unshared(stream);
     }
     free((void *)set->table);
@@ -194,24 +190,6 @@ static PL_NOINLINE void send_credit(struct pl_stream *stream, uint32_t notes)
         &(struct pl_message){.handler = credit_handler, .head = &head, .head_size = sizeof head});
 }
 
-/* Returns whether so many more bytes may go now, and sets the notes for their last piece. */
-static PL_NOINLINE bool ration(struct pl_stream *stream, size_t size, uint32_t *last_notes)
-{
-    int64_t charged = atomic_load_explicit(&charged_to[stream->job_rank], memory_order_relaxed);
-    uint32_t epoch = stream->set->epoch;
-    if (charged >= allowance && stream->welcomed != epoch) {
-        if (stream->asked != epoch)
-            send_credit(stream, ASKS);
-        stream->asked = epoch;
-        return false;
-    }
-    /* Less than a batch stays charged while the stream is idle, so that gets half at most. */
-    if (charged + (int64_t)size > allowance / 2 &&
-        stream->sent - stream->prompted + size >= PL_GRAIN)
-        *last_notes = WANTS_CREDIT;
-    return true;
-}
-
 /* Polling for room is no good behind a backlog that a flood keeps filled, or for a crowd. While the
  * budget is spent, each stream may have one small piece in the backlog. This may cut the message.
  */
@@ -234,15 +212,13 @@ static PL_NOINLINE enum pl_sent send_refused(struct pl_stream *stream, struct pl
     return PL_ALL_SENT;
 }
 
-enum pl_sent pl_stream_write(struct pl_stream *stream, uint32_t tag, const char *data, size_t size,
-                             size_t unit, size_t *done)
+PL_INLINE enum pl_sent write_pieces(struct pl_stream *stream, uint32_t tag, const char *data,
+                                    size_t size, size_t unit, size_t *done, uint32_t last_notes)
 {
     const struct pl_stream_type *type = stream->set->type;
-    uint32_t last_notes = 0;
-    if (type->rationed && pl_unlikely(stream->sent - stream->credited + size - *done >= PL_GRAIN) &&
-        !ration(stream, size - *done, &last_notes))
-        return PL_NO_CREDIT;
-
+    enum pl_when_full when_full = type->when_full;
+    if (when_full == PL_QUEUE && !stream->insists && pl_budget_is_spent(PL_WAITING_REQUESTS))
+        when_full = PL_REFUSE;
     struct pl_stream_head head = head_for(stream, tag);
     struct pl_message message = {.handler = type->handler,
                                  .head = &head,
@@ -260,10 +236,7 @@ enum pl_sent pl_stream_write(struct pl_stream *stream, uint32_t tag, const char 
             return PL_NO_CREDIT;
         message.more = left && has_credit(stream, end + cost_of(PL_MIN(max, left)));
         head.notes = left ? 0 : last_notes;
-        bool queues = type->when_full == PL_QUEUE &&
-                      (stream->insists || !pl_budget_is_spent(PL_WAITING_REQUESTS));
-        if (pl_unlikely(
-                !pl_am_request(stream->job_rank, &message, queues ? PL_QUEUE : PL_REFUSE))) {
+        if (pl_unlikely(!pl_am_request(stream->job_rank, &message, when_full))) {
             enum pl_sent sent = send_refused(stream, &message, &head, unit);
             if (sent != PL_ALL_SENT)
                 return sent;
@@ -271,11 +244,40 @@ enum pl_sent pl_stream_write(struct pl_stream *stream, uint32_t tag, const char 
         stream->sent = head.position += cost_of(message.size);
         stream->reported = head.consumed;
         *done += message.size;
-        update_charge(stream, stream->warned);
     } while (*done < size);
-    if (last_notes)
-        stream->prompted = stream->sent;
     return PL_ALL_SENT;
+}
+
+static PL_NOINLINE enum pl_sent write_rationed(struct pl_stream *stream, uint32_t tag,
+                                               const char *data, size_t size, size_t unit,
+                                               size_t *done)
+{
+    int64_t charged = atomic_load_explicit(&charged_to[stream->job_rank], memory_order_relaxed);
+    uint32_t epoch = stream->set->epoch;
+    if (charged >= allowance && stream->welcomed != epoch) {
+        if (stream->asked != epoch)
+            send_credit(stream, ASKS);
+        stream->asked = epoch;
+        return PL_NO_CREDIT;
+    }
+    /* Less than a batch stays charged while the stream is idle, so that gets half at most. */
+    bool prompts = charged + (int64_t)(size - *done) > allowance / 2 &&
+                   stream->sent - stream->prompted + size - *done >= PL_GRAIN;
+    enum pl_sent sent =
+        write_pieces(stream, tag, data, size, unit, done, prompts ? WANTS_CREDIT : 0);
+    if (prompts && sent == PL_ALL_SENT)
+        stream->prompted = stream->sent;
+    update_charge(stream, stream->warned);
+    return sent;
+}
+
+enum pl_sent pl_stream_write(struct pl_stream *stream, uint32_t tag, const char *data, size_t size,
+                             size_t unit, size_t *done)
+{
+    if (pl_unlikely(stream->sent - stream->credited + size >= PL_GRAIN) &&
+        stream->set->type->rationed)
+        return write_rationed(stream, tag, data, size, unit, done);
+    return write_pieces(stream, tag, data, size, unit, done, 0);
 }
 
 /* Receiving. */
@@ -354,7 +356,8 @@ PL_INLINE struct pl_stream *take_credit(struct pl_streams *set, const struct pl_
     struct pl_stream *stream = pl_stream_to(set, head->from, source);
     if (head->consumed - stream->credited - 1 < stream->sent - stream->credited) {
         stream->credited = head->consumed;
-        update_charge(stream, false);
+        if (pl_unlikely(stream->charged || stream->warned))
+            update_charge(stream, false);
     }
     if (pl_unlikely(head->notes))
         heed_notes(stream, head);

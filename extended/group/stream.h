@@ -97,7 +97,8 @@ struct pl_stream *pl_stream_to(struct pl_streams *set, uint32_t peer, pl_rank jo
 enum pl_sent { PL_ALL_SENT, PL_NO_CREDIT, PL_NO_ROOM };
 
 /* Sends the data from *done to size, in at least one piece, and moves *done on. Pieces are cut at
- * multiples of the unit. Credit comes with a message, but room in the conduit must be polled for.
+ * multiples of the unit. Credit, or leave to go on, comes with a message, but room in the conduit
+ * must be polled for.
  */
 enum pl_sent pl_stream_write(struct pl_stream *stream, uint32_t tag, const char *data, size_t size,
                              size_t unit, size_t *done);
