@@ -21,7 +21,31 @@ enum { POLLS_IN_A_RUN = 8 };
 #define SHORTEST_BACK_OFF UINT64_C(64) /* ns */
 enum { MAX_DOUBLINGS = 6 };
 
+_Thread_local struct pl_amx_call pl_amx_call;
+
 static struct pl_hook *_Atomic hooks;
+
+/* An atomic addition would slow every barrier, so each thread counts its announcements in a tally
+ * of its own. Threads that come too late for one share the last. */
+enum { SHARED_TALLY = 63 };
+static struct tally {
+    _Alignas(PL_NO_SHARING) atomic_size_t count;
+} tallies[SHARED_TALLY + 1];
+static atomic_size_t announcers;
+
+void pl_announce_work(void)
+{
+    static _Thread_local struct tally *own __attribute__((tls_model("initial-exec")));
+    if (pl_unlikely(!own)) {
+        size_t index = announcers++;
+        own = &tallies[PL_MIN(index, SHARED_TALLY)];
+    }
+    if (pl_likely(own != &tallies[SHARED_TALLY]))
+        pl_count_up(&own->count, 1);
+    else
+        own->count++;
+    pl_wake_threads();
+}
 
 void pl_add_hook(struct pl_hook *hook)
 {
@@ -40,7 +64,7 @@ PL_INLINE bool end_poll(bool worked)
     for (struct pl_hook *hook = hooks; hook; hook = hook->next) {
         if (atomic_load_explicit(&hook->active, memory_order_relaxed) && hook->run()) {
             worked = true;
-            pl_wake_threads();
+            pl_announce_work();
         }
     }
     return worked;
@@ -196,5 +220,7 @@ size_t pl_arrival_count(void)
         if (worker)
             count += atomic_load_explicit(&worker->handled, memory_order_acquire);
     }
+    for (size_t i = 0, used = announcers; i < used && i <= SHARED_TALLY; i++)
+        count += atomic_load_explicit(&tallies[i].count, memory_order_acquire);
     return count;
 }

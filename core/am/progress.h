@@ -11,7 +11,8 @@ bool pl_poll(void);
 
 /* Work that every poll ends with while "active" is set. It runs with no lock held and nothing
  * restricted, in any number of threads at once, so it tries its own lock, after a look at whether
- * that is worth while. It may poll in turn. Returns whether it got anywhere. */
+ * that is worth while. It may poll in turn. Returns whether it got anywhere, which is announced as
+ * by pl_announce_work. It disables cancellation while it runs the client's code. */
 struct pl_hook {
     bool (*run)(void);
     atomic_bool active;
@@ -21,8 +22,19 @@ struct pl_hook {
 /* From one thread at a time. A hook stays for ever. */
 void pl_add_hook(struct pl_hook *hook);
 
-/* Grows with every message handled and every one-sided operation done, and acquires their work. */
+/* Grows with every message handled, every one-sided operation done and every announcement, and
+ * acquires their work. */
 size_t pl_arrival_count(void);
+
+/* After work that a client may be waiting for: wakes this process's sleepers, and ends each
+ * thread's current or next plenum_poll_wait. */
+void pl_announce_work(void);
+
+/* What the AM-2 call that a thread is in asks of its polls. A callback hides it while it runs. */
+extern _Thread_local struct pl_amx_call {
+    struct pli_amx_bundle *serving; /* whose handlers they run */
+    struct pl_counter *own_replies; /* in AM_Poll: counts those that it sends to this rank */
+} pl_amx_call __attribute__((tls_model("initial-exec")));
 
 /* The rest is for core. */
 

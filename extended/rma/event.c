@@ -14,10 +14,21 @@ enum { LEAF = 2 };
 /* GEX_EC_GET, GEX_EC_PUT and GEX_EC_RMW are the lowest bits. */
 enum { CATEGORIES = 3 };
 
-static _Thread_local struct implicit {
+struct implicit_set {
     struct pl_counter counters[CATEGORIES];
-    struct pli_event *region;
-    bool source_in_use, registered;
+    bool source_in_use;
+};
+
+/* A thread's wait also covers what its callbacks have left. They use two sets in turn, so that it
+ * can wait for one to drain while further callbacks fill the other. */
+enum set_index { OWN, EVEN_CALLBACKS, ODD_CALLBACKS, SETS };
+
+static _Thread_local struct implicit {
+    struct implicit_set sets[SETS];
+    enum set_index current; /* takes new operations; OWN except in a callback */
+    bool had_callbacks, odd_turn;
+    struct pli_event *region, *interrupted_region;
+    bool registered, ending;
 } implicit __attribute__((tls_model("initial-exec")));
 
 static pthread_key_t implicit_key;
@@ -159,16 +170,25 @@ void gex_Event_WaitAll(gex_Event_t *events, size_t count, gex_Flags_t flags)
 }
 
 /* A message's source is free when its call returns, so GEX_EC_AM never has anything to wait for. */
-static size_t implicit_outstanding(gex_EC_t categories)
+static size_t outstanding_in(struct implicit_set *set, gex_EC_t categories)
 {
-    if (categories & GEX_EC_LC && implicit.source_in_use)
+    if (categories & GEX_EC_LC && set->source_in_use)
         categories |= GEX_EC_PUT;
     size_t total = 0;
     for (unsigned i = 0; i < CATEGORIES; i++)
         if (categories >> i & 1)
-            total += outstanding(&implicit.counters[i]);
+            total += outstanding(&set->counters[i]);
     if (!total && categories & GEX_EC_PUT)
-        implicit.source_in_use = false;
+        set->source_in_use = false;
+    return total;
+}
+
+static size_t implicit_outstanding(gex_EC_t categories)
+{
+    size_t total = implicit.current == OWN ? outstanding_in(&implicit.sets[OWN], categories) : 0;
+    if (pl_unlikely(implicit.had_callbacks))
+        total += outstanding_in(&implicit.sets[EVEN_CALLBACKS], categories) +
+                 outstanding_in(&implicit.sets[ODD_CALLBACKS], categories);
     return total;
 }
 
@@ -184,21 +204,56 @@ int gex_NBI_Test(gex_EC_t categories, gex_Flags_t flags)
     return implicit_outstanding(categories) ? GASNET_ERR_NOT_READY : GASNET_OK;
 }
 
+static void drain(enum set_index set, gex_EC_t categories)
+{
+    struct pl_wait wait = {
+        .call = "gex_NBI_Wait", .stalled = describe_implicit, .context = &categories};
+    while (outstanding_in(&implicit.sets[set], categories))
+        pl_wait_step(&wait);
+}
+
 void gex_NBI_Wait(gex_EC_t categories, gex_Flags_t flags)
 {
     (void)flags;
     pl_check_may_block(__func__);
     if (!implicit.registered)
         return;
-    struct pl_wait wait = {.call = __func__, .stalled = describe_implicit, .context = &categories};
-    while (implicit_outstanding(categories))
-        pl_wait_step(&wait);
+    if (implicit.current == OWN)
+        drain(OWN, categories);
+    for (int turns = 0; pl_unlikely(implicit.had_callbacks) && turns < 2; turns++) {
+        drain(implicit.odd_turn ? EVEN_CALLBACKS : ODD_CALLBACKS, categories);
+        implicit.odd_turn = !implicit.odd_turn;
+    }
+}
+
+void pl_implicit_enter_callbacks(void)
+{
+    implicit.current = implicit.odd_turn ? ODD_CALLBACKS : EVEN_CALLBACKS;
+    implicit.had_callbacks = true;
+    implicit.interrupted_region = implicit.region;
+    implicit.region = NULL;
+}
+
+void pl_implicit_leave_callbacks(void)
+{
+    implicit.current = OWN;
+    implicit.region = implicit.interrupted_region;
+}
+
+bool pl_in_access_region(void)
+{
+    return implicit.region;
+}
+
+bool pl_thread_is_ending(void)
+{
+    return implicit.ending;
 }
 
 void pl_operation_keeps_source(struct pl_operation *operation)
 {
     if (operation->sync == PLI_IMPLICIT && !implicit.region)
-        implicit.source_in_use = true;
+        implicit.sets[implicit.current].source_in_use = true;
     else
         operation->event->source_free = false;
 }
@@ -253,7 +308,7 @@ struct pl_counter *pl_operation_begin(struct pl_operation *operation, enum pli_s
     } else {
         if (pl_unlikely(!implicit.registered))
             implicit.registered = !pthread_setspecific(implicit_key, &implicit);
-        return &implicit.counters[__builtin_ctz(category)];
+        return &implicit.sets[implicit.current].counters[__builtin_ctz(category)];
     }
     return &operation->event->counter;
 }
@@ -272,8 +327,9 @@ gex_Event_t pl_operation_end(struct pl_operation *operation, bool accepted)
 static void finish_thread(void *unused)
 {
     (void)unused;
+    implicit.ending = true;
     gex_NBI_Wait(GEX_EC_ALL, 0);
-    implicit.registered = false;
+    implicit.registered = implicit.ending = false;
 }
 
 void pl_events_start(void)

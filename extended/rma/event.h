@@ -41,6 +41,16 @@ void pl_event_wait(struct pli_event *event, const char *call);
 /* Before pl_operation_end, for a put that may read its source until it is complete. */
 void pl_operation_keeps_source(struct pl_operation *operation);
 
+/* Around callbacks, whose implicit operations and access regions are apart from those of the code
+ * that they interrupt. */
+void pl_implicit_enter_callbacks(void);
+void pl_implicit_leave_callbacks(void);
+bool pl_in_access_region(void);
+
+/* Whether the thread is in its last wait, after which nothing would await a callback's operations.
+ */
+bool pl_thread_is_ending(void);
+
 static inline enum pl_when_full pl_when_full_for(gex_Flags_t flags)
 {
     return flags & GEX_FLAG_IMMEDIATE ? PL_REFUSE : PL_POLL;

@@ -5,10 +5,14 @@
 #include <math.h>
 
 #include "core.h"
+#include "section/section.h"
 #include "util/clock.h"
 
 static atomic_size_t wakes;
-static _Thread_local size_t wakes_seen, arrivals_seen;
+/* A callback must not use up the news of the code that it has interrupted. */
+static _Thread_local struct seen {
+    size_t wakes, arrivals;
+} seen_by_thread, seen_by_callbacks;
 
 void plenum_poll_wake(void)
 {
@@ -18,14 +22,15 @@ void plenum_poll_wake(void)
 
 static int take_news(void)
 {
+    struct seen *seen = pl_in_callback() ? &seen_by_callbacks : &seen_by_thread;
     int news = 0;
-    if (wakes != wakes_seen) {
-        wakes_seen = wakes;
+    if (wakes != seen->wakes) {
+        seen->wakes = wakes;
         news |= PLENUM_POLL_WOKEN;
     }
     size_t arrivals = pl_arrival_count();
-    if (arrivals != arrivals_seen) {
-        arrivals_seen = arrivals;
+    if (arrivals != seen->arrivals) {
+        seen->arrivals = arrivals;
         news |= PLENUM_POLL_ARRIVED;
     }
     return news;
