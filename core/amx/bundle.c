@@ -7,6 +7,8 @@
 #include "amx/state.h"
 #include "job/fatal.h"
 
+static struct pli_amx_bundle *free_bundles;
+
 void AMX_FatalErr(const char *format, ...)
 {
     char text[1024];
@@ -27,7 +29,7 @@ int pl_amx_init(int *argc, char ***argv)
         return AM_ERR_RESOURCE;
 
     /* No message can come yet, since no other rank knows an endpoint here. */
-    if (!pl_amx_self.running)
+    if (!pl_amx_running)
         pl_check_may_block("AM_Init");
     PL_AMX_LOCK;
     if (!receiving)
@@ -44,9 +46,12 @@ int AM_Init(void)
 
 static void free_bundle(struct pli_amx_bundle *bundle)
 {
-    while (bundle->endpoints)
-        pl_amx_free_endpoint(bundle->endpoints);
+    while (bundle->endpoints.first)
+        pl_amx_free_endpoint(
+            PL_AMX_OWNER(bundle->endpoints.first, struct pli_amx_endpoint, in_bundle));
     bundle->live = false;
+    bundle->next_free = free_bundles;
+    free_bundles = bundle;
 }
 
 int AM_Terminate(void)
@@ -55,7 +60,8 @@ int AM_Terminate(void)
     PL_AMX_ENTER(__func__);
     if (--pl_amx_users == 0)
         for (struct pli_amx_bundle *bundle = pl_amx_bundles; bundle; bundle = bundle->next)
-            free_bundle(bundle);
+            if (bundle->live)
+                free_bundle(bundle);
     return AM_OK;
 }
 
@@ -65,13 +71,16 @@ int AM_AllocateBundle(int type, eb_t *bundle)
     PL_AMX_REQUIRE(type == AM_SEQ || type == AM_PAR, "there is no type %d. Use AM_SEQ or AM_PAR.",
                    type);
     PL_AMX_REQUIRE_RESULT(bundle);
-    struct pli_amx_bundle **at = &pl_amx_bundles;
-    while (*at && (*at)->live)
-        at = &(*at)->next;
-    if (!*at)
-        *at = pl_calloc(1, sizeof **at);
-    **at = (struct pli_amx_bundle){.next = (*at)->next, .live = true, .shared = type == AM_PAR};
-    *bundle = *at;
+    struct pli_amx_bundle *made = free_bundles;
+    if (made) {
+        free_bundles = made->next_free;
+    } else {
+        made = pl_malloc(sizeof *made);
+        made->next = pl_amx_bundles;
+        pl_amx_bundles = made;
+    }
+    *made = (struct pli_amx_bundle){.next = made->next, .live = true, .shared = type == AM_PAR};
+    *bundle = made;
     return AM_OK;
 }
 
@@ -89,15 +98,15 @@ int AM_Poll(eb_t bundle)
     PL_AMX_REQUIRE_INIT(__func__);
     PL_AMX_REQUIRE_NO_HANDLER(__func__);
     PL_AMX_REQUIRE_BUNDLE(bundle);
-    pl_amx_self.serving = bundle;
+    pl_amx_call.serving = bundle;
     struct pl_counter own_replies = {0};
-    pl_amx_self.own_replies = &own_replies;
+    pl_amx_call.own_replies = &own_replies;
     gasnet_AMPoll();
-    pl_amx_self.own_replies = NULL;
+    pl_amx_call.own_replies = NULL;
     /* Programs written for AMUDP expect a request to their own rank and its reply in one poll. */
     PL_WAIT_WHILE (!pl_counter_done(&own_replies), __func__)
         continue;
-    pl_amx_self.serving = NULL;
+    pl_amx_call.serving = NULL;
     return AM_OK;
 }
 
@@ -108,7 +117,7 @@ int AM_SetEventMask(eb_t bundle, int mask)
     PL_AMX_REQUIRE(mask == AM_NOEVENTS || mask == AM_NOTEMPTY,
                    "there is no mask %d. Use AM_NOEVENTS or AM_NOTEMPTY.", mask);
     bundle->event_mask = mask;
-    if (bundle->waiting)
+    if (bundle->behind.first)
         pl_amx_signal(bundle);
     return AM_OK;
 }

@@ -1,7 +1,4 @@
 /* An AM-2 endpoint: its name, tag, segment, translations and handlers. */
-#include <stdlib.h>
-#include <string.h>
-
 #include "amx/state.h"
 #include "job/fatal.h"
 
@@ -12,20 +9,17 @@ static struct pli_amx_endpoint *free_endpoints;
 static void join_bundle(struct pli_amx_endpoint *endpoint, struct pli_amx_bundle *bundle)
 {
     endpoint->bundle = bundle;
-    endpoint->next = bundle->endpoints;
-    bundle->endpoints = endpoint;
-    bundle->waiting += pl_amx_count_waiting(endpoint);
-    if (endpoint->set_aside.first)
+    pl_amx_enlist(&bundle->endpoints, &endpoint->in_bundle);
+    if (pl_amx_has_waiting(endpoint)) {
+        pl_amx_set_behind(endpoint, true);
         pl_amx_signal(bundle);
+    }
 }
 
 static void leave_bundle(struct pli_amx_endpoint *endpoint)
 {
-    struct pli_amx_endpoint **at = &endpoint->bundle->endpoints;
-    while (*at != endpoint)
-        at = &(*at)->next;
-    *at = endpoint->next;
-    endpoint->bundle->waiting -= pl_amx_count_waiting(endpoint);
+    pl_amx_set_behind(endpoint, false);
+    pl_amx_delist(&endpoint->in_bundle);
     endpoint->bundle = NULL;
 }
 
@@ -39,7 +33,7 @@ int AM_AllocateEndpoint(eb_t bundle, ep_t *endpoint, en_t *name)
                       PL_AMX_ENDPOINTS);
     struct pli_amx_endpoint *made = free_endpoints;
     if (made) {
-        free_endpoints = made->next;
+        free_endpoints = made->next_free;
     } else {
         if (!pl_amx_by_index)
             pl_amx_by_index = pl_calloc(PL_AMX_ENDPOINTS, sizeof(struct pli_amx_endpoint *));
@@ -47,8 +41,6 @@ int AM_AllocateEndpoint(eb_t bundle, ep_t *endpoint, en_t *name)
         made->id = pl_amx_indices_used++;
     }
     *made = (struct pli_amx_endpoint){.id = made->id + PL_AMX_ENDPOINTS,
-                                      .translations =
-                                          pl_calloc(FIRST_TRANSLATIONS, sizeof *made->translations),
                                       .translation_count = FIRST_TRANSLATIONS};
     join_bundle(made, bundle);
     *endpoint = made;
@@ -60,10 +52,10 @@ void pl_amx_free_endpoint(struct pli_amx_endpoint *endpoint)
 {
     pl_amx_empty_queue(endpoint, EBADENDPOINT);
     leave_bundle(endpoint);
-    free(endpoint->translations);
+    pl_translations_free(&endpoint->translations);
     /* An index whose generations are used up retires, so that no name ever comes back. */
     if (endpoint->id <= UINT32_MAX - PL_AMX_ENDPOINTS) {
-        endpoint->next = free_endpoints;
+        endpoint->next_free = free_endpoints;
         free_endpoints = endpoint;
     }
 }
@@ -145,7 +137,7 @@ static int map(ep_t endpoint, int index, en_t name, tag_t tag, const char *call)
     PL_AMX_REQUIRE_IN(call, name.pli_rank < pl_job.size && name.pli_id >= PL_AMX_ENDPOINTS,
                       AM_ERR_BAD_ARG,
                       "the name is no endpoint's. Pass one from AM_AllocateEndpoint in this job.");
-    endpoint->translations[index] = (struct pl_translation){name, tag};
+    pl_translation_add(&endpoint->translations, index, name, tag);
     return AM_OK;
 }
 
@@ -164,9 +156,7 @@ int AM_MapAny(ep_t endpoint, int *index, en_t name, tag_t tag)
 {
     PL_AMX_ENTER_ENDPOINT(endpoint);
     PL_AMX_REQUIRE_RESULT(index);
-    int vacant = 0;
-    while (pl_amx_mapped(endpoint, vacant))
-        vacant++;
+    int vacant = pl_translation_first_vacant(&endpoint->translations);
     PL_AMX_REQUIRE_IN(__func__, vacant < endpoint->translation_count, AM_ERR_RESOURCE,
                       "all %d translations are in use. See AM_SetNumTranslations.", vacant);
     int error = map(endpoint, vacant, name, tag, __func__);
@@ -179,7 +169,7 @@ int AM_UnMap(ep_t endpoint, int index)
 {
     PL_AMX_ENTER_ENDPOINT(endpoint);
     PL_AMX_REQUIRE_MAPPED(__func__, endpoint, index);
-    endpoint->translations[index] = (struct pl_translation){0};
+    pl_translation_remove(&endpoint->translations, index);
     return AM_OK;
 }
 
@@ -194,7 +184,7 @@ int AM_GetTranslationName(ep_t endpoint, int index, en_t *name)
     PL_AMX_ENTER_ENDPOINT(endpoint);
     PL_AMX_REQUIRE_MAPPED(__func__, endpoint, index);
     PL_AMX_REQUIRE_RESULT(name);
-    *name = endpoint->translations[index].name;
+    *name = endpoint->translations.entries[index].name;
     return AM_OK;
 }
 
@@ -203,7 +193,7 @@ int AM_GetTranslationTag(ep_t endpoint, int index, tag_t *tag)
     PL_AMX_ENTER_ENDPOINT(endpoint);
     PL_AMX_REQUIRE_MAPPED(__func__, endpoint, index);
     PL_AMX_REQUIRE_RESULT(tag);
-    *tag = endpoint->translations[index].tag;
+    *tag = endpoint->translations.entries[index].tag;
     return AM_OK;
 }
 
@@ -211,7 +201,7 @@ int AMX_SetTranslationTag(ep_t endpoint, int index, tag_t tag)
 {
     PL_AMX_ENTER_ENDPOINT(endpoint);
     PL_AMX_REQUIRE_MAPPED(__func__, endpoint, index);
-    endpoint->translations[index].tag = tag;
+    endpoint->translations.entries[index].tag = tag;
     return AM_OK;
 }
 
@@ -236,14 +226,10 @@ int AM_SetNumTranslations(ep_t endpoint, int count)
     PL_AMX_REQUIRE(count >= 0 && count <= MAX_TRANSLATIONS, "the count is %d. It may be 0 to %d.",
                    count, MAX_TRANSLATIONS);
     count = PL_MAX(count, FIRST_TRANSLATIONS);
-    for (int index = count; index < endpoint->translation_count; index++)
+    int end = PL_MIN(endpoint->translation_count, endpoint->translations.room);
+    for (int index = count; index < end; index++)
         PL_AMX_REQUIRE_IN(__func__, !pl_amx_mapped(endpoint, index), AM_ERR_IN_USE,
                           "translation %d would be lost. Call AM_UnMap first.", index);
-    struct pl_translation *table = pl_calloc(count, sizeof *table);
-    memcpy(table, endpoint->translations,
-           PL_MIN(count, endpoint->translation_count) * sizeof *table);
-    free(endpoint->translations);
-    endpoint->translations = table;
     endpoint->translation_count = count;
     return AM_OK;
 }

@@ -10,7 +10,9 @@ struct pl_amx_envelope {
     tag_t tag;
     uint64_t dest_offset;
     uint32_t to, from; /* endpoints' ids */
-    uint8_t opcode, handler, nargs;
+    uint8_t opcode, handler;
+    uint8_t nargs : 7;
+    bool out_of_patience : 1;    /* it was sent in spite of a "stop" (pressure.h) */
     uint8_t status;              /* 0, or why the message has come back */
     int32_t args[AM_MaxShort()]; /* only nargs of them travel */
 };

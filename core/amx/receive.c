@@ -1,13 +1,14 @@
 /* Arriving AM-2 messages: run at once, set aside until their bundle is polled, or sent back. */
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "am/backlog.h"
+#include "am/budget.h"
 #include "amx/message.h"
+#include "amx/pressure.h"
 #include "job/fatal.h"
 #include "job/job.h"
-
-/* Requests come back with ECONGESTION while this much waits for bundles that are not polled. */
-enum { MAX_BYTES_WAITING = 32 << 20 };
 
 struct arrival {
     pl_rank source;
@@ -19,14 +20,16 @@ struct arrival {
 struct pl_set_aside {
     struct pl_node node;
     struct pl_worker *worker; /* that it came through; a reply through another could overtake */
-    struct arrival arrival;
+    struct pl_amx_stop *stop; /* null unless it came beyond the budget */
+    pl_rank source;
+    uint32_t size;
     struct pl_amx_envelope envelope;
     _Alignas(PL_FRAME_ALIGN) char data[];
 };
 
 static bool serve_waiting(void);
 static struct pl_hook hook = {.run = serve_waiting};
-static size_t bytes_waiting;
+static size_t messages_waiting;
 
 static void send_back(const struct arrival *arrival, int status)
 {
@@ -74,7 +77,7 @@ static void call_handler(struct pl_amx_token *token, amx_category_t category)
 {
     const amx_argblock_t *message = &token->argblock;
     amx_handler_fn_t function = token->endpoint->handlers[message->handler];
-    pl_amx_self.running = token;
+    pl_amx_running = token;
     pl_amx_unlock();
     switch (message->nargs) {
         PLI_EACH_ARITY(CALL_HANDLER)
@@ -82,7 +85,7 @@ static void call_handler(struct pl_amx_token *token, amx_category_t category)
         break;
     }
     pl_amx_lock();
-    pl_amx_self.running = NULL;
+    pl_amx_running = NULL;
 }
 
 static void call_handler_0(struct pl_amx_token *token)
@@ -96,11 +99,11 @@ static void call_handler_0(struct pl_amx_token *token)
         token->argblock.data = NULL;
     }
     token->endpoint->stats.ReturnedMessages++;
-    pl_amx_self.running = token;
+    pl_amx_running = token;
     pl_amx_unlock();
     ((void (*)(int, op_t, void *))function)(envelope->status, envelope->opcode, token);
     pl_amx_lock();
-    pl_amx_self.running = NULL;
+    pl_amx_running = NULL;
 }
 
 /* Returns 0 and the range's address, or what is wrong with it. An empty range is never wrong. */
@@ -175,71 +178,122 @@ static void deliver(struct pli_amx_endpoint *endpoint, const struct arrival *arr
         send_back(arrival, status);
 }
 
+static bool is_request(const struct pl_amx_envelope *envelope)
+{
+    return !envelope->status && pl_amx_is_request(envelope->opcode);
+}
+
+static bool is_beyond_budget(const struct arrival *arrival)
+{
+    return is_request(arrival->envelope) && pl_budget_is_spent(PL_WAITING_ARRIVALS);
+}
+
+static bool nobody_polls(const struct pli_amx_endpoint *endpoint, pl_rank sender)
+{
+    return pl_amx_has_waiting(endpoint) &&
+           pl_now_ns() - endpoint->unpolled_since >= pl_amx_patience_with(sender);
+}
+
 static void set_aside(struct pli_amx_endpoint *endpoint, const struct arrival *arrival)
 {
     struct pl_set_aside *entry = pl_malloc(sizeof *entry + arrival->size);
     entry->worker = pl_self.worker;
-    entry->arrival =
-        (struct arrival){arrival->source, &entry->envelope, entry->data, arrival->size};
+    entry->stop =
+        is_beyond_budget(arrival) ? pl_amx_stop_sender(arrival->source, endpoint->id) : NULL;
+    entry->source = arrival->source;
+    entry->size = (uint32_t)arrival->size;
     memcpy(&entry->envelope, arrival->envelope, pl_amx_envelope_size(arrival->envelope));
     memcpy(entry->data, arrival->data, arrival->size);
+    pl_budget_charge(PL_WAITING_ARRIVALS, sizeof *entry + arrival->size);
+    if (!pl_amx_has_waiting(endpoint))
+        endpoint->unpolled_since = pl_now_ns();
     pl_queue_push(&endpoint->set_aside, &entry->node);
-    endpoint->bundle->waiting++;
-    bytes_waiting += sizeof *entry + arrival->size;
+    pl_amx_set_behind(endpoint, true);
+    messages_waiting++;
     hook.active = true;
+}
+
+/* For an entry that has left its queue. */
+static void take(struct pli_amx_endpoint *endpoint, struct pl_set_aside *entry, int status)
+{
+    struct arrival arrival = {entry->source, &entry->envelope, entry->data, entry->size};
+    pl_amx_set_behind(endpoint, pl_amx_has_waiting(endpoint));
+    hook.active = --messages_waiting != 0;
+    if (entry->stop)
+        pl_amx_end_stop(entry->stop);
+    struct pl_worker *own = pl_self.worker;
+    pl_self.worker = entry->worker;
+    if (status)
+        send_back(&arrival, status);
+    else
+        deliver(endpoint, &arrival);
+    pl_self.worker = own;
+    pl_budget_refund(PL_WAITING_ARRIVALS, sizeof *entry + entry->size);
+    free(entry);
+}
+
+/* Small requests may have large replies. Core holds back only those that have yet to arrive. */
+static bool lacks_room_to_reply(const struct pl_set_aside *request)
+{
+    if (!pl_budget_is_spent(PL_WAITING_REPLIES))
+        return false;
+    pl_lock_channels(request->worker);
+    bool backlog = pl_lane_has_backlog(request->worker, request->source, PL_REPLY_LANE);
+    pl_unlock_channels(request->worker);
+    return backlog;
+}
+
+static struct pl_set_aside *entry_of(const struct pl_node *node)
+{
+    return PL_ENTRY(node, struct pl_set_aside, node);
 }
 
 void pl_amx_empty_queue(struct pli_amx_endpoint *endpoint, int status)
 {
-    struct pl_worker *own = pl_self.worker;
-    for (struct pl_node *node; (node = pl_queue_pop(&endpoint->set_aside));) {
-        struct pl_set_aside *entry = PL_ENTRY(node, struct pl_set_aside, node);
-        endpoint->bundle->waiting--;
-        bytes_waiting -= sizeof *entry + entry->arrival.size;
-        hook.active = bytes_waiting != 0;
-        pl_self.worker = entry->worker;
-        if (status)
-            send_back(&entry->arrival, status);
+    struct pl_queue *postponed = &endpoint->postponed;
+    while (postponed->first && (status || !lacks_room_to_reply(entry_of(postponed->first))))
+        take(endpoint, entry_of(pl_queue_pop(postponed)), status);
+    for (struct pl_set_aside *entry; (entry = entry_of(pl_queue_pop(&endpoint->set_aside)));) {
+        if (!status && is_request(&entry->envelope) &&
+            (postponed->first || lacks_room_to_reply(entry)))
+            pl_queue_push(postponed, &entry->node);
         else
-            deliver(endpoint, &entry->arrival);
-        free(entry);
+            take(endpoint, entry, status);
     }
-    pl_self.worker = own;
+    if (postponed->first)
+        endpoint->unpolled_since = pl_now_ns();
 }
 
-size_t pl_amx_count_waiting(const struct pli_amx_endpoint *endpoint)
+static void empty_bundle(struct pli_amx_bundle *bundle, int status)
 {
-    size_t count = 0;
-    for (const struct pl_node *node = endpoint->set_aside.first; node; node = node->next)
-        count++;
-    return count;
-}
-
-static bool empty_bundle(struct pli_amx_bundle *bundle, int status)
-{
-    if (!bundle || !bundle->waiting)
-        return false;
-    for (struct pli_amx_endpoint *endpoint = bundle->endpoints; endpoint; endpoint = endpoint->next)
-        pl_amx_empty_queue(endpoint, status);
-    return true;
+    for (struct pl_amx_item *item = bundle->behind.first, *next; item; item = next) {
+        next = item->next;
+        pl_amx_empty_queue(PL_AMX_OWNER(item, struct pli_amx_endpoint, among_behind), status);
+    }
 }
 
 static bool serve_waiting(void)
 {
-    const struct pli_amx_bundle *serving = pl_amx_self.serving;
-    if (!(pl_finished || (serving && serving->waiting)) ||
+    struct pli_amx_bundle *serving = pl_amx_call.serving;
+    if (!(pl_finished || (serving && serving->behind_count)) ||
         !pl_trylock(&pl_handler_lock, PL_HANDLER_LEVEL))
         return false;
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pl_self.restricted++;
     pl_amx_lock();
     /* No poll will come, and the senders should learn that rather than wait for ever. */
     if (pl_finished)
         for (struct pli_amx_bundle *bundle = pl_amx_bundles; bundle; bundle = bundle->next)
             empty_bundle(bundle, EUNREACHABLE);
-    bool worked = empty_bundle(pl_amx_self.serving, 0);
+    size_t before = messages_waiting;
+    if (serving)
+        empty_bundle(serving, 0);
+    bool worked = messages_waiting != before;
     pl_amx_unlock();
     pl_self.restricted--;
-    pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
+    pl_amx_admit_handlers(NULL);
+    pthread_setcancelstate(cancel_state, &cancel_state);
     return worked;
 }
 
@@ -253,10 +307,16 @@ static void on_message(struct pli_token *token)
         return;
     }
     pl_amx_signal(endpoint->bundle);
-    if (endpoint->bundle == pl_amx_self.serving) {
+    bool served = endpoint->bundle == pl_amx_call.serving;
+    if (served && pl_unlikely(pl_amx_has_waiting(endpoint)))
         pl_amx_empty_queue(endpoint, 0);
+    if (served && !(endpoint->postponed.first && is_request(arrival.envelope))) {
         deliver(endpoint, &arrival);
-    } else if (token->may_reply && bytes_waiting >= MAX_BYTES_WAITING) {
+    } else if (pl_finished) {
+        pl_amx_empty_queue(endpoint, EUNREACHABLE);
+        send_back(&arrival, EUNREACHABLE);
+    } else if (arrival.envelope->out_of_patience && is_beyond_budget(&arrival) && !served &&
+               nobody_polls(endpoint, arrival.source)) {
         send_back(&arrival, ECONGESTION);
     } else {
         set_aside(endpoint, &arrival);
@@ -267,10 +327,11 @@ void pl_amx_receiving_start(void)
 {
     pl_amx_handler = pl_am_register(on_message, PL_SERIAL);
     pl_add_hook(&hook);
+    pl_amx_pressure_start();
 }
 
 #define REQUIRE_TOKEN(token, result)                                 \
-    PL_AMX_REQUIRE((token) && (token) == pl_amx_self.running,        \
+    PL_AMX_REQUIRE((token) && (token) == pl_amx_running,             \
                    "the token is not that of the running handler."); \
     PL_AMX_REQUIRE_RESULT(result)
 
@@ -289,14 +350,14 @@ int AM_GetSourceEndpoint(void *token, en_t *name)
 int AM_GetDestEndpoint(void *token, ep_t *endpoint)
 {
     REQUIRE_TOKEN(token, endpoint);
-    *endpoint = pl_amx_self.running->endpoint;
+    *endpoint = pl_amx_running->endpoint;
     return AM_OK;
 }
 
 int AM_GetMsgTag(void *token, tag_t *tag)
 {
     REQUIRE_TOKEN(token, tag);
-    *tag = pl_amx_self.running->envelope->tag;
+    *tag = pl_amx_running->envelope->tag;
     return AM_OK;
 }
 
@@ -304,15 +365,11 @@ int AMX_GetSourceId(void *token, int *index)
 {
     REQUIRE_TOKEN(token, index);
     PL_AMX_LOCK;
-    const struct pli_amx_endpoint *endpoint = pl_amx_self.running->endpoint;
     en_t source = source_name(token);
-    /* Most tables are in the order of ranks, so the search starts there. */
-    for (int tried = 0; tried < endpoint->translation_count; tried++) {
-        int at = (int)((source.pli_rank + tried) % endpoint->translation_count);
-        if (AMX_enEqual(endpoint->translations[at].name, source)) {
-            *index = at;
-            return AM_OK;
-        }
+    int found = pl_translation_find(&pl_amx_running->endpoint->translations, source);
+    if (found >= 0) {
+        *index = found;
+        return AM_OK;
     }
     return pl_amx_error(
         AM_ERR_RESOURCE, __func__,
@@ -323,7 +380,7 @@ int AMX_GetSourceId(void *token, int *index)
 int AMX_GetTokenInfo(void *token, handler_t *handler, amx_category_t *category, int *is_request)
 {
     REQUIRE_TOKEN(token, handler && category && is_request);
-    const struct pl_amx_envelope *envelope = pl_amx_self.running->envelope;
+    const struct pl_amx_envelope *envelope = pl_amx_running->envelope;
     *handler = envelope->handler;
     *category = pl_amx_category(envelope->opcode);
     *is_request = pl_amx_is_request(envelope->opcode);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "amx/message.h"
+#include "amx/pressure.h"
 #include "job/job.h"
 
 const char *pl_amx_call_name(op_t opcode)
@@ -32,6 +33,7 @@ PL_INLINE void fill_envelope(struct pl_amx_envelope *envelope, const struct pli_
     envelope->opcode = (uint8_t)message->opcode;
     envelope->handler = message->handler;
     envelope->nargs = (uint8_t)message->nargs;
+    envelope->out_of_patience = false;
     envelope->status = 0;
     for (int i = 0; i < message->nargs; i++)
         envelope->args[i] = message->args[i];
@@ -55,6 +57,7 @@ struct request {
     struct pl_amx_envelope envelope;
     pl_rank peer;
     struct pli_amx_bundle *bundle;
+    bool catches_returns;
 };
 
 PL_INLINE int address_request(struct request *request, ep_t endpoint, int index,
@@ -76,10 +79,11 @@ PL_INLINE int address_request(struct request *request, ep_t endpoint, int index,
                           AM_ERR_BAD_ARG, "this endpoint has no handler %u. See AM_SetHandler.",
                           message->handler);
     }
-    const struct pl_translation *to = &endpoint->translations[index];
+    const struct pl_translation *to = &endpoint->translations.entries[index];
     fill_envelope(&request->envelope, message, endpoint, to->name.pli_id, to->tag);
     request->peer = to->name.pli_rank;
     request->bundle = endpoint->bundle;
+    request->catches_returns = endpoint->handlers[0];
     count_sent(&endpoint->stats, message, 1);
     return AM_OK;
 }
@@ -99,9 +103,14 @@ int pli_amx_request(ep_t endpoint, int index, const struct pli_amx_send *message
     struct pl_message carrier = {
         pl_amx_handler, &request.envelope, pl_amx_envelope_size(&request.envelope),
         .data = get ? &range : message->data, .size = get ? sizeof range : message->size};
-    pl_amx_self.serving = request.bundle;
-    bool sent = pl_am_request(request.peer, &carrier, may_wait ? PL_POLL : PL_REFUSE);
-    pl_amx_self.serving = NULL;
+    pl_amx_call.serving = request.bundle;
+    pl_poll_occasionally(message->size); /* so that little is sent before a "stop" is heard */
+    enum pl_amx_clearance clearance = pl_amx_await_clearance(
+        (en_t){request.peer, request.envelope.to}, request.catches_returns, may_wait, call);
+    request.envelope.out_of_patience = clearance == PL_AMX_OUT_OF_PATIENCE;
+    bool sent = clearance != PL_AMX_STOPPED &&
+                pl_am_request(request.peer, &carrier, may_wait ? PL_POLL : PL_REFUSE);
+    pl_amx_call.serving = NULL;
     if (sent)
         return AM_OK;
 
@@ -115,8 +124,8 @@ void pl_amx_send_reply(pl_rank peer, const struct pl_amx_envelope *envelope, con
 {
     pl_am_reply(peer, &(struct pl_message){pl_amx_handler, envelope, pl_amx_envelope_size(envelope),
                                            .data = data, .size = size});
-    if (peer == pl_job.rank && pl_amx_self.own_replies)
-        pl_mark_own_lane(PL_REPLY_LANE, pl_amx_self.own_replies);
+    if (peer == pl_job.rank && pl_amx_call.own_replies)
+        pl_mark_own_lane(PL_REPLY_LANE, pl_amx_call.own_replies);
 }
 
 void pl_amx_answer(struct pl_amx_token *token, const struct pli_amx_send *reply)
@@ -131,7 +140,7 @@ void pl_amx_answer(struct pl_amx_token *token, const struct pli_amx_send *reply)
 int pli_amx_reply(void *token, const struct pli_amx_send *message)
 {
     const char *call = pl_amx_call_name(message->opcode);
-    struct pl_amx_token *running = pl_amx_self.running;
+    struct pl_amx_token *running = pl_amx_running;
     PL_AMX_REQUIRE_IN(call, running && token == running, AM_ERR_BAD_ARG,
                       "the token is not that of the running handler. Reply before it returns.");
     PL_AMX_REQUIRE_IN(call, running->may_reply, AM_ERR_BAD_ARG,

@@ -87,10 +87,10 @@ int AMX_SPMDNumProcs(void)
 
 static void exchange(const void *mine, void *all, size_t size, const char *call)
 {
-    pl_amx_self.serving = spmd_bundle;
+    pl_amx_call.serving = spmd_bundle;
     pl_poll(); /* even a rank that need not wait runs what has been set aside */
     pl_library.all_gather(mine, size, all, call);
-    pl_amx_self.serving = NULL;
+    pl_amx_call.serving = NULL;
 }
 
 int AMX_SPMDBarrier(void)

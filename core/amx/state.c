@@ -10,7 +10,7 @@ struct pli_amx_endpoint **pl_amx_by_index;
 uint32_t pl_amx_indices_used;
 atomic_uint pl_amx_users;
 struct pli_amx_bundle *pl_amx_bundles;
-_Thread_local struct pl_amx_thread pl_amx_self;
+_Thread_local struct pl_amx_token *pl_amx_running;
 
 int pl_amx_error(int code, const char *call, const char *format, ...)
 {

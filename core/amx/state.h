@@ -7,24 +7,22 @@
 #include <amx.h>
 
 #include "am/dispatch.h"
+#include "am/progress.h"
 #include "am/sleep.h"
 #include "am/thread.h"
 #include "am/worker.h"
+#include "amx/translation.h"
 #include "util/queue.h"
 
 struct pli_amx_bundle {
-    struct pli_amx_bundle *next;
+    struct pli_amx_bundle *next, *next_free;
     atomic_bool live;
     bool shared; /* AM_PAR */
     int event_mask;
     atomic_bool signalled; /* the semaphore */
-    struct pli_amx_endpoint *endpoints;
-    atomic_size_t waiting; /* messages that its endpoints have set aside */
-};
-
-struct pl_translation {
-    en_t name; /* its id is 0 while the entry is free */
-    tag_t tag;
+    struct pl_amx_list endpoints;
+    struct pl_amx_list behind; /* those of them that have set messages aside */
+    atomic_size_t behind_count;
 };
 
 /* An id is an index in the rank's table of endpoints, below a generation that starts at 1. */
@@ -32,14 +30,17 @@ enum { PL_AMX_INDEX_BITS = 16, PL_AMX_ENDPOINTS = 1 << PL_AMX_INDEX_BITS };
 
 struct pli_amx_endpoint {
     struct pli_amx_bundle *bundle; /* null while it is free */
-    struct pli_amx_endpoint *next; /* in the bundle, or among the free ones */
+    struct pl_amx_item in_bundle, among_behind;
+    struct pli_amx_endpoint *next_free;
     uint32_t id;
     tag_t tag;
     char *segment;
     uintptr_t segment_size;
-    struct pl_translation *translations;
-    int translation_count;
+    struct pl_translations translations;
+    int translation_count; /* that the client may use */
     struct pl_queue set_aside;
+    struct pl_queue postponed; /* earlier requests, for whose replies a poll found no room */
+    uint64_t unpolled_since;   /* while either has any */
     amx_stats_t stats;
     amx_handler_fn_t handlers[AM_MaxNumHandlers()];
 };
@@ -49,11 +50,8 @@ extern pl_handler_id pl_amx_handler;
 extern atomic_uint pl_amx_users; /* calls of AM_Init less those of AM_Terminate */
 extern struct pli_amx_bundle *pl_amx_bundles;
 
-extern _Thread_local struct pl_amx_thread {
-    struct pli_amx_bundle *serving; /* whose handlers this thread's polls run */
-    struct pl_amx_token *running;   /* the token of the handler that it is in */
-    struct pl_counter *own_replies; /* in AM_Poll: counts those that it sends to this rank */
-} pl_amx_self __attribute__((tls_model("initial-exec")));
+/* The token of the handler that this thread is in. */
+extern _Thread_local struct pl_amx_token *pl_amx_running __attribute__((tls_model("initial-exec")));
 
 /* AM_Init, with the command line. */
 int pl_amx_init(int *argc, char ***argv);
@@ -75,11 +73,28 @@ static inline void pl_amx_signal(struct pli_amx_bundle *bundle)
     }
 }
 
+static inline bool pl_amx_has_waiting(const struct pli_amx_endpoint *endpoint)
+{
+    return endpoint->set_aside.first || endpoint->postponed.first;
+}
+
+/* Lists an endpoint among those of its bundle that have set messages aside, or takes it off. */
+static inline void pl_amx_set_behind(struct pli_amx_endpoint *endpoint, bool behind)
+{
+    if (behind == pl_amx_is_listed(&endpoint->among_behind))
+        return;
+    if (behind)
+        pl_amx_enlist(&endpoint->bundle->behind, &endpoint->among_behind);
+    else
+        pl_amx_delist(&endpoint->among_behind);
+    pl_count_up(&endpoint->bundle->behind_count, behind ? 1 : (size_t)-1);
+}
+
 void pl_amx_receiving_start(void);
 
-/* Delivers what the endpoint has set aside, or with a status sends it back. */
+/* Delivers what the endpoint has set aside and need not postpone, or with a status sends it all
+ * back. */
 void pl_amx_empty_queue(struct pli_amx_endpoint *endpoint, int status);
-size_t pl_amx_count_waiting(const struct pli_amx_endpoint *endpoint);
 
 /* Says why if AMX_VerboseErrors is set, and returns the code. */
 PL_COLD int pl_amx_error(int code, const char *call, const char *format, ...) PL_PRINTF(3, 4);
@@ -123,8 +138,8 @@ PL_INLINE void pl_amx_admit_handlers(const bool *unused)
 #define PL_AMX_REQUIRE_INIT(call)                                                      \
     PL_AMX_REQUIRE_IN(call, atomic_load_explicit(&pl_amx_users, memory_order_relaxed), \
                       AM_ERR_NOT_INIT, "call AM_Init or AMX_SPMDStartup first.")
-#define PL_AMX_REQUIRE_NO_HANDLER(call)                          \
-    PL_AMX_REQUIRE_IN(call, !pl_amx_self.running, AM_ERR_IN_USE, \
+#define PL_AMX_REQUIRE_NO_HANDLER(call)                     \
+    PL_AMX_REQUIRE_IN(call, !pl_amx_running, AM_ERR_IN_USE, \
                       "not allowed in a handler. Call it after the poll has returned.")
 #define PL_AMX_REQUIRE_BUNDLE(bundle) \
     PL_AMX_REQUIRE((bundle) && (bundle)->live, "the bundle is null or has been freed.")
@@ -135,7 +150,7 @@ PL_INLINE void pl_amx_admit_handlers(const bool *unused)
     __attribute__((cleanup(pl_amx_leave), unused)) const bool locked_ = true
 #define PL_AMX_ENTER(call)        \
     PL_AMX_REQUIRE_INIT(call);    \
-    if (!pl_amx_self.running)     \
+    if (!pl_amx_running)          \
         pl_check_may_block(call); \
     PL_AMX_LOCK
 /* Before that, in a call that takes an endpoint from its bundle: none of its handlers may be
@@ -154,8 +169,7 @@ PL_INLINE void pl_amx_admit_handlers(const bool *unused)
 
 static inline bool pl_amx_mapped(const struct pli_amx_endpoint *endpoint, int index)
 {
-    return index >= 0 && index < endpoint->translation_count &&
-           endpoint->translations[index].name.pli_id;
+    return pl_translation_is_used(&endpoint->translations, index);
 }
 
 #define PL_AMX_REQUIRE_MAPPED(call, endpoint, index)                        \
