@@ -166,10 +166,10 @@ void pli_block(struct pli_patience *patience)
 }
 
 /* A caller that keeps finding nothing is probably waiting, but must never be put to sleep. */
-int gasnet_AMPoll(void)
+PL_INLINE void poll_for_client(const char *call)
 {
     enum { EMPTY_POLLS_PER_YIELD = 8 };
-    pl_check_may_block(__func__);
+    pl_check_may_block(call);
     bool yields = false;
     if (pl_unlikely(pl_job.oversubscribed)) {
         pl_self.empty_polls = pl_poll() ? 0 : pl_self.empty_polls + 1;
@@ -181,6 +181,16 @@ int gasnet_AMPoll(void)
     }
     if (yields)
         yield_among_many();
+}
+
+void pl_poll_for_client(const char *call)
+{
+    poll_for_client(call);
+}
+
+int gasnet_AMPoll(void)
+{
+    poll_for_client(__func__);
     if (pl_may_be_cancelled())
         pthread_testcancel();
     return GASNET_OK;

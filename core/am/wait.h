@@ -32,6 +32,9 @@ bool pl_wait_step(struct pl_wait *wait);
 
 void pl_waiting_start(void);
 
+/* gasnet_AMPoll, but no cancellation point. */
+void pl_poll_for_client(const char *call);
+
 /* Polls until a request that this thread has sent to its own rank has been handled. */
 void pl_await_own_request(void);
 

@@ -1,4 +1,5 @@
 /* Starting and ending AM-2; bundles, and polling and waiting on them. */
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -101,12 +102,14 @@ int AM_Poll(eb_t bundle)
     pl_amx_call.serving = bundle;
     struct pl_counter own_replies = {0};
     pl_amx_call.own_replies = &own_replies;
-    gasnet_AMPoll();
+    pl_poll_for_client(__func__);
     pl_amx_call.own_replies = NULL;
     /* Programs written for AMUDP expect a request to their own rank and its reply in one poll. */
     PL_WAIT_WHILE (!pl_counter_done(&own_replies), __func__)
         continue;
     pl_amx_call.serving = NULL;
+    if (pl_may_be_cancelled())
+        pthread_testcancel();
     return AM_OK;
 }
 
@@ -149,7 +152,8 @@ int AM_WaitSema(eb_t bundle)
     int error = check_event_can_come(bundle, __func__);
     if (error)
         return error;
-    PL_WAIT_WHILE (!bundle->signalled || !atomic_exchange(&bundle->signalled, false), __func__)
-        continue;
+    struct pl_wait wait = {.call = __func__, .cancellable = true};
+    while (!bundle->signalled || !atomic_exchange(&bundle->signalled, false))
+        pl_wait_step(&wait);
     return AM_OK;
 }

@@ -1,5 +1,4 @@
 /* Arriving AM-2 messages: run at once, set aside until their bundle is polled, or sent back. */
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,6 +8,7 @@
 #include "amx/pressure.h"
 #include "job/fatal.h"
 #include "job/job.h"
+#include "util/cancel.h"
 
 struct arrival {
     pl_rank source;
@@ -278,8 +278,7 @@ static bool serve_waiting(void)
     if (!(pl_finished || (serving && serving->behind_count)) ||
         !pl_trylock(&pl_handler_lock, PL_HANDLER_LEVEL))
         return false;
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    PL_NO_CANCELLATION;
     pl_self.restricted++;
     pl_amx_lock();
     /* No poll will come, and the senders should learn that rather than wait for ever. */
@@ -293,7 +292,6 @@ static bool serve_waiting(void)
     pl_amx_unlock();
     pl_self.restricted--;
     pl_amx_admit_handlers(NULL);
-    pthread_setcancelstate(cancel_state, &cancel_state);
     return worked;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core.h"
+#include "util/cancel.h"
 
 /* Working on copies frees the compiler from aliasing and alignment, so a block becomes vector
  * instructions at -O2. */
@@ -126,7 +127,10 @@ void pl_combine(const struct pl_operator *op, char *out, const char *left, const
 {
     if (pl_likely(op->kernel)) {
         op->kernel(out, left, right, size);
-    } else if (out == left) {
+        return;
+    }
+    PL_NO_CANCELLATION;
+    if (out == left) {
         combine_into_left(op, out, right, size);
     } else {
         if (out != right)

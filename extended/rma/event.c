@@ -69,11 +69,17 @@ static void describe_event(void *context, char *text, size_t size)
         snprintf(text, size, "%zu outstanding operations", outstanding(&event->counter));
 }
 
-void pl_event_wait(struct pli_event *event, const char *call)
+PL_INLINE void await(struct pli_event *event, const char *call, bool is_the_clients)
 {
-    struct pl_wait wait = {.call = call, .stalled = describe_event, .context = event};
+    struct pl_wait wait = {
+        .call = call, .stalled = describe_event, .context = event, .cancellable = is_the_clients};
     while (!pl_counter_done(&event->counter))
         pl_wait_step(&wait);
+}
+
+void pl_event_wait(struct pli_event *event, const char *call)
+{
+    await(event, call, false);
 }
 
 int pli_event_test(gex_Event_t event)
@@ -89,7 +95,7 @@ void pli_event_wait(gex_Event_t event)
 {
     static const char call[] = "gex_Event_Wait";
     pl_check_may_block(call);
-    pl_event_wait(root_of(event, call), call);
+    await(root_of(event, call), call, true);
     if (!is_leaf(event))
         free(event);
 }
@@ -153,7 +159,8 @@ static void describe_first_event(void *events, char *text, size_t size)
 void gex_Event_WaitSome(gex_Event_t *events, size_t count, gex_Flags_t flags)
 {
     (void)flags;
-    struct pl_wait wait = {.call = __func__, .stalled = describe_first_event, .context = events};
+    struct pl_wait wait = {
+        .call = __func__, .stalled = describe_first_event, .context = events, .cancellable = true};
     pl_check_may_block(__func__);
     while (!some_done(events, count, __func__))
         pl_wait_step(&wait);
@@ -165,7 +172,7 @@ void gex_Event_WaitAll(gex_Event_t *events, size_t count, gex_Flags_t flags)
     pl_check_may_block(__func__);
     for (size_t i = 0; i < count; i++)
         if (events[i])
-            pl_event_wait(root_of(events[i], __func__), __func__);
+            await(root_of(events[i], __func__), __func__, true);
     sweep(events, count, __func__);
 }
 
@@ -206,8 +213,10 @@ int gex_NBI_Test(gex_EC_t categories, gex_Flags_t flags)
 
 static void drain(enum set_index set, gex_EC_t categories)
 {
-    struct pl_wait wait = {
-        .call = "gex_NBI_Wait", .stalled = describe_implicit, .context = &categories};
+    struct pl_wait wait = {.call = "gex_NBI_Wait",
+                           .stalled = describe_implicit,
+                           .context = &categories,
+                           .cancellable = !implicit.ending};
     while (outstanding_in(&implicit.sets[set], categories))
         pl_wait_step(&wait);
 }

@@ -1,9 +1,9 @@
 /* The client's callbacks. Those of all sections run one at a time, from a poll's hook, with no lock
  * held and outside any actor. They neither see nor change the state of the call that polled. */
 #include <errno.h>
-#include <pthread.h>
 
 #include "section/section.h"
+#include "util/cancel.h"
 #include "vis/transfer.h"
 
 enum { DELIVERIES_PER_POLL = 64 };
@@ -52,7 +52,7 @@ struct interrupted_call {
 static struct interrupted_call interrupt_call(void)
 {
     struct interrupted_call call = {pl_vis_completion, pl_amx_call, .error_number = errno};
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &call.cancel_state);
+    call.cancel_state = pl_forbid_cancellation();
     pl_vis_completion.handler = 0;
     pl_amx_call = (struct pl_amx_call){0};
     pl_implicit_enter_callbacks();
@@ -64,7 +64,7 @@ static void resume_call(struct interrupted_call *call)
     pl_implicit_leave_callbacks();
     pl_amx_call = call->amx_call;
     pl_vis_completion = call->vis_completion;
-    pthread_setcancelstate(call->cancel_state, &call->cancel_state);
+    pl_restore_cancellation(&call->cancel_state);
     errno = call->error_number;
 }
 

@@ -3,6 +3,7 @@
 #include <plenum/signal.h>
 
 #include <math.h>
+#include <pthread.h>
 
 #include "core.h"
 #include "section/section.h"
@@ -42,7 +43,8 @@ int plenum_poll_wait(double seconds)
     pl_check_may_block(__func__);
     if (isnan(seconds))
         pl_fatal("%s: the time limit is not a number. Give seconds, or -1 for none.", __func__);
-    struct pl_wait wait = {.sleeps_soon = true};
+    pthread_testcancel();
+    struct pl_wait wait = {.sleeps_soon = true, .cancellable = true};
     bool limited = seconds >= 0 && seconds <= century;
     wait.deadline = limited ? pl_now_ns() + (uint64_t)(seconds * 1e9) : PL_NEVER;
     for (pl_poll();; pl_wait_step(&wait)) {
