@@ -328,6 +328,38 @@ static void each_callback_is_news_at_once(void)
     call_back(await_the_sleeper);
 }
 
+/* Starting a collective may finish the one before it, outside any poll. */
+static void a_collective_that_a_call_finishes_is_news(void)
+{
+    test_barrier();
+    test_sleep_ms(test.rank == 0 ? 0 : 1);
+    gex_Event_t first = gex_Coll_BarrierNB(test.tm, 0);
+    use_up_news();
+    bool was_pending = gex_Event_Test(first) != GASNET_OK;
+    test_sleep_ms(test.rank == 0 ? 4 : 8);
+    gex_Event_t second = gex_Coll_BarrierNB(test.tm, 0);
+    if (was_pending && gex_Event_Test(first) == GASNET_OK)
+        expect_news();
+    else if (was_pending)
+        gex_Event_Wait(first);
+    gex_Event_Wait(second);
+}
+
+static void add_uncancellably(const void *left, void *right, size_t count, const void *cdata)
+{
+    (void)count, (void)cdata;
+    find_cancellation_disabled();
+    *(int *)right += *(const int *)left;
+}
+
+static void operators_cannot_be_cancelled(void)
+{
+    int one = 1, sum = 0;
+    gex_Event_Wait(gex_Coll_ReduceToAllNB(test.tm, &sum, &one, GEX_DT_I32, sizeof one, 1,
+                                          GEX_OP_USER, add_uncancellably, NULL, 0));
+    CHECK_EQ(sum, test.size);
+}
+
 static void events_end_the_blocking_poll(void)
 {
     for (size_t round = 0; round < test_scaled(20); round++) {
@@ -383,6 +415,8 @@ int main(int argc, char **argv)
     the_polled_bundle_is_kept();
     finished_work_is_news();
     each_callback_is_news_at_once();
+    a_collective_that_a_call_finishes_is_news();
+    operators_cannot_be_cancelled();
     events_end_the_blocking_poll();
     return test_finish();
 }

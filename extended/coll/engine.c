@@ -245,10 +245,9 @@ static bool advance(void *state)
         pl_count_up(&team->current->event.counter.finished, 1);
         team->current = NULL;
         progress = true;
-        if (team->waiting.first) {
-            pl_wake_threads(); /* now, since the next may take long */
+        pl_announce_work(); /* this may be no poll, and the next may take long */
+        if (team->waiting.first)
             begin(team, PL_ENTRY(pl_queue_pop(&team->waiting), struct pl_collective, mail.node));
-        }
     }
     pl_actor_await_nothing(team->streams.actor);
     return progress;

@@ -182,6 +182,7 @@ static void open_delivered(void *state, struct pl_mail *mail)
         section->closed = true;
     } else if (kind == PL_FROM_NONE) {
         pl_count_up(&section->destruction->counter.finished, 1);
+        pl_announce_work();
         signal_members(section, PL_FORGET);
     } else if (kind >= PL_FROM_ALL && (parcel->label.number + 1) % PL_GRANT_BLOCK == 0) {
         signal_members(section, PL_GRANT);

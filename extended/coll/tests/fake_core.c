@@ -160,6 +160,8 @@ void pl_wake(pl_rank neighbour)
     (void)neighbour;
 }
 
+void pl_announce_work(void) {}
+
 void pl_wake_sleepers(void)
 {
     pl_fatal("nobody sleeps");
