@@ -75,7 +75,7 @@ int main(int argc, char **argv)
         CHECK_PATTERN(memory + at, sizeof block, round);
     }
     double among_many = least_time_of_queries(whole);
-    CHECK_THAT(among_many < MARGIN * alone, "finding a segment costs %.0f times as much among many",
-               among_many / alone);
+    CHECK_THAT(among_many <= MARGIN * alone,
+               "finding a segment costs %.0f times as much among many", among_many / alone);
     return test_finish();
 }
