@@ -176,29 +176,28 @@ static void a_slow_operator_holds_back_contributions(void)
     CHECK_EQ(results, CONTRIBUTIONS);
 }
 
+enum { FULL = 1100 }; /* so many empty multicasts fill a section */
 static size_t refills;
 static bool has_got_through;
 
 static void refill(plenum_section_t section, uint32_t element, const void *payload, size_t size,
                    void *unused)
 {
-    (void)element, (void)unused;
-    CHECK_THAT(++refills < 1000, "callbacks keep a multicast waiting for ever");
-    if (!has_got_through)
-        plenum_section_multicast(section, REFILL, payload, size);
+    (void)element, (void)payload, (void)size, (void)unused;
+    CHECK_THAT(refills < 20 * FULL, "callbacks keep a multicast waiting for ever");
+    for (int left = refills++ ? 1 : FULL; left > 0 && !has_got_through; left--)
+        plenum_section_multicast(section, REFILL, NULL, 0);
 }
 
 static void callbacks_do_not_starve_a_multicast(void)
 {
-    enum { FULL = 1024 * 1024 };
-    char *payload = test_alloc(FULL);
     plenum_section_t section =
         plenum_section_create(test.tm, &(plenum_member_t){test.rank, 0}, 1, NULL, NULL);
-    plenum_section_multicast(section, REFILL, payload, FULL);
+    plenum_section_multicast(section, REFILL, NULL, 0);
+    GASNET_BLOCKUNTIL(refills > 0);
     plenum_section_multicast(section, IGNORE, NULL, 0);
     has_got_through = true;
     gex_Event_Wait(plenum_section_destroy(section));
-    free(payload);
 }
 
 int main(int argc, char **argv)
