@@ -15,7 +15,7 @@ static size_t channel_bytes(void)
 
 static size_t receive_bytes(void)
 {
-    return (size_t)pl_ibv.max.receives * PL_IBV_SLOT_SIZE;
+    return (size_t)pl_ibv.wanted.channel.receives * PL_IBV_SLOT_SIZE;
 }
 
 size_t pl_ibv_buffer_bytes(void)
@@ -68,14 +68,53 @@ static bool watch(const struct pl_channel *channel, int fd)
            epoll_ctl(channel->alarm_fd, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
-/* Returns null, or the name of the call that failed and set errno. */
-static const char *make_queues(struct pl_channel *channel)
+static bool lower_to_grant(struct pl_channel *channel, unsigned *size, unsigned granted)
+{
+    *size = PL_MIN(*size, granted);
+    errno = PL_IBV_TOO_SMALL;
+    return pl_ibv_fit_sizes(&channel->max);
+}
+
+static bool make_completion_queue(struct pl_channel *channel)
 {
     struct ibv_context *context = pl_ibv.port.context;
     unsigned vectors = (unsigned)PL_MAX(context->num_comp_vectors, 1);
     int vector = (int)((pl_job.host.index + channel->index) % vectors);
-    struct ibv_srq_init_attr shared = {.attr = {.max_wr = pl_ibv.max.receives, .max_sge = 1}};
+    channel->cq =
+        ibv_create_cq(context, (int)channel->max.completions, NULL, channel->events, vector);
+    return channel->cq &&
+           lower_to_grant(channel, &channel->max.completions, (unsigned)channel->cq->cqe);
+}
 
+static bool make_receive_queue(struct pl_channel *channel)
+{
+    struct ibv_srq_init_attr shared = {.attr = {.max_wr = channel->max.receives, .max_sge = 1}};
+    channel->srq = ibv_create_srq(pl_ibv.pd, &shared);
+    return channel->srq && lower_to_grant(channel, &channel->max.receives,
+                                          shared.attr.max_sge ? shared.attr.max_wr : 0);
+}
+
+static bool make_hello_queue(struct pl_channel *channel)
+{
+    struct ibv_qp_cap granted;
+    channel->hello_qp = pl_ibv_create_qp(channel, IBV_QPT_UD, &granted);
+    channel->max.hello_sends = granted.max_send_wr;
+    channel->max.hello_receives = granted.max_recv_wr;
+    return channel->hello_qp;
+}
+
+/* Peers know only channel 0's first window. */
+static void start_credits(struct pl_channel *channel)
+{
+    channel->credits = pl_credit_pool(channel->max.receives, pl_job.size);
+    if (channel->index)
+        channel->credits.first_window = pl_ibv.peers[pl_job.rank].first_window;
+}
+
+/* Returns null, or the name of the call that failed and set errno. */
+static const char *make_queues(struct pl_channel *channel)
+{
+    struct ibv_context *context = pl_ibv.port.context;
     channel->events = ibv_create_comp_channel(context);
     if (!channel->events)
         return "ibv_create_comp_channel";
@@ -85,15 +124,11 @@ static const char *make_queues(struct pl_channel *channel)
     if (!watch(channel, channel->events->fd) ||
         (channel->index == 0 && !watch(channel, context->async_fd)))
         return "epoll_ctl";
-    channel->cq =
-        ibv_create_cq(context, (int)pl_ibv.max.completions, NULL, channel->events, vector);
-    if (!channel->cq)
+    if (!make_completion_queue(channel))
         return "ibv_create_cq";
-    channel->srq = ibv_create_srq(pl_ibv.pd, &shared);
-    if (!channel->srq)
+    if (!make_receive_queue(channel))
         return "ibv_create_srq";
-    channel->hello_qp = pl_ibv_create_qp(channel, IBV_QPT_UD);
-    return channel->hello_qp ? NULL : "ibv_create_qp";
+    return make_hello_queue(channel) ? NULL : "ibv_create_qp";
 }
 
 static void discard(struct pl_channel *channel)
@@ -120,10 +155,11 @@ struct pl_channel *pl_ibv_create_channel(unsigned index, char why[PL_IBV_WHY_SIZ
         return NULL;
     channel->index = index;
     channel->alarm_fd = -1;
-    channel->credits = pl_credit_pool(pl_ibv.max.receives, pl_job.size);
+    channel->max = pl_ibv.wanted.channel;
     if (make_buffers(channel, why)) {
         const char *failed = make_queues(channel);
         if (!failed) {
+            start_credits(channel);
             pl_ibv_start_receiving(channel);
             pl_ibv_listen(channel);
             pl_ibv.channels[index] = channel;

@@ -46,7 +46,7 @@ static void await_hello(struct pl_channel *channel, uint32_t index)
 void pl_ibv_listen(struct pl_channel *channel)
 {
     struct ibv_qp *qp = channel->hello_qp;
-    for (uint32_t i = 0; i < pl_ibv.max.hello_receives; i++)
+    for (uint32_t i = 0; i < channel->max.hello_receives; i++)
         await_hello(channel, PL_IBV_HELLO_SENDS + i);
     struct ibv_qp_attr next = {.qp_state = IBV_QPS_RTR};
     pl_ibv_check(ibv_modify_qp(qp, &next, IBV_QP_STATE), "ibv_modify_qp");
@@ -54,10 +54,9 @@ void pl_ibv_listen(struct pl_channel *channel)
     pl_ibv_check(ibv_modify_qp(qp, &next, IBV_QP_STATE | IBV_QP_SQ_PSN), "ibv_modify_qp");
 }
 
-static struct ibv_ah_attr path_to(pl_rank peer)
+static struct ibv_ah_attr path_between(const struct pl_ibv_peer *ours,
+                                       const struct pl_ibv_peer *theirs)
 {
-    const struct pl_ibv_peer *ours = &pl_ibv.peers[pl_job.rank];
-    const struct pl_ibv_peer *theirs = &pl_ibv.peers[peer];
     struct ibv_ah_attr path = {.dlid = theirs->lid,
                                .sl = pl_ibv.settings.service_level,
                                .port_num = pl_ibv.port.number,
@@ -82,9 +81,9 @@ static void post_hello(struct pl_channel *channel, pl_rank peer, uint32_t peer_h
 {
     uint32_t index = 0;
     while (channel->hello_paths[index])
-        if (++index == pl_ibv.max.hello_sends)
+        if (++index == channel->max.hello_sends)
             return;
-    struct ibv_ah_attr path = path_to(peer);
+    struct ibv_ah_attr path = path_between(&pl_ibv.peers[pl_job.rank], &pl_ibv.peers[peer]);
     errno = EIO;
     channel->hello_paths[index] = ibv_create_ah(pl_ibv.pd, &path);
     if (!channel->hello_paths[index]) {
@@ -138,10 +137,15 @@ void pl_ibv_hello_sent(struct pl_channel *channel, uint32_t index)
 
 static struct pl_ibv_connection *new_connection(struct pl_channel *channel, pl_rank peer)
 {
+    struct ibv_qp_cap granted;
+    struct ibv_qp *qp = pl_ibv_create_qp(channel, IBV_QPT_RC, &granted);
+    pl_ibv_check(qp ? 0 : errno, "ibv_create_qp");
+    uint32_t depth = pl_ibv_power_of_two_within(granted.max_send_wr);
     struct pl_ibv_connection *connection =
-        pl_alloc_unshared(sizeof *connection + pl_ibv.max.depth * sizeof *connection->work);
-    connection->qp = pl_ibv_create_qp(channel, IBV_QPT_RC);
-    pl_ibv_check(connection->qp ? 0 : errno, "ibv_create_qp");
+        pl_alloc_unshared(sizeof *connection + depth * sizeof *connection->work);
+    connection->qp = qp;
+    connection->depth = depth;
+    connection->inline_bytes = granted.max_inline_data;
     connection->peer = peer;
     pl_credit_open(&channel->credits, &connection->credits, pl_ibv.peers[peer].first_window);
     connection->peer_hello_qp = pl_ibv.peers[peer].hello_qp;
@@ -154,31 +158,40 @@ static struct pl_ibv_connection *new_connection(struct pl_channel *channel, pl_r
     return connection;
 }
 
-static void join(struct pl_ibv_connection *connection, uint32_t partner)
+/* Random, so that a late packet of a former job with these queue pairs is out of sequence. */
+static uint32_t first_packet(void)
 {
-    const struct pl_ibv_peer *ours = &pl_ibv.peers[pl_job.rank];
-    const struct pl_ibv_peer *theirs = &pl_ibv.peers[connection->peer];
-    /* Random, so that a late packet of a former job with these queue pairs is out of sequence. */
-    uint32_t first_packet = (uint32_t)(pl_job.key >> 40);
+    return (uint32_t)(pl_job.key >> 40);
+}
+
+int pl_ibv_accept(struct ibv_qp *qp, const struct pl_ibv_peer *ours,
+                  const struct pl_ibv_peer *theirs, uint32_t partner)
+{
     struct ibv_qp_attr next = {
         .qp_state = IBV_QPS_RTR,
-        .ah_attr = path_to(connection->peer),
+        .ah_attr = path_between(ours, theirs),
         .path_mtu = PL_MIN(ours->mtu, theirs->mtu),
         .dest_qp_num = partner,
-        .rq_psn = first_packet,
+        .rq_psn = first_packet(),
         .max_dest_rd_atomic = ours->reads,
         .min_rnr_timer = NOT_READY_PAUSE,
     };
-    int error = ibv_modify_qp(connection->qp, &next,
-                              IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                                  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+    return ibv_modify_qp(qp, &next,
+                         IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+                             IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+}
+
+static void join(struct pl_ibv_connection *connection, uint32_t partner)
+{
+    const struct pl_ibv_peer *theirs = &pl_ibv.peers[connection->peer];
+    int error = pl_ibv_accept(connection->qp, &pl_ibv.peers[pl_job.rank], theirs, partner);
     if (is_failed_lookup(error))
         return;
     pl_ibv_check(error, "ibv_modify_qp");
 
-    next = (struct ibv_qp_attr){
+    struct ibv_qp_attr next = {
         .qp_state = IBV_QPS_RTS,
-        .sq_psn = first_packet,
+        .sq_psn = first_packet(),
         .max_rd_atomic = PL_MIN(pl_ibv.port.device.max_qp_init_rd_atom, theirs->reads),
         .timeout = pl_ibv.settings.qp_timeout,
         .retry_cnt = pl_ibv.settings.qp_retry_count,

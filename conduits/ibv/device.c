@@ -6,8 +6,12 @@
 
 void pl_ibv_explain(int error, const char *call, char why[PL_IBV_WHY_SIZE])
 {
-    /* An adapter's queues are locked memory too. */
-    if (pl_ibv_may_be_locked_limit(error))
+    if (error == PL_IBV_TOO_SMALL)
+        snprintf(why, PL_IBV_WHY_SIZE,
+                 "%s on %s has granted a queue that is too small to use. Choose another device "
+                 "with GASNET_IBV_PORTS.",
+                 call, pl_ibv.port.device_name);
+    else if (pl_ibv_may_be_locked_limit(error)) /* an adapter's queues are locked memory too */
         snprintf(why, PL_IBV_WHY_SIZE,
                  "%s failed on %s: %s. The queues and the %zu registered bytes may exceed the %ju "
                  "that ulimit -l allows. %s",
@@ -34,60 +38,59 @@ void pl_ibv_check(int error, const char *call)
 
 /* An overrun would destroy the completion queue, so it has a place for every receive and every
  * signalled request that can be outstanding. */
+bool pl_ibv_fit_sizes(struct pl_ibv_sizes *sizes)
+{
+    sizes->receives = PL_MIN(sizes->receives, sizes->completions / 2);
+    sizes->hello_sends = PL_MIN(sizes->hello_sends, sizes->completions / 8);
+    sizes->hello_receives = PL_MIN(sizes->hello_receives, sizes->completions / 8);
+    sizes->signals =
+        sizes->completions - sizes->receives - sizes->hello_sends - sizes->hello_receives;
+    sizes->batch = PL_MIN(sizes->receives / 8, PL_IBV_BATCH);
+    return sizes->receives >= 8 && sizes->hello_sends >= 2 && sizes->hello_receives >= 2;
+}
+
 static void choose_sizes(const struct ibv_device_attr *device)
 {
-    unsigned wanted = (unsigned)pl_ibv_setting(PL_IBV_RECEIVE_BUFFERS);
-    unsigned completions = PL_MIN((unsigned)device->max_cqe, 2 * wanted + 1023);
-    unsigned datagrams = PL_MIN((unsigned)device->max_qp_wr, completions / 8);
-    unsigned receives = PL_MIN(wanted, PL_MIN((unsigned)device->max_srq_wr, completions / 2));
-    if (datagrams < 2 || receives < 8)
+    unsigned buffers = (unsigned)pl_ibv_setting(PL_IBV_RECEIVE_BUFFERS);
+    unsigned requests = (unsigned)device->max_qp_wr;
+    pl_ibv.wanted.channel =
+        (struct pl_ibv_sizes){.completions = PL_MIN((unsigned)device->max_cqe, 2 * buffers + 1023),
+                              .receives = PL_MIN((unsigned)device->max_srq_wr, buffers),
+                              .hello_sends = PL_MIN(requests, PL_IBV_HELLO_SENDS),
+                              .hello_receives = PL_MIN(requests, PL_IBV_HELLO_RECEIVES)};
+    if (!pl_ibv_fit_sizes(&pl_ibv.wanted.channel))
         pl_fatal_once("the queues of %s are too small: %d requests, %d shared receives and %d "
                       "completions, where 2, 8 and 16 are needed. Choose another device with "
                       "GASNET_IBV_PORTS.",
                       pl_ibv.port.device_name, device->max_qp_wr, device->max_srq_wr,
                       device->max_cqe);
-    pl_ibv.max.completions = completions;
-    pl_ibv.max.receives = receives;
-    pl_ibv.max.batch = PL_MIN(receives / 8, PL_IBV_BATCH);
-    pl_ibv.max.hello_sends = PL_MIN(datagrams, PL_IBV_HELLO_SENDS);
-    pl_ibv.max.hello_receives = PL_MIN(datagrams, PL_IBV_HELLO_RECEIVES);
-    pl_ibv.max.signals =
-        completions - receives - pl_ibv.max.hello_sends - pl_ibv.max.hello_receives;
-    pl_ibv.max.depth = 2 * PL_CREDIT_MAX_WINDOW;
-    while (pl_ibv.max.depth > (unsigned)device->max_qp_wr)
-        pl_ibv.max.depth /= 2;
+    pl_ibv.wanted.depth = pl_ibv_power_of_two_within(PL_MIN(requests, 2 * PL_CREDIT_MAX_WINDOW));
+    /* Drivers round other counts, some up and some down. */
+    pl_ibv.port.reads = pl_ibv_power_of_two_within(PL_MIN(device->max_qp_rd_atom, 16));
 }
 
-static struct ibv_qp *try_qp(struct pl_channel *channel, enum ibv_qp_type type)
+static struct ibv_qp_cap wanted_capacity(const struct pl_channel *channel, enum ibv_qp_type type)
 {
-    struct ibv_qp_init_attr wanted = {
-        .qp_type = type, .send_cq = channel->cq, .recv_cq = channel->cq, .cap.max_send_sge = 1};
-    if (type == IBV_QPT_RC) {
-        wanted.srq = channel->srq;
-        wanted.cap.max_send_wr = pl_ibv.max.depth;
-        wanted.cap.max_inline_data = pl_ibv.max.inline_bytes;
-    } else {
-        wanted.cap.max_send_wr = pl_ibv.max.hello_sends;
-        wanted.cap.max_recv_wr = pl_ibv.max.hello_receives;
-        wanted.cap.max_recv_sge = 1;
-    }
-    errno = EIO;
-    return ibv_create_qp(pl_ibv.pd, &wanted);
+    if (type == IBV_QPT_RC)
+        return (struct ibv_qp_cap){.max_send_wr = pl_ibv.wanted.depth,
+                                   .max_send_sge = 1,
+                                   .max_inline_data = pl_ibv.wanted.inline_bytes};
+    return (struct ibv_qp_cap){.max_send_wr = channel->max.hello_sends,
+                               .max_recv_wr = channel->max.hello_receives,
+                               .max_send_sge = 1,
+                               .max_recv_sge = 1};
 }
 
-/* No attribute tells how much inline data a device takes: one can only try. With mlx5's headers,
- * the first guess makes a request of 256 bytes. */
-void pl_ibv_probe_inline_size(struct pl_channel *channel)
+/* Omni-Path's drivers, for one, succeed without the inline data that was asked for. */
+static bool lower_to_grant(struct ibv_qp_cap *cap, const struct ibv_qp_cap *grant)
 {
-    static const uint32_t guesses[] = {220, 128, 96, 64, 32, 0};
-    struct ibv_qp *qp = NULL;
-    for (size_t i = 0; !qp && i < PL_COUNT(guesses); i++) {
-        pl_ibv.max.inline_bytes = guesses[i];
-        qp = try_qp(channel, IBV_QPT_RC);
-    }
-    if (!qp)
-        fail(errno, "ibv_create_qp");
-    pl_ibv_check(ibv_destroy_qp(qp), "ibv_destroy_qp");
+    bool usable = grant->max_send_sge >= cap->max_send_sge &&
+                  grant->max_recv_sge >= cap->max_recv_sge && grant->max_send_wr >= 2 &&
+                  grant->max_recv_wr >= PL_MIN(cap->max_recv_wr, 2);
+    cap->max_send_wr = PL_MIN(cap->max_send_wr, grant->max_send_wr);
+    cap->max_recv_wr = PL_MIN(cap->max_recv_wr, grant->max_recv_wr);
+    cap->max_inline_data = PL_MIN(cap->max_inline_data, grant->max_inline_data);
+    return usable;
 }
 
 unsigned pl_ibv_remote_access(void)
@@ -98,11 +101,24 @@ unsigned pl_ibv_remote_access(void)
     return access;
 }
 
-struct ibv_qp *pl_ibv_create_qp(struct pl_channel *channel, enum ibv_qp_type type)
+struct ibv_qp *pl_ibv_create_qp(struct pl_channel *channel, enum ibv_qp_type type,
+                                struct ibv_qp_cap *granted)
 {
-    struct ibv_qp *qp = try_qp(channel, type);
+    *granted = wanted_capacity(channel, type);
+    struct ibv_qp_init_attr request = {.qp_type = type,
+                                       .send_cq = channel->cq,
+                                       .recv_cq = channel->cq,
+                                       .srq = type == IBV_QPT_RC ? channel->srq : NULL,
+                                       .cap = *granted};
+    errno = EIO;
+    struct ibv_qp *qp = ibv_create_qp(pl_ibv.pd, &request);
     if (!qp)
         return NULL;
+    if (!lower_to_grant(granted, &request.cap)) {
+        pl_ibv_check(ibv_destroy_qp(qp), "ibv_destroy_qp");
+        errno = PL_IBV_TOO_SMALL;
+        return NULL;
+    }
     struct ibv_qp_attr initial = {.qp_state = IBV_QPS_INIT,
                                   .pkey_index = pl_ibv.port.pkey_index,
                                   .port_num = pl_ibv.port.number,

@@ -48,9 +48,8 @@ static struct pl_ibv_peer own_info(const struct pl_channel *first)
         .max_transfer = port->attributes.max_msg_sz,
         .lid = port->attributes.lid,
         .mtu = port->mtu,
-        .reads = PL_MIN(port->device.max_qp_rd_atom, 16),
+        .reads = port->reads,
         .first_window = first->credits.first_window,
-        .max_channels = pl_ibv_budget_locked_memory(),
         .ethernet = ethernet,
         .needs_grh = ethernet || port->attributes.flags & IBV_QPF_GRH_REQUIRED,
         .atomics = port->device.atomic_cap != IBV_ATOMIC_NONE,
@@ -92,27 +91,28 @@ static void open_conduit(struct pl_conduit_limits *limits)
     struct pl_channel *first = pl_ibv_create_channel(0, why);
     if (!first)
         pl_fatal_once("%s", why);
-    pl_ibv_probe_inline_size(first);
-
     struct pl_ibv_peer mine = own_info(first), *all = pl_calloc(pl_job.size, sizeof *all);
+    pl_ibv_try_connection(first, &mine);
+    mine = own_info(first);
+    mine.max_channels = pl_ibv_budget_locked_memory();
     pl_job_allgather(&mine, sizeof mine, all);
     pl_ibv.peers = all;
 
     *limits = (struct pl_conduit_limits){
-        .max_message = PL_IBV_SLOT_SIZE - PL_FRAME_SIZE,
         .one_sided = true,
         .atomics_64 = 1U << PL_FETCH_ADD | 1U << PL_COMPARE_SWAP,
         .ordering = PL_PUTS_ORDERED,
     };
     /* Messages to a peer wait behind a transfer, so none is let grow very long. */
-    pl_ibv.max.transfer = 16 << 20;
+    pl_ibv.max_transfer = 16 << 20;
     for (pl_rank rank = 0; rank < pl_job.size; rank++) {
         check_same_network(all, rank);
         if (!all[rank].atomics)
             limits->atomics_64 = 0;
-        pl_ibv.max.transfer = PL_MIN(pl_ibv.max.transfer, all[rank].max_transfer);
+        pl_ibv.max_transfer = PL_MIN(pl_ibv.max_transfer, all[rank].max_transfer);
         pl_channel_limit = PL_MIN(pl_channel_limit, all[rank].max_channels);
     }
+    limits->max_message = PL_MIN(PL_IBV_SLOT_SIZE, pl_ibv.max_transfer) - PL_FRAME_SIZE;
 }
 
 static struct pl_channel *open_channel(unsigned index)

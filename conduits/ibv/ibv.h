@@ -31,6 +31,7 @@ enum {
     PL_IBV_CHUNKS = 8,
     PL_IBV_BATCH = 16, /* requests or completions in one call to the library */
     PL_IBV_WHY_SIZE = 512,
+    PL_IBV_TOO_SMALL = 1 << 16, /* an error beside errno's */
     PL_IBV_HELLO_SENDS = 32,
     PL_IBV_HELLO_RECEIVES = 128,
     PL_IBV_HELLO_SIZE = 64, /* a receive buffer: 40 bytes of routing header, then the hello */
@@ -51,7 +52,7 @@ enum pl_ibv_setting {
 
 extern const struct pl_setting pl_ibv_settings[];
 
-/* For open and describe only: it calls getenv, which races with a client's setenv. */
+/* For open and describe only: it parses text. */
 static inline int64_t pl_ibv_setting(enum pl_ibv_setting setting)
 {
     return pl_setting_value(&pl_ibv_settings[setting]);
@@ -67,6 +68,7 @@ struct pl_ibv_port {
     int address_merit;
     enum ibv_mtu mtu;
     uint16_t pkey_index;
+    uint8_t reads; /* how many reads and atomics it answers at once for a peer */
     uint8_t number, gid_index;
 };
 
@@ -83,7 +85,7 @@ struct pl_ibv_peer {
     uint32_t hello_qp; /* of channel 0 */
     uint32_t max_transfer;
     uint16_t lid;
-    uint8_t mtu, reads; /* reads: how many reads and atomics it answers at once for a peer */
+    uint8_t mtu, reads;
     uint8_t first_window;
     uint8_t max_channels; /* that fit its locked memory */
     bool ethernet, needs_grh, atomics;
@@ -123,8 +125,9 @@ struct pl_ibv_work {
 struct pl_ibv_connection {
     struct ibv_qp *qp;
     pl_rank peer;
-    bool joined;      /* the queue pair knows its partner */
-    bool established; /* and the partner is known to be ready */
+    uint32_t depth, inline_bytes; /* as granted; the depth is a power of two */
+    bool joined;                  /* the queue pair knows its partner */
+    bool established;             /* and the partner is known to be ready */
     struct pl_credit_account credits;
     uint32_t posted, retired, last_signalled;
 
@@ -154,9 +157,17 @@ static inline pl_rank pl_ibv_peer_of(uint64_t id)
     return id >> 32 & (PL_MAX_RANKS - 1);
 }
 
+/* The sizes of a channel's queues. */
+struct pl_ibv_sizes {
+    unsigned completions, receives, hello_sends, hello_receives;
+    unsigned signals; /* the completions that those leave */
+    unsigned batch;
+};
+
 /* A channel has pages to itself, and nothing but its own operations writes to it. */
 struct pl_channel {
     unsigned index;
+    struct pl_ibv_sizes max; /* as granted */
     struct ibv_cq *cq;
     struct ibv_srq *srq;
     struct ibv_comp_channel *events;
@@ -211,12 +222,13 @@ extern struct pl_ibv {
     struct ibv_pd *pd;
     bool may_pin; /* large transfers may register the client's memory */
 
-    /* Each channel's sizes, within the device's limits. */
+    uint32_t max_transfer;
+
+    /* What to ask of the device. It may grant less, so each queue keeps its own answer. */
     struct {
-        uint32_t depth; /* of a send queue: a power of two */
-        uint32_t inline_bytes, transfer;
-        unsigned receives, batch, signals, hello_sends, hello_receives, completions;
-    } max;
+        struct pl_ibv_sizes channel;
+        uint32_t depth, inline_bytes; /* of a connection */
+    } wanted;
 
     struct {
         uint8_t service_level, traffic_class, qp_timeout, qp_retry_count;
@@ -254,9 +266,23 @@ static inline uint32_t pl_ibv_queue_key(void)
     return (uint32_t)pl_job.key & INT32_MAX;
 }
 
-/* Returns a queue pair in the INIT state, or null with errno set. */
-struct ibv_qp *pl_ibv_create_qp(struct pl_channel *channel, enum ibv_qp_type type);
-void pl_ibv_probe_inline_size(struct pl_channel *channel);
+/* Lowers the other sizes to fit the completions. Returns false if a channel cannot work then. */
+bool pl_ibv_fit_sizes(struct pl_ibv_sizes *sizes);
+
+static inline uint32_t pl_ibv_power_of_two_within(uint32_t positive)
+{
+    return UINT32_C(1) << (31 - __builtin_clz(positive));
+}
+
+/* Returns a queue pair in the INIT state, or null with errno set: to PL_IBV_TOO_SMALL if the device
+ * has granted nothing of use. "Granted" gets what was both asked for and granted. */
+struct ibv_qp *pl_ibv_create_qp(struct pl_channel *channel, enum ibv_qp_type type,
+                                struct ibv_qp_cap *granted);
+
+/* trial.c */
+
+/* Tries a connection to itself, and lowers pl_ibv's wishes and port to what the device grants. */
+void pl_ibv_try_connection(struct pl_channel *channel, const struct pl_ibv_peer *self);
 
 /* locked.c */
 
@@ -285,6 +311,10 @@ struct pl_channel *pl_ibv_create_channel(unsigned index, char why[PL_IBV_WHY_SIZ
 
 void pl_ibv_listen(struct pl_channel *channel);
 
+/* Takes a reliable queue pair to the RTR state. Returns an errno value. */
+int pl_ibv_accept(struct ibv_qp *qp, const struct pl_ibv_peer *ours,
+                  const struct pl_ibv_peer *theirs, uint32_t partner);
+
 /* Starts to connect to a peer for which the channel has no connection yet. */
 PL_COLD void pl_ibv_connect(struct pl_channel *channel, pl_rank peer);
 void pl_ibv_hello_received(struct pl_channel *channel, uint32_t index, uint32_t size);
@@ -298,8 +328,8 @@ uint64_t pl_ibv_repeat_hellos(struct pl_channel *channel);
 static inline bool pl_ibv_has_room(const struct pl_channel *channel,
                                    const struct pl_ibv_connection *connection)
 {
-    return connection->posted - connection->retired < pl_ibv.max.depth &&
-           channel->signalled < pl_ibv.max.signals;
+    return connection->posted - connection->retired < connection->depth &&
+           channel->signalled < channel->max.signals;
 }
 
 /* The peer's connection if it can take one more request, or else null. */

@@ -3,10 +3,18 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
-/* Estimates of what an adapter's driver locks for a channel's queues, and for each connection's. */
-enum { CHANNEL_QUEUE_BYTES = 256 << 10, CONNECTION_QUEUE_BYTES = 64 << 10 };
+/* Estimates of what an adapter's driver locks. An entry counts twice, as queues are rounded up. */
+enum {
+    COMPLETION_BYTES = 2 * 64,
+    RECEIVE_BYTES = 2 * 32,
+    QUEUE_PAIR_BYTES = 64 << 10,
+};
+
+/* Enough for the trees of a large job's collectives, which attaching a segment uses. */
+enum { LEAST_PEERS = 16 };
 
 const char pl_ibv_locked_remedy[] =
     "Set \"ulimit -l unlimited\" where the ranks start: memlock in /etc/security/limits.conf, "
@@ -66,21 +74,48 @@ static bool is_exempt_from(rlim_t limit)
     return exempt;
 }
 
+/* By the kernel's account, which includes what another library, such as MPI, has pinned. */
+static size_t pinned_bytes(void)
+{
+    static const char name[] = "VmPin:";
+    size_t kib = 0;
+    FILE *status = fopen("/proc/thread-self/status", "re");
+    if (!status)
+        return 0;
+    for (char line[256]; fgets(line, sizeof line, status);)
+        if (strncmp(line, name, strlen(name)) == 0)
+            kib = strtoull(line + strlen(name), NULL, 10);
+    fclose(status);
+    return kib << 10;
+}
+
+static size_t less(size_t bytes, size_t taken)
+{
+    return bytes - PL_MIN(bytes, taken);
+}
+
 /* Segments come first. A channel opens when a peer asks, and cannot then be refused, so further
  * channels get only what the largest segments would leave. */
 unsigned pl_ibv_budget_locked_memory(void)
 {
+    if (pl_ibv.port.device.max_mr_size)
+        pl_share_limit_segment(PL_MIN(pl_ibv.port.device.max_mr_size, SIZE_MAX),
+                               "the largest region that the adapter registers");
     rlim_t limit = pl_ibv_locked_limit();
     /* With one neighbourhood, core uses no channel of the network. */
     if (limit == RLIM_INFINITY || pl_job.nbrhd.count == 1 || is_exempt_from(limit))
         return PL_MAX_CHANNELS;
 
+    const struct pl_ibv_sizes *sizes = &pl_ibv.wanted.channel;
+    size_t channel = pl_ibv_buffer_bytes() + (size_t)sizes->completions * COMPLETION_BYTES +
+                     (size_t)sizes->receives * RECEIVE_BYTES + QUEUE_PAIR_BYTES;
+    size_t pinned = pinned_bytes(), room = less(limit, PL_MAX(pinned, channel));
+    size_t all_peers = (size_t)pl_job.size * QUEUE_PAIR_BYTES;
     const char *source;
-    size_t room = limit - PL_MIN(limit, pl_ibv_buffer_bytes());
-    size_t queues = CHANNEL_QUEUE_BYTES + (size_t)pl_job.size * CONNECTION_QUEUE_BYTES;
-    size_t spare = room - PL_MIN(room, queues + pl_share_max_host_total(&source));
-    /* Most ranks of a large job connect to few others, so little is kept back for queues. */
-    pl_share_limit_segment(room - PL_MIN(queues, room / 16),
-                           "what is left of the locked memory limit, ulimit -l");
-    return (unsigned)PL_MIN(1 + spare / (pl_ibv_buffer_bytes() + queues), PL_MAX_CHANNELS);
+    size_t spare = less(less(room, all_peers), pl_share_max_host_total(&source));
+
+    /* Most ranks of a large job connect to few others, so not all peers have their room kept. */
+    size_t kept = PL_MIN(all_peers, PL_MAX(room / 16, LEAST_PEERS * QUEUE_PAIR_BYTES));
+    pl_share_limit_segment(less(room, kept), "what is left of the locked memory limit, ulimit -l");
+    return (unsigned)PL_MIN(1 + spare / (channel + all_peers), PL_MAX_CHANNELS);
 }

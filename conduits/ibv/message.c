@@ -19,7 +19,7 @@ static void send_slot(struct pl_channel *channel, struct pl_ibv_connection *conn
     memcpy(slot, &frame, sizeof frame);
 
     struct ibv_sge piece = {(uintptr_t)slot, sizeof frame + size, channel->lkey};
-    bool inlined = piece.length <= pl_ibv.max.inline_bytes;
+    bool inlined = piece.length <= connection->inline_bytes;
     struct pl_ibv_work work = {0};
     /* Inline data is copied when it is posted; from then on its slot is free. */
     if (more || !inlined)

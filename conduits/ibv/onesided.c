@@ -59,9 +59,9 @@ static size_t start(struct pl_channel *channel, const struct pl_transfer *transf
         return 0;
     bool put = opcode == IBV_WR_RDMA_WRITE;
     struct ibv_sge piece = {.addr = (uintptr_t)transfer->local,
-                            .length = PL_MIN(transfer->size, pl_ibv.max.transfer)};
+                            .length = PL_MIN(transfer->size, pl_ibv.max_transfer)};
     struct pl_ibv_work work = {.reported = true, .cookie = transfer->cookie};
-    bool inlined = put && piece.length <= pl_ibv.max.inline_bytes;
+    bool inlined = put && piece.length <= connection->inline_bytes;
     bool bounced =
         !inlined && ((put && transfer->copy) || !use_in_place(channel, transfer, &piece, &work,
                                                               put ? 0 : IBV_ACCESS_LOCAL_WRITE));

@@ -157,6 +157,8 @@ static bool examine_port(struct pl_ibv_port *port, char verdict[VERDICT_SIZE])
         return reject(verdict, "is not active yet: start a subnet manager, such as opensm");
     if (attributes->state != IBV_PORT_ACTIVE)
         return reject(verdict, "is down: check its cable and its network interface");
+    if (attributes->max_msg_sz < PL_FRAME_SIZE + PL_LEAST_MAX_MESSAGE)
+        return reject(verdict, "carries messages of only %u bytes", attributes->max_msg_sz);
     port->address_merit = choose_gid(port);
     if (!port->address_merit && is_set(PL_IBV_GID_INDEX))
         return reject(verdict, "has no address at PLENUM_IBV_GID_INDEX=%s: see ibv_devinfo -v",

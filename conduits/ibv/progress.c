@@ -42,7 +42,7 @@ static void repost(struct pl_channel *channel, unsigned first)
 
 void pl_ibv_start_receiving(struct pl_channel *channel)
 {
-    for (uint32_t index = 0; index < pl_ibv.max.receives; index++) {
+    for (uint32_t index = 0; index < channel->max.receives; index++) {
         channel->spent[channel->spent_count++] = index;
         repost(channel, 0);
     }
@@ -90,7 +90,7 @@ static bool take_completion(struct pl_channel *channel, const struct ibv_wc *com
 
 static size_t poll_device(struct pl_channel *channel, struct ibv_wc *completions, size_t max)
 {
-    int count = ibv_poll_cq(channel->cq, (int)PL_MIN(max, pl_ibv.max.batch), completions);
+    int count = ibv_poll_cq(channel->cq, (int)PL_MIN(max, channel->max.batch), completions);
     pl_ibv_check(count < 0 ? EIO : 0, "ibv_poll_cq");
     return (size_t)count;
 }
@@ -141,7 +141,7 @@ static void release_messages(struct pl_channel *channel)
 {
     for (struct pl_node *node; (node = pl_queue_pop(&channel->delivered));)
         free(PL_ENTRY(node, struct stashed, node));
-    if (channel->spent_count >= pl_ibv.max.batch)
+    if (channel->spent_count >= channel->max.batch)
         repost(channel, 0);
 }
 

@@ -18,7 +18,7 @@ void pl_ibv_flush(struct pl_channel *channel)
 static bool needs_signal(const struct pl_ibv_connection *connection, const struct pl_ibv_work *work)
 {
     return work->reported ||
-           connection->posted - connection->last_signalled >= pl_ibv.max.depth / 4 ||
+           connection->posted - connection->last_signalled >= connection->depth / 4 ||
            (work->pool && work->pool->count < PL_IBV_SLOTS / 2);
 }
 
@@ -33,7 +33,7 @@ struct ibv_send_wr *pl_ibv_add(struct pl_channel *channel, struct pl_ibv_connect
     channel->unsent.pieces[at] = piece;
 
     uint32_t number = connection->posted++;
-    connection->work[number & (pl_ibv.max.depth - 1)] = *work;
+    connection->work[number & (connection->depth - 1)] = *work;
     struct ibv_send_wr *request = &channel->unsent.requests[at];
     request->wr_id = pl_ibv_id(PL_IBV_SENT, connection->peer, number);
     request->next = request + 1;
@@ -55,7 +55,7 @@ bool pl_ibv_retire(struct pl_channel *channel, struct pl_ibv_connection *connect
     const struct pl_ibv_work *work;
     channel->signalled--;
     do {
-        work = &connection->work[connection->retired & (pl_ibv.max.depth - 1)];
+        work = &connection->work[connection->retired & (connection->depth - 1)];
         if (work->pool)
             work->pool->free[work->pool->count++] = work->buffer;
     } while (connection->retired++ != number);

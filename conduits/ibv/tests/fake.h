@@ -2,7 +2,8 @@
  *
  * The model is as strict as the manual pages and real adapters are, where Soft-RoCE forgives: it
  * fails the test on a wrong attribute, a full queue or a packet for a queue pair that is not ready,
- * and it reads a buffer only when the request runs, long after it was posted. */
+ * and it reads a buffer only when the request runs, long after it was posted. A device may grant
+ * less than it was asked for, and a use beyond the grant fails the test too. */
 #ifndef PL_IBV_FAKE_H
 #define PL_IBV_FAKE_H
 
@@ -32,8 +33,17 @@ struct fake_device {
     struct ibv_device verbs;
     struct ibv_device_attr attributes;
     struct fake_port ports[2];
-    uint32_t max_inline;
+    uint32_t max_inline; /* asking for more fails */
+
+    /* Asking for more than these succeeds, and gets these. */
+    struct fake_grants {
+        uint32_t inline_bytes, sends, receives, send_pieces, receive_pieces;
+        uint32_t shared_receives, shared_pieces, completions, reads, mtu;
+    } grants;
 };
+
+/* The device of the current rank, once the conduit has opened it. */
+#define OPEN_DEVICE (&((struct fake_context *)pl_ibv.port.context)->device)
 
 extern struct fake {
     /* What a test may set. */
@@ -47,9 +57,11 @@ extern struct fake {
     bool old_kernel;        /* fork does not copy registered pages */
     bool one_neighbourhood;
     rlim_t locked_limit;
-    bool lock_exempt;     /* the process has CAP_IPC_LOCK */
-    size_t host_segments; /* what a host's segments may add up to */
-    unsigned channel;     /* which one HERE is */
+    size_t locked_by_others; /* of that limit, in each rank */
+    bool locks_queues;       /* they count against it too, as with mlx5 */
+    bool lock_exempt;        /* the process has CAP_IPC_LOCK */
+    size_t host_segments;    /* what a host's segments may add up to */
+    unsigned channel;        /* which one HERE is */
     uint64_t now;
 
     /* What it may look at. */
@@ -87,6 +99,11 @@ bool fake_fails(const char *call);
 void *fake_alloc(size_t size);
 int fake_eventfd(void);
 void fake_reset_devices(void);
+
+/* Counts locked memory of the current rank, or fails with errno set. */
+bool fake_lock(size_t bytes);
+void fake_unlock(size_t bytes);
+size_t fake_locked(void);
 
 /* Whether a region with that key and access holds the range. */
 bool fake_is_registered(const struct ibv_pd *pd, uint32_t key, uint64_t address, size_t size,

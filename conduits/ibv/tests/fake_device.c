@@ -17,9 +17,9 @@ struct region {
 struct domain {
     struct ibv_pd verbs;
     struct region *regions;
-    size_t locked;
 };
 
+static size_t locked[FAKE_RANKS];
 static void **allocations;
 static size_t allocation_count;
 static int descriptors[8 * FAKE_RANKS], descriptor_count;
@@ -40,10 +40,30 @@ int fake_eventfd(void)
 
 void fake_reset_devices(void)
 {
+    memset(locked, 0, sizeof locked);
     while (allocation_count)
         free(allocations[--allocation_count]);
     while (descriptor_count)
         close(descriptors[--descriptor_count]);
+}
+
+size_t fake_locked(void)
+{
+    return locked[pl_job.rank] + fake.locked_by_others;
+}
+
+bool fake_lock(size_t bytes)
+{
+    errno = fake.locked_limit ? ENOMEM : EPERM;
+    if (fake_locked() + bytes > fake.locked_limit)
+        return false;
+    locked[pl_job.rank] += bytes;
+    return true;
+}
+
+void fake_unlock(size_t bytes)
+{
+    locked[pl_job.rank] -= bytes;
 }
 
 void fake_fail(const char *call, int error, int failures)
@@ -74,6 +94,7 @@ struct fake_device *fake_add_device(const char *name, uint8_t link_layer)
     *device = (struct fake_device){
         .verbs.transport_type = IBV_TRANSPORT_IB,
         .attributes = {.max_qp_wr = 32768,
+                       .max_mr_size = UINT64_MAX,
                        .max_cqe = 1 << 22,
                        .max_srq = 1 << 23,
                        .max_srq_wr = 32767,
@@ -83,6 +104,7 @@ struct fake_device *fake_add_device(const char *name, uint8_t link_layer)
                        .phys_port_cnt = 1},
         .max_inline = 828,
     };
+    memset(&device->grants, 0xff, sizeof device->grants);
     snprintf(device->verbs.name, sizeof device->verbs.name, "%s", name);
     for (struct fake_port *port = device->ports; port < device->ports + 2; port++) {
         port->attributes = (struct ibv_port_attr){.state = IBV_PORT_ACTIVE,
@@ -221,8 +243,9 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
         assert_true(access & IBV_ACCESS_LOCAL_WRITE);
     if (access & IBV_ACCESS_REMOTE_ATOMIC)
         assert_int_not_equal(device_of(pd->context)->attributes.atomic_cap, IBV_ATOMIC_NONE);
-    errno = fake.locked_limit ? ENOMEM : EPERM;
-    if (fake_fails("ibv_reg_mr") || domain->locked + length > fake.locked_limit)
+    errno = EINVAL;
+    if (fake_fails("ibv_reg_mr") || length > device_of(pd->context)->attributes.max_mr_size ||
+        !fake_lock(length))
         return NULL;
     static uint32_t key;
     key += 2;
@@ -233,7 +256,6 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
         domain->regions,
     };
     domain->regions = region;
-    domain->locked += length;
     fake.regions++;
     return &region->verbs;
 }
@@ -245,7 +267,7 @@ struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int ac
 
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
-    ((struct domain *)mr->pd)->locked -= mr->length;
+    fake_unlock(mr->length);
     mr->length = 0;
     fake.regions--;
     return 0;

@@ -37,8 +37,11 @@ int fake_reset(void **state)
     pl_ibv = states[0];
     pl_job = (struct pl_job){.key = 0xfedcba9887654321};
     pl_channel_limit = 4;
-    fake = (struct fake){
-        .locked_limit = RLIM_INFINITY, .host_segments = 1 << 30, .now = PL_SECOND, .random = 1};
+    fake = (struct fake){.locked_limit = RLIM_INFINITY,
+                         .segment_limit = SIZE_MAX,
+                         .host_segments = 1 << 30,
+                         .now = PL_SECOND,
+                         .random = 1};
     fake_reset_queues();
     fake_reset_devices();
     return 0;
@@ -126,8 +129,8 @@ size_t pl_share_max_host_total(const char **source)
 
 void pl_share_limit_segment(size_t size, const char *source)
 {
-    assert_non_null(strstr(source, "ulimit -l"));
-    fake.segment_limit = size;
+    assert_true(strstr(source, "ulimit -l") || strstr(source, "adapter"));
+    fake.segment_limit = PL_MIN(fake.segment_limit, size);
 }
 
 const char *pl_job_host_name(pl_rank rank)
@@ -144,7 +147,7 @@ void fake_set(enum pl_ibv_setting setting, const char *text)
 
 const char *pl_setting_text(const struct pl_setting *setting)
 {
-    assert_false(fake.started); /* by then, getenv would race with the client */
+    assert_false(fake.started); /* parsing is too slow for later */
     const char *text = settings[setting - pl_ibv_settings];
     return text ? text : setting->fallback;
 }
@@ -252,6 +255,15 @@ int prlimit(pid_t pid, __rlimit_resource_t resource, const struct rlimit *wanted
     if (old)
         *old = (struct rlimit){fake.locked_limit, fake.locked_limit};
     return 0;
+}
+
+FILE *fopen(const char *path, const char *mode)
+{
+    static char status[64];
+    assert_string_equal(path, "/proc/thread-self/status");
+    int size = snprintf(status, sizeof status, "VmLck:\t 0 kB\nVmPin:\t %zu kB\n",
+                        (fake_locked() + 1023) / 1024);
+    return fmemopen(status, (size_t)size, mode);
 }
 
 int mlock2(const void *memory, size_t size, unsigned flags)

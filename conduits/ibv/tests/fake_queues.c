@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 
 enum { MAX_INLINE = 256, ROUTING_HEADER = 40 };
+enum { COMPLETION_BYTES = 64, RECEIVE_BYTES = 32, SEND_BYTES = 512 };
 
 /* Positions in a ring count up for ever. */
 struct completions {
@@ -20,7 +21,7 @@ struct completions {
 
 struct receives {
     struct ibv_srq verbs;
-    size_t size, posted, used;
+    size_t size, pieces, posted, used;
     struct receive {
         uint64_t id;
         struct ibv_sge piece;
@@ -66,6 +67,11 @@ static struct fake_port *port_of(const struct qp *qp)
     return &device_of(qp->verbs.pd)->ports[qp->attributes.port_num - 1];
 }
 
+static size_t queue_bytes(size_t entries, size_t entry_bytes)
+{
+    return fake.locks_queues ? pl_round_up(entries * entry_bytes, 4096) : 0;
+}
+
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
     if (fake_fails(__func__))
@@ -82,7 +88,8 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
     (void)cq_context;
     assert_in_range(cqe, 1, ((struct fake_context *)context)->device.attributes.max_cqe);
     assert_in_range(comp_vector, 0, context->num_comp_vectors - 1);
-    if (fake_fails(__func__))
+    cqe = (int)PL_MIN((uint32_t)cqe, ((struct fake_context *)context)->device.grants.completions);
+    if (fake_fails(__func__) || !fake_lock(queue_bytes(cqe, COMPLETION_BYTES)))
         return NULL;
     struct completions *cq = fake_alloc(sizeof *cq + cqe * sizeof *cq->ring);
     cq->verbs = (struct ibv_cq){.context = context, .channel = channel, .cqe = cqe};
@@ -93,6 +100,7 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 
 int ibv_destroy_cq(struct ibv_cq *cq)
 {
+    fake_unlock(queue_bytes(cq->cqe, COMPLETION_BYTES));
     cq->channel->refcnt--;
     fake.queues--;
     return 0;
@@ -148,26 +156,30 @@ void ibv_ack_cq_events(struct ibv_cq *cq, unsigned int nevents)
     (void)cq, (void)nevents;
 }
 
-static struct receives *new_receives(struct ibv_pd *pd, size_t size)
+static struct receives *new_receives(struct ibv_pd *pd, size_t size, size_t pieces)
 {
     struct receives *queue = fake_alloc(sizeof *queue + size * sizeof *queue->ring);
     queue->verbs = (struct ibv_srq){.context = pd->context, .pd = pd};
     queue->size = size;
+    queue->pieces = pieces;
     return queue;
 }
 
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
-    assert_in_range(srq_init_attr->attr.max_wr, 1, device_of(pd)->attributes.max_srq_wr);
-    if (fake_fails(__func__))
+    struct ibv_srq_attr *sizes = &srq_init_attr->attr;
+    assert_in_range(sizes->max_wr, 1, device_of(pd)->attributes.max_srq_wr);
+    sizes->max_wr = PL_MIN(sizes->max_wr, device_of(pd)->grants.shared_receives);
+    sizes->max_sge = PL_MIN(sizes->max_sge, device_of(pd)->grants.shared_pieces);
+    if (fake_fails(__func__) || !fake_lock(queue_bytes(sizes->max_wr, RECEIVE_BYTES)))
         return NULL;
     fake.queues++;
-    return &new_receives(pd, srq_init_attr->attr.max_wr)->verbs;
+    return &new_receives(pd, sizes->max_wr, sizes->max_sge)->verbs;
 }
 
 int ibv_destroy_srq(struct ibv_srq *srq)
 {
-    assert_non_null(srq);
+    fake_unlock(queue_bytes(((struct receives *)srq)->size, RECEIVE_BYTES));
     fake.queues--;
     return 0;
 }
@@ -180,7 +192,8 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
         return errno;
     for (; wr; wr = wr->next) {
         const struct ibv_sge *piece = wr->sg_list;
-        assert_in_range(queue->posted - queue->used, 0, queue->size - 1);
+        assert_true(queue->posted - queue->used < queue->size);
+        assert_in_range(wr->num_sge, 0, queue->pieces);
         assert_true(fake_is_registered(srq->pd, piece->lkey, piece->addr, piece->length,
                                        IBV_ACCESS_LOCAL_WRITE));
         /* From now on the adapter may write there. */
@@ -197,6 +210,15 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_
     return post_srq_recv(&((struct qp *)qp)->receives->verbs, wr, bad);
 }
 
+static void grant(struct ibv_qp_cap *cap, const struct fake_grants *most)
+{
+    cap->max_inline_data = PL_MIN(cap->max_inline_data, most->inline_bytes);
+    cap->max_send_wr = PL_MIN(cap->max_send_wr, most->sends);
+    cap->max_recv_wr = PL_MIN(cap->max_recv_wr, most->receives);
+    cap->max_send_sge = PL_MIN(cap->max_send_sge, most->send_pieces);
+    cap->max_recv_sge = PL_MIN(cap->max_recv_sge, most->receive_pieces);
+}
+
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
     const struct ibv_qp_init_attr *wanted = qp_init_attr;
@@ -205,6 +227,9 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
     assert_in_range(qp_count, 0, PL_COUNT(qps) - 1);
     errno = EINVAL;
     if (fake_fails(__func__) || wanted->cap.max_inline_data > device_of(pd)->max_inline)
+        return NULL;
+    grant(&qp_init_attr->cap, &device_of(pd)->grants);
+    if (!fake_lock(queue_bytes(wanted->cap.max_send_wr, SEND_BYTES)))
         return NULL;
     struct qp *qp = fake_alloc(sizeof *qp + wanted->cap.max_send_wr * sizeof *qp->ring);
     qp->verbs = (struct ibv_qp){.context = pd->context,
@@ -215,8 +240,9 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
                                 .qp_num = qp_count,
                                 .qp_type = wanted->qp_type};
     qp->cap = wanted->cap;
-    qp->receives =
-        wanted->srq ? (struct receives *)wanted->srq : new_receives(pd, wanted->cap.max_recv_wr);
+    qp->receives = wanted->srq
+                       ? (struct receives *)wanted->srq
+                       : new_receives(pd, wanted->cap.max_recv_wr, wanted->cap.max_recv_sge);
     fake.reliable_qps += wanted->qp_type == IBV_QPT_RC;
     qps[qp_count++] = qp;
     return &qp->verbs;
@@ -224,6 +250,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
+    fake_unlock(queue_bytes(((struct qp *)qp)->cap.max_send_wr, SEND_BYTES));
     fake.reliable_qps -= qp->qp_type == IBV_QPT_RC;
     return 0;
 }
@@ -256,14 +283,18 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
         assert_in_range(attr->qkey, 0, INT32_MAX);
     } else if (qp->state == IBV_QPS_RTR) {
         kept->ah_attr = attr->ah_attr;
-        kept->path_mtu = attr->path_mtu;
+        kept->path_mtu = PL_MIN(attr->path_mtu, device_of(qp->pd)->grants.mtu);
         kept->dest_qp_num = attr->dest_qp_num;
         kept->rq_psn = attr->rq_psn;
-        kept->max_dest_rd_atomic = attr->max_dest_rd_atomic;
+        kept->max_dest_rd_atomic =
+            PL_MIN(attr->max_dest_rd_atomic, device_of(qp->pd)->grants.reads);
         assert_in_range(attr->max_dest_rd_atomic, 0, device_of(qp->pd)->attributes.max_qp_rd_atom);
     } else {
         kept->sq_psn = attr->sq_psn;
-        kept->max_rd_atomic = attr->max_rd_atomic;
+        /* Adapters keep a logarithm, which some drivers round up. */
+        for (kept->max_rd_atomic = attr->max_rd_atomic;
+             kept->max_rd_atomic & (kept->max_rd_atomic - 1);)
+            kept->max_rd_atomic++;
         kept->timeout = attr->timeout;
         kept->retry_cnt = attr->retry_cnt;
         assert_in_range(attr->sq_psn, 0, (1 << 24) - 1);
@@ -271,6 +302,16 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
     }
     if (qp->qp_type == IBV_QPT_RC)
         fake.connection = *kept;
+    return 0;
+}
+
+int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
+                 struct ibv_qp_init_attr *init_attr)
+{
+    (void)attr_mask, (void)init_attr;
+    if (fake_fails(__func__))
+        return errno;
+    *attr = ((struct qp *)qp)->attributes;
     return 0;
 }
 
@@ -300,8 +341,9 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
         return errno;
     assert_int_equal(verbs->state, IBV_QPS_RTS);
     for (fake.posts++; wr; wr = wr->next, fake.requests++) {
-        assert_in_range(qp->posted - qp->freed, 0, qp->cap.max_send_wr - 1);
+        assert_true(qp->posted - qp->freed < qp->cap.max_send_wr);
         assert_int_equal(wr->num_sge, 1);
+        assert_in_range(wr->num_sge, 0, qp->cap.max_send_sge);
         assert_in_range(wr->sg_list->length, 1, port_of(qp)->attributes.max_msg_sz);
         struct request *request = &qp->ring[qp->posted++ % qp->cap.max_send_wr];
         request->wr = *wr;
@@ -405,6 +447,7 @@ static enum ibv_wc_status run_reliable(struct qp *qp, const struct request *requ
     assert_int_equal(to->attributes.rq_psn, qp->attributes.sq_psn);
     assert_int_equal(to->attributes.path_mtu, qp->attributes.path_mtu);
     assert_in_range(qp->attributes.path_mtu, IBV_MTU_256, port_of(to)->attributes.active_mtu);
+    assert_in_range(request->piece.length, 1, port_of(to)->attributes.max_msg_sz);
     assert_in_range(qp->attributes.max_rd_atomic, 1, to->attributes.max_dest_rd_atomic);
     if (request->wr.opcode != IBV_WR_SEND)
         return run_one_sided(request, to);

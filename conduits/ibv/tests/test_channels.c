@@ -255,8 +255,60 @@ TEST(the_largest_segment_fits_the_locked_limit)
     fake.locked_limit = sizeof segment;
     fake.lock_exempt = true;
     start(2);
-    assert_int_equal(fake.segment_limit, 0);
+    assert_int_equal(fake.segment_limit, SIZE_MAX);
     assert_int_equal(pl_channel_limit, 4);
+}
+
+/* Its queues are locked too, also those of connections that come after the segment. */
+static void use_largest_segment(pl_rank size, rlim_t limit, size_t locked_by_others)
+{
+    static char segment[8 << 20];
+    struct pl_region region;
+    fake_reset(NULL);
+    fake.locked_limit = limit;
+    fake.locked_by_others = locked_by_others;
+    fake.locks_queues = true;
+    start(size);
+    assert_in_range(fake.segment_limit, 1 << 19, sizeof segment);
+    assert_true(pl_conduit_ibv.register_memory(segment, fake.segment_limit, &region));
+    for (pl_rank peer = 0; peer < PL_MIN(size, 16); peer++)
+        fake_connect(0, peer);
+}
+
+TEST(the_largest_segment_leaves_room_for_queues_and_other_libraries)
+{
+    use_largest_segment(2, 5 << 20, 0);
+    use_largest_segment(20, 8 << 20, 0);
+    use_largest_segment(2, 8 << 20, 3 << 20);
+}
+
+TEST(the_largest_segment_fits_one_region)
+{
+    fake_add_device("ib", IB)->attributes.max_mr_size = 1 << 30;
+    fake_start(2);
+    assert_int_equal(fake.segment_limit, 1 << 30);
+}
+
+TEST(a_later_channel_obeys_its_own_grants)
+{
+    start(2);
+    for (pl_rank rank = 0; rank < 2; rank++) {
+        fake_become(rank);
+        OPEN_DEVICE->grants.shared_receives = 9;
+        OPEN_DEVICE->grants.receives = 2;
+    }
+    fake.channel = 1;
+    fake_connect(0, 1);
+    assert_int_equal(HERE->credits.first_window, pl_ibv.peers[0].first_window);
+    for (int i = 0; i < 100; i++) {
+        fake_become(0);
+        fake_tend();
+        send_byte(1);
+        fake_become(1);
+        next_arrival();
+        fake_tend();
+        fake_run(100);
+    }
 }
 
 TEST(channel_0_watches_the_port_for_all)
@@ -287,6 +339,9 @@ int main(void)
         ENTRY(a_job_on_shared_memory_keeps_its_channels),
         ENTRY(channels_get_the_locked_memory_that_segments_cannot_use),
         ENTRY(the_largest_segment_fits_the_locked_limit),
+        ENTRY(the_largest_segment_leaves_room_for_queues_and_other_libraries),
+        ENTRY(the_largest_segment_fits_one_region),
+        ENTRY(a_later_channel_obeys_its_own_grants),
         ENTRY(channel_0_watches_the_port_for_all),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -192,7 +192,7 @@ TEST(unequal_adapters_agree_on_the_least)
     fake.before_open = weaken_rank_1;
     fake_start(2);
     assert_int_equal(fake_limits.atomics_64, 0);
-    assert_int_equal(pl_ibv.max.transfer, 1 << 16);
+    assert_int_equal(pl_ibv.max_transfer, 1 << 16);
     assert_reaches(0, 1);
     assert_true(pl_conduit_ibv.register_memory(memory, sizeof memory, &region));
     assert_reaches(1, 0);
@@ -220,9 +220,62 @@ TEST(probes_the_inline_size)
         fake_reset(NULL);
         fake_add_device("ib", IB)->max_inline = offered[i];
         fake_start(2);
-        assert_int_equal(pl_ibv.max.inline_bytes, found[i]);
         assert_reaches(0, 1);
+        assert_int_equal(HERE->connections[0]->inline_bytes, found[i]);
         assert_int_equal(fake.inlined, found[i] > 0);
+    }
+}
+
+static void grant_rank_1_less(pl_rank rank)
+{
+    struct fake_device *device = &fake.devices[0];
+    if (rank != 1)
+        return;
+    device->grants.mtu = IBV_MTU_1024;
+    device->grants.reads = 3;
+}
+
+TEST(both_ends_obey_what_one_was_granted)
+{
+    fake_add_device("ib", IB);
+    fake.before_open = grant_rank_1_less;
+    fake_start(2);
+    assert_reaches(0, 1);
+    assert_reaches(1, 0);
+    assert_int_equal(fake.connection.path_mtu, IBV_MTU_1024);
+}
+
+TEST(a_device_that_does_not_say_what_it_granted_is_believed)
+{
+    fake_add_device("ib", IB)->attributes.max_qp_rd_atom = 6;
+    fake_fail("ibv_query_qp", EOPNOTSUPP, 2);
+    fake_start(2);
+    assert_reaches(0, 1);
+    assert_int_equal(fake.connection.path_mtu, IBV_MTU_4096);
+}
+
+TEST(refuses_grants_that_are_too_small)
+{
+    struct fake_grants *grants = &fake.devices[0].grants;
+    const struct {
+        uint32_t *limit, value;
+        const char *pattern;
+    } cases[] = {
+        {&grants->completions, 15, "^ibv_create_cq on toy .* too small"},
+        {&grants->shared_receives, 7, "^ibv_create_srq on toy .* too small"},
+        {&grants->shared_pieces, 0, "^ibv_create_srq on toy .* too small"},
+        {&grants->sends, 1, "^ibv_create_qp on toy .* too small"},
+        {&grants->receives, 1, "^ibv_create_qp on toy .* too small"},
+        {&grants->send_pieces, 0, "^ibv_create_qp on toy .* too small"},
+        {&grants->receive_pieces, 0, "^ibv_create_qp on toy .* too small"},
+        {&fake.devices[0].ports[0].attributes.max_msg_sz, 256, "messages of only 256 bytes"},
+    };
+    for (volatile size_t i = 0; i < PL_COUNT(cases); i++) {
+        fake_reset(NULL);
+        fake_add_device("toy", IB);
+        *cases[i].limit = cases[i].value;
+        assert_fatal(fake_start(1), cases[i].pattern);
+        assert_int_equal(fake.queues, 0);
     }
 }
 
@@ -363,6 +416,9 @@ int main(void)
         ENTRY(unequal_adapters_agree_on_the_least),
         ENTRY(refuses_a_job_on_two_networks),
         ENTRY(probes_the_inline_size),
+        ENTRY(both_ends_obey_what_one_was_granted),
+        ENTRY(a_device_that_does_not_say_what_it_granted_is_believed),
+        ENTRY(refuses_grants_that_are_too_small),
         ENTRY(refuses_queues_that_are_too_small),
         ENTRY(names_each_call_that_fails),
         ENTRY(gives_the_locked_bytes_needed_and_allowed),

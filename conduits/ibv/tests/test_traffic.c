@@ -25,6 +25,19 @@ static void add_small_device(void)
     device->ports[0].attributes.max_msg_sz = 8192;
 }
 
+/* It promises as much as any, and grants little: no inline data, like Omni-Path. */
+static void add_stingy_device(void)
+{
+    struct fake_device *device = add_device();
+    device->grants.inline_bytes = 0;
+    device->grants.sends = 7;
+    device->grants.receives = 3;
+    device->grants.shared_receives = 11;
+    device->grants.completions = 25;
+    device->grants.reads = 1;
+    device->ports[0].attributes.max_msg_sz = 2048;
+}
+
 /* A message is its lane, number and size, and then a byte that follows from those. */
 enum { HEAD = 3 * sizeof(uint32_t) };
 
@@ -105,13 +118,22 @@ static void settle(void)
     }
 }
 
-static void stir(void)
+/* What a device grants at the start says nothing of later queue pairs. */
+static void vary_grants(void)
+{
+    OPEN_DEVICE->grants.inline_bytes = fake_random(256);
+    OPEN_DEVICE->grants.sends = 2 + fake_random(100);
+}
+
+static void stir(void (*before_step)(void))
 {
     enum { RANKS = 5 };
     fake.datagram_loss = 20;
     fake_start(RANKS);
     for (int step = 0; step < 6000; step++) {
         fake_become(fake_random(RANKS));
+        if (before_step)
+            before_step();
         pl_rank peer = (pl_job.rank + 1 + fake_random(RANKS - 1)) % RANKS;
         enum pl_lane lane = fake_random(PL_LANES);
         unsigned max = fake_random(2) ? 240 : fake_limits.max_message - HEAD + 1;
@@ -141,14 +163,27 @@ static void stir(void)
 TEST(random_traffic_arrives_once_and_in_order)
 {
     add_device();
-    stir();
+    stir(NULL);
     assert_int_equal(fake.not_ready, 0);
 }
 
 TEST(random_traffic_fits_a_small_device)
 {
     add_small_device();
-    stir();
+    stir(NULL);
+}
+
+TEST(random_traffic_fits_what_was_granted)
+{
+    add_stingy_device();
+    stir(NULL);
+    assert_int_equal(fake.inlined, 0);
+}
+
+TEST(each_connection_obeys_its_own_grant)
+{
+    add_device();
+    stir(vary_grants);
 }
 
 TEST(a_stream_is_inline_seldom_signalled_and_outlasts_its_counters)
@@ -359,6 +394,12 @@ TEST(transfers_fit_a_small_device)
     transfer_every_way();
 }
 
+TEST(transfers_fit_what_was_granted)
+{
+    add_stingy_device();
+    transfer_every_way();
+}
+
 TEST(only_registered_memory_is_used_in_place)
 {
     add_device();
@@ -434,6 +475,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ENTRY(random_traffic_arrives_once_and_in_order),
         ENTRY(random_traffic_fits_a_small_device),
+        ENTRY(random_traffic_fits_what_was_granted),
+        ENTRY(each_connection_obeys_its_own_grant),
         ENTRY(a_stream_is_inline_seldom_signalled_and_outlasts_its_counters),
         ENTRY(credits_ride_on_replies),
         ENTRY(messages_marked_more_share_a_post),
@@ -443,6 +486,7 @@ int main(void)
         ENTRY(large_transfers_register_the_heap_for_a_moment),
         ENTRY(transfers_bounce_when_registration_fails),
         ENTRY(transfers_fit_a_small_device),
+        ENTRY(transfers_fit_what_was_granted),
         ENTRY(only_registered_memory_is_used_in_place),
         ENTRY(a_put_passes_a_flood_while_the_target_computes),
         ENTRY(atomics_reach_a_peer_and_the_rank_itself),
