@@ -1,7 +1,7 @@
 /* Several endpoints, each with its own handlers and segment; handler tables; client data. */
 #include "harness.h"
 
-enum { ENDPOINTS = 4, SIZE = 3000, ASK = TEST_FIRST_HANDLER, ANSWER, EMPTY };
+enum { ENDPOINTS = 4, SIZE = 3000, ASK = TEST_FIRST_HANDLER, ANSWER, EMPTY, PUBLISHED };
 
 static gex_EP_t endpoints[ENDPOINTS];
 static size_t answers, empties;
@@ -47,6 +47,20 @@ static void on_empty(gex_Token_t token, void *data, size_t size)
     (void)token;
     CHECK(data == (void *)0x1234 && size == 0);
     empties++;
+}
+
+static int round_published;
+
+/* A reply would need the sender's segment, whose size says which round it is of. */
+static void on_published(gex_Token_t token, gex_AM_Arg_t size)
+{
+    gex_Token_Info_t info;
+    uintptr_t known = 0;
+    gex_Token_Info(token, &info, GEX_TI_SRCRANK);
+    CHECK(!gex_EP_QueryBoundSegmentNB(gex_TM_Pair(test.ep, 1), info.gex_srcrank, NULL, NULL, &known,
+                                      GEX_FLAG_IMMEDIATE));
+    CHECK_EQ(known, size);
+    round_published++;
 }
 
 static void make_endpoints(void)
@@ -112,6 +126,25 @@ static void every_pair(size_t size)
     CHECK(test.size == 1 || segment_at(ENDPOINTS - 1, test.next));
 }
 
+/* Once a rank has returned from publishing, all know its segment. So no barrier may follow here. */
+static void publishing_is_a_barrier(void)
+{
+    enum { ROUNDS = 50 };
+    static char memory[ROUNDS];
+    gex_AM_Entry_t handler = HANDLER(PUBLISHED, on_published, REQUEST, SHORT, 1);
+    test_register(&handler, 1);
+    for (int size = 1; size <= ROUNDS; size++) {
+        gex_Segment_t segment;
+        CHECK_OK(gex_Segment_Create(&segment, test.client, memory, size, GEX_MK_HOST, 0));
+        CHECK_OK(gex_EP_BindSegment(endpoints[1], segment, 0));
+        CHECK_OK(gex_EP_PublishBoundSegment(test.tm, endpoints + 1, 1, 0));
+        gex_AM_RequestShort1(test.tm, test.next, PUBLISHED, 0, size);
+        GASNET_BLOCKUNTIL(round_published == size);
+        test_barrier();
+        gex_Segment_Destroy(segment, 0);
+    }
+}
+
 /* Free indices descend from 255, after the fixed ones. A refused table changes nothing. */
 static void tables(void)
 {
@@ -163,6 +196,7 @@ int main(int argc, char **argv)
     empty_long_needs_no_segment();
     every_pair(2 * SIZE);
     every_pair(100 * SIZE); /* new segments replace the published ones */
+    publishing_is_a_barrier();
     tables();
     set_up_calls_return_errors();
     return test_finish();
