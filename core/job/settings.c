@@ -24,8 +24,17 @@ const struct pl_setting pl_settings[] = {
     {0},
 };
 
+/* Ends with a null setting. */
+static const struct kept_text {
+    const struct pl_setting *setting;
+    const char *text;
+} * _Atomic kept;
+
 const char *pl_setting_text(const struct pl_setting *setting)
 {
+    for (const struct kept_text *entry = kept; entry && entry->setting; entry++)
+        if (entry->setting == setting)
+            return entry->text;
     const char *text = pl_getenv(setting->name);
     return text && text[strspn(text, " \t\r\n")] ? text : setting->fallback;
 }
@@ -116,6 +125,27 @@ static size_t edit_distance(const char *typed, size_t length, const char *name)
 static const struct pl_setting *table_at(const struct pl_setting *const *conduit_tables, size_t i)
 {
     return i == 0 ? pl_settings : conduit_tables ? conduit_tables[i - 1] : NULL;
+}
+
+static const char *lasting_text(const struct pl_setting *setting)
+{
+    const char *text = pl_setting_text(setting);
+    size_t size = strlen(text) + 1;
+    return text == setting->fallback ? text : memcpy(pl_malloc(size), text, size);
+}
+
+void pl_settings_keep(const struct pl_setting *const *conduit_tables)
+{
+    size_t count = 0;
+    const struct pl_setting *setting;
+    for (size_t i = 0; (setting = table_at(conduit_tables, i)); i++)
+        for (; setting->name; setting++)
+            count++;
+    struct kept_text *entries = pl_calloc(count + 1, sizeof *entries), *next = entries;
+    for (size_t i = 0; (setting = table_at(conduit_tables, i)); i++)
+        for (; setting->name; setting++)
+            *next++ = (struct kept_text){setting, lasting_text(setting)};
+    kept = entries;
 }
 
 /* A name that resembles no setting is another conduit's, or the user's own. */

@@ -46,6 +46,10 @@ const char *pl_setting_text(const struct pl_setting *setting);
 /* Ends the job over a PL_TEXT setting that its owner cannot parse. */
 _Noreturn void pl_setting_refuse(const struct pl_setting *setting, const char *accepted_forms);
 
+/* Copies the settings of the library's table and the conduits'. From then on the calls above leave
+ * the environment alone, so any thread may make them while the client calls setenv. */
+void pl_settings_keep(const struct pl_setting *const *conduit_tables);
+
 /* Refuses any value that cannot be parsed, in the library's table and in the conduits' (a list that
  * ends with null, or null). The rank that speaks also warns of misspelt names and of GASNet's
  * variables that have no effect, and lists the settings under GASNET_VERBOSEENV. */

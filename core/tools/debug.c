@@ -1,5 +1,7 @@
 /* Backtraces, and waiting for a debugger. Both run in signal handlers, where the heap
  * and the streams may be in any state, so they use neither. */
+#include "tools/debug.h"
+
 #include <execinfo.h>
 #include <fcntl.h>
 #include <gasnet_tools.h>
@@ -92,10 +94,10 @@ void gasnett_backtrace_init(const char *program)
     backtrace(&frame, 1);
 }
 
-int gasnett_print_backtrace(int fd)
+int pl_print_backtrace_by(const char *mechanisms, int fd)
 {
     static const char separators[] = ", ";
-    const char *list = pl_getenv("GASNET_BACKTRACE_TYPE");
+    const char *list = mechanisms;
     if (!list || !*list)
         list = &gasnett_backtrace_user && gasnett_backtrace_user.name ? gasnett_backtrace_user.name
                                                                       : "";
@@ -106,6 +108,11 @@ int gasnett_print_backtrace(int fd)
         list += length;
     }
     return print_frames(fd);
+}
+
+int gasnett_print_backtrace(int fd)
+{
+    return pl_print_backtrace_by(pl_getenv("GASNET_BACKTRACE_TYPE"), fd);
 }
 
 /* These settings are read while failing, when a second fatal error would hide the first. */
@@ -155,9 +162,14 @@ void gasnett_freezeForDebuggerNow(volatile int *flag, const char *flag_name)
     sigaction(SIGCONT, &previous, NULL);
 }
 
-void gasnett_freezeForDebuggerErr(void)
+void pl_wait_for_debugger(void)
 {
     static volatile int gasnet_frozen;
+    gasnett_freezeForDebuggerNow(&gasnet_frozen, "gasnet_frozen");
+}
+
+void gasnett_freezeForDebuggerErr(void)
+{
     if (is_on("GASNET_FREEZE_ON_ERROR"))
-        gasnett_freezeForDebuggerNow(&gasnet_frozen, "gasnet_frozen");
+        pl_wait_for_debugger();
 }
