@@ -4,20 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "am/directory.h"
 #include "am/thread.h"
 #include "am/worker.h"
+#include "job/pages.h"
+#include "job/system.h"
 #include "library.h"
 
 size_t pl_max_global_segment;
 void (*gasnet_client_attach_hook)(void *base, uintptr_t size);
-
-static size_t page_size(void)
-{
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
 
 void pl_segments_agree(void)
 {
@@ -127,7 +123,7 @@ static void publish(const struct pli_segment *segment, size_t size, const char *
     pl_library.all_gather(NULL, 0, NULL, call);
 }
 
-int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *call)
+static int attach(struct pli_segment **segment_p, size_t size, const char *call)
 {
     static struct pli_segment segment;
     static bool attached;
@@ -137,7 +133,7 @@ int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *c
                         call);
 
     size_t *sizes = pl_calloc(pl_job.size, sizeof *sizes);
-    size = size > SIZE_MAX - page_size() ? SIZE_MAX : pl_round_up(size, page_size());
+    size = size > SIZE_MAX - pl_page_size() ? SIZE_MAX : pl_round_up(size, pl_page_size());
     pl_library.all_gather(&size, sizeof size, sizes, call);
     int error = agree_on_error(check_sizes(sizes, call), call);
     if (!error) {
@@ -167,6 +163,14 @@ int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *c
     pl_bind_segment(pl_world.endpoint, *segment_p);
     publish(&segment, size, call);
     return GASNET_OK;
+}
+
+/* The other ranks would wait for ever for one that was cancelled half way. */
+int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *call)
+{
+    int cancellation = pl_disable_cancellation(), result = attach(segment_p, size, call);
+    pl_restore_cancellation(cancellation);
+    return result;
 }
 
 int gex_Segment_Attach(gex_Segment_t *segment_p, gex_TM_t tm, uintptr_t size)
@@ -204,10 +208,9 @@ int gex_Segment_Create(gex_Segment_t *segment_p, gex_Client_t client, gex_Addr_t
             return pl_error(GASNET_ERR_RESOURCE, "%s: %zu bytes exceed the limit of %zu (%s).",
                             __func__, (size_t)size, limit, source);
         made.origin = PL_ALLOCATED;
-        made.size = pl_round_up(size, page_size());
-        made.base =
-            mmap(NULL, made.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (made.base == MAP_FAILED)
+        made.size = pl_round_up(size, pl_page_size());
+        made.base = pl_map_pages(made.size, -1);
+        if (!made.base)
             return pl_error(GASNET_ERR_RESOURCE, "%s: cannot map %zu bytes: %s. See `ulimit -v`.",
                             __func__, made.size, strerror(errno));
     }

@@ -15,6 +15,7 @@ struct pl_backend {
 
     /* Optional. */
     void (*settle)(bool houses_supervisor);
+    void (*adopt_threads)(void);
     void (*finish)(bool for_everyone);
     void (*abort)(int status);
 };

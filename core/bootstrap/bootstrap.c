@@ -218,6 +218,12 @@ void pl_bootstrap_settle(bool houses_supervisor)
         pl_front_attend();
 }
 
+void pl_bootstrap_adopt_threads(void)
+{
+    if (backend && backend->adopt_threads)
+        backend->adopt_threads();
+}
+
 void pl_bootstrap_finish(bool for_everyone)
 {
     if (backend && backend->finish && !exchanging)

@@ -43,6 +43,9 @@ struct pl_blob pl_bootstrap_fetch(enum pl_round round, pl_rank rank); /* the cal
 /* The exchanges are over, and this rank has its socket. */
 void pl_bootstrap_settle(bool houses_supervisor);
 
+/* Soon after this, the threads of the launcher's library no longer count as the client's. */
+void pl_bootstrap_adopt_threads(void);
+
 /* These do nothing without a launcher. A process that is about to _exit finishes for MPI too, or
  * the launcher would call that a failure. */
 void pl_bootstrap_finish(bool for_everyone);

@@ -13,6 +13,8 @@
 #include "bootstrap/pmix_compat.h"
 #include "job/rank.h"
 #include "job/system.h"
+#include "job/threads.h"
+#include "util/clock.h"
 #include "util/fatal.h"
 
 /* PMIx leaks a little, which LeakSanitizer must not hold against a client. */
@@ -22,7 +24,8 @@ void __lsan_enable(void) __attribute__((weak));
 static struct {
     pmix_proc_t self;
     atomic_bool usable;
-    bool has_left; /* while the job runs */
+    atomic_bool is_adopting; /* which finishing must not cut into */
+    bool has_left;           /* while the job runs */
 } pmix;
 
 static void ignore_leaks(bool ignore)
@@ -45,7 +48,7 @@ struct inheritable {
 
 static bool list_inheritable(struct inheritable *list)
 {
-    DIR *folder = opendir("/proc/self/fd");
+    DIR *folder = opendir("/proc/thread-self/fd");
     list->count = 0;
     if (!folder)
         return false;
@@ -168,25 +171,55 @@ static void on_lost(size_t handler, pmix_status_t code, const pmix_proc_t *sourc
         done(PMIX_SUCCESS, NULL, 0, NULL, NULL, context);
 }
 
+static void adopt_caller(pmix_status_t status, pmix_value_t *value, void *context)
+{
+    (void)status, (void)value, (void)context;
+    pl_adopt_thread();
+}
+
+/* Callbacks run in PMIx's thread, which MPI may have started before us. */
+static void adopt_threads(void)
+{
+    static pmix_proc_t job;
+    static const pmix_key_t key = PMIX_JOB_SIZE;
+    job = process(PMIX_RANK_WILDCARD);
+    pmix.is_adopting = true;
+    pmix_status_t status =
+        pmix.usable ? PMIx_Get_nb(&job, key, NULL, 0, adopt_caller, NULL) : PMIX_SUCCESS;
+    pmix.is_adopting = false;
+    check(status, "prepare for the end of the last thread");
+}
+
 static void finish(bool for_everyone)
 {
     if (!atomic_exchange(&pmix.usable, false))
         return;
+    while (pmix.is_adopting)
+        pl_nap(PL_MS);
     while (PMIx_Finalize(NULL, 0) == PMIX_SUCCESS && for_everyone && PMIx_Initialized()) {
     }
+}
+
+static void watch_launcher(void)
+{
+    static pmix_status_t lost = PMIX_ERR_LOST_CONNECTION;
+    /* Without a callback it blocks, and returns the handler's number or a negative error. */
+    pmix_status_t result = PMIx_Register_event_handler(&lost, 1, NULL, 0, on_lost, NULL, NULL);
+    if (result < 0)
+        pl_warn("the launcher's PMIx will not report its own end (%s), so ranks may outlive it.",
+                PMIx_Error_string(result));
 }
 
 /* Slurm kills a step when a client dies, before any rank can flush or explain, and it ends the
  * ranks of a lost srun by itself. mpirun does neither. */
 static void settle(bool houses_supervisor)
 {
-    pmix_status_t lost = PMIX_ERR_LOST_CONNECTION;
     pmix.has_left =
         !strncmp(pmix.self.nspace, PL_SLURM_NAMESPACE, strlen(PL_SLURM_NAMESPACE)) && !pl_has_mpi();
     if (pmix.has_left)
         finish(false);
     else if (houses_supervisor)
-        PMIx_Register_event_handler(&lost, 1, NULL, 0, on_lost, NULL, NULL);
+        watch_launcher();
 }
 
 static void abort_job(int status)
@@ -200,5 +233,6 @@ const struct pl_backend pl_pmix = {.name = "PMIx",
                                    .exchange = exchange,
                                    .fetch = fetch,
                                    .settle = settle,
+                                   .adopt_threads = adopt_threads,
                                    .finish = finish,
                                    .abort = abort_job};

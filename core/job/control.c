@@ -118,8 +118,10 @@ static void pass_memory_on(const struct pl_note *note, int descriptor)
     size_t target = find_member(note->rank);
     if (descriptor < 0)
         host.lost_note = EMFILE;
-    else if (target < host.given.size)
+    else if (target < host.given.size && host.neighbours[target].joined)
         send_with(target, note, descriptor);
+    else
+        host.lost_note = ENOTCONN;
 }
 
 static void read_notes(size_t neighbour)
@@ -316,8 +318,8 @@ void pl_control_prepare(const struct pl_control *given)
         }
     }
     host.count = count;
-    if (!given->children)
-        pthread_atfork(NULL, NULL, forget_connections);
+    if (!given->children && pthread_atfork(NULL, NULL, forget_connections))
+        pl_fatal("out of memory for a fork handler. Check ulimit -v.");
     if (*tree->failure)
         pl_supervisor_fail(&host.supervisor, "%s", tree->failure);
 }

@@ -88,6 +88,7 @@ static _Noreturn void wait_to_depart(void)
 
 void pl_job_exit(int status)
 {
+    pl_disable_cancellation();
     if (!pl_watched() || pl_holds(PL_RELEASED))
         pl_exit_now(status);
     pl_establish(PL_QUITTING);
@@ -104,6 +105,7 @@ int pl_job_exit_status(void)
  * may bring a backtrace, or wait for a debugger. */
 static void fail_job(const char *text, bool is_own)
 {
+    pl_disable_cancellation();
     if (!pl_watched())
         return;
     if (pl_holds(PL_RELEASED)) {
@@ -140,6 +142,7 @@ static bool is_released(void)
 /* Returns when the job is over, so that the rest of exit can run. */
 static void finish(int status)
 {
+    pl_disable_cancellation();
     if (pl_holds(PL_QUITTING))
         wait_to_depart();
     pl_establish(PL_FINISHING);
@@ -181,7 +184,8 @@ void pl_take_over_exit(void)
 {
     reports_at_exit = pl_setting_value(&pl_settings[PL_PLENUM_REPORT_AT_EXIT]);
     catches_exit = pl_setting_value(&pl_settings[PL_GASNET_CATCH_EXIT]);
-    on_exit(on_process_exit, NULL);
+    if (on_exit(on_process_exit, NULL))
+        pl_fatal("out of memory for an exit handler. Check ulimit -v.");
 }
 
 /* The supervisor's orders. */

@@ -1,7 +1,7 @@
 /* What every file of the job may use. The rest of job.h is in start.c, launch.c and exit.c. */
 #include "job/job.h"
 
-#include "job/system.h"
+#include "job/threads.h"
 
 struct pl_job pl_job;
 

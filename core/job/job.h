@@ -67,7 +67,8 @@ const struct in6_addr *pl_job_address(void);
 /* Null, or the accepted forms if one of the library's PL_TEXT settings cannot be read. */
 const char *pl_text_setting_fault(const struct pl_setting *setting);
 
-/* Starts a detached thread with every signal blocked, so that signals reach the client's. */
+/* Starts a detached thread with every signal blocked, so that signals reach the client's, and in
+ * the C locale. It does not keep the process alive after the client's last thread. */
 void pl_job_start_thread(void *(*run)(void *), void *argument);
 
 /* gasnet_exit: ends the job from any thread, handler or signal handler. The process lives on until

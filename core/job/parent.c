@@ -30,6 +30,7 @@ struct pid_list {
 
 static struct {
     pid_t self;
+    pthread_t thread; /* the supervisor's */
     pl_rank size;
     int listener;
     pid_t *children;
@@ -149,8 +150,26 @@ static bool fork_rank(pl_rank rank)
     return !child;
 }
 
+static void forward_signal(int signal)
+{
+    pthread_kill(parent.thread, signal);
+}
+
+/* The client may have started threads before it called the library. They do not block the
+ * supervisor's signals, and would take them. */
+static void claim_signals(const sigset_t *signals)
+{
+    parent.thread = pthread_self();
+    struct sigaction action = {.sa_handler = forward_signal, .sa_flags = SA_RESTART};
+    for (int number = 1; number < NSIG; number++)
+        if (sigismember(signals, number) > 0)
+            sigaction(number, &action, NULL);
+    raise(SIGCHLD); /* for a rank that has ended already */
+}
+
 static _Noreturn void supervise(const sigset_t *signals, bool label_output)
 {
+    claim_signals(signals);
     pl_rank *ranks = pl_calloc(parent.size, sizeof *ranks);
     for (pl_rank rank = 0; rank < parent.size; rank++)
         ranks[rank] = rank;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "job/fatal.h"
+#include "job/system.h"
 #include "util/clock.h"
 #include "util/futex.h"
 
@@ -52,7 +53,10 @@ bool pl_watched(void)
 
 bool pl_watch_tell(const struct pl_note *note, int descriptor)
 {
-    return pl_watched() && pl_note_send(pl_this_rank.socket, note, descriptor);
+    int cancellation = pl_disable_cancellation();
+    bool sent = pl_watched() && pl_note_send(pl_this_rank.socket, note, descriptor);
+    pl_restore_cancellation(cancellation);
+    return sent;
 }
 
 void pl_tell(enum pl_note_kind kind, int status)

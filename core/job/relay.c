@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "job/system.h"
+#include "job/threads.h"
 #include "util/clock.h"
 #include "util/fatal.h"
 #include "util/print.h"

@@ -85,7 +85,7 @@ void pl_resources_measure(struct pl_resources *resources, const char *root)
     read_cgroups(resources, root);
 
     if (resources->address_space < UINT64_MAX) {
-        uint64_t pages = read_numbers("/proc/self", "statm", NULL);
+        uint64_t pages = read_numbers("/proc/thread-self", "statm", NULL);
         if (pages < UINT64_MAX)
             resources->address_space -= PL_MIN(resources->address_space, pages * page);
     }

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "job/pages.h"
 #include "job/resources.h"
 #include "job/system.h"
 #include "job/watch.h"
@@ -121,7 +122,7 @@ static size_t whole_pages(uint64_t bytes, const char **source)
 {
     if (source)
         *source = host_limit.source;
-    return (size_t)PL_MIN(bytes, SIZE_MAX) & ~((size_t)sysconf(_SC_PAGESIZE) - 1);
+    return (size_t)PL_MIN(bytes, SIZE_MAX) & ~(pl_page_size() - 1);
 }
 
 size_t pl_share_max_segment(const char **source)
@@ -169,16 +170,18 @@ static int create(size_t size, const char *purpose)
 
 void *pl_share(size_t size, const char *purpose)
 {
+    int cancellation = pl_disable_cancellation();
     size = PL_MAX(size, 1);
     int fd = pl_job.nbrhd.index == 0 ? create(size, purpose) : pl_watch_take_shared();
     if (fd < 0)
         refuse(size, purpose, RLIMIT_NOFILE, "-n", "no descriptor is free");
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (memory == MAP_FAILED)
+    void *memory = pl_map_pages(size, fd);
+    if (!memory)
         refuse(size, purpose, RLIMIT_AS, "-v", strerror(errno));
     close(fd);
 
     /* A core file would touch every page of every neighbour's segment. */
     madvise(memory, size, MADV_DONTDUMP);
+    pl_restore_cancellation(cancellation);
     return memory;
 }

@@ -4,14 +4,14 @@
 
 #include "util/base.h"
 
-/* Collective over the neighbourhood, with one size. Every member gets a mapping of the same zeroed,
- * page-aligned memory, whose untouched pages cost nothing. It serves no messages, so after start-up
- * the caller must know that all members are on their way. A failure ends the job; "purpose"
- * completes the message's "cannot allocate N bytes for ...". */
+/* Collective over the neighbourhood, with one size. Every member gets a mapping of the same zeroed
+ * memory at a multiple of pl_page_size(), whose untouched pages cost nothing. It serves no
+ * messages, so after start-up the caller must know that all members are on their way. A failure
+ * ends the job; "purpose" completes the message's "cannot allocate N bytes for ...". */
 void *pl_share(size_t size, const char *purpose);
 
 /* The largest segment that this rank can attach while the host's other ranks do the same: a
- * multiple of the page size, fixed when the job starts. Says where the limit comes from. */
+ * multiple of pl_page_size(), fixed when the job starts. Says where the limit comes from. */
 size_t pl_share_max_segment(const char **source);
 
 /* The same for the sum of a host's segments, which one rank may use unevenly. */

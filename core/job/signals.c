@@ -12,9 +12,12 @@
 #include "job/rank.h"
 #include "job/supervisor.h"
 #include "job/system.h"
+#include "tools/debug.h"
 #include "util/print.h"
 
 enum { BACKTRACE_SECONDS = 60, SIGNAL_STACK_SIZE = 256 << 10 };
+
+static const int interrupts[] = {SIGINT, SIGTERM, SIGHUP};
 
 void pl_print_backtrace(void)
 {
@@ -22,7 +25,7 @@ void pl_print_backtrace(void)
     signal(SIGALRM, SIG_IGN); /* discards one of the client's that is pending */
     signal(SIGALRM, SIG_DFL);
     pl_unblock_signal(SIGALRM);
-    gasnett_print_backtrace(STDERR_FILENO);
+    pl_print_backtrace_by(pl_setting_text(&pl_settings[PL_GASNET_BACKTRACE_TYPE]), STDERR_FILENO);
     alarm(0);
 }
 
@@ -35,7 +38,7 @@ void pl_freeze(const char *const *parts)
     for (; *parts; parts++)
         strncat(text, *parts, sizeof text - 1 - strlen(text));
     pl_print(STDERR_FILENO, "%s\n", text);
-    gasnett_freezeForDebuggerErr();
+    pl_wait_for_debugger();
 }
 
 /* Of a death by a signal, Hydra makes the bare number its status, and srun may drop the job's last
@@ -52,6 +55,7 @@ void pl_end_by_signal(int signal)
 
 static void on_crash(int signal)
 {
+    pl_disable_cancellation();
     const char *parts[] = {pl_this_rank.prefix, "was killed by ", pl_signal_name(signal), NULL};
     if (pl_watched() && !pl_holds(PL_RELEASED)) {
         if (signal != SIGPIPE)
@@ -102,6 +106,14 @@ bool pl_client_handles(int signal)
            action.sa_handler != on_report_signal;
 }
 
+void pl_unblock_interrupts(void)
+{
+    struct sigaction action;
+    for (size_t i = 0; i < PL_COUNT(interrupts); i++)
+        if (!sigaction(interrupts[i], NULL, &action) && action.sa_handler == on_interrupt)
+            pl_unblock_signal(interrupts[i]);
+}
+
 bool pl_raise_sigquit(void)
 {
     if (!pl_client_handles(SIGQUIT))
@@ -145,8 +157,7 @@ void pl_take_over_signals(void)
     provide_signal_stack();
     for (size_t i = 0; i < PL_COUNT(crashes); i++)
         take_signal(crashes[i], on_crash);
-    take_signal(SIGINT, on_interrupt);
-    take_signal(SIGTERM, on_interrupt);
-    take_signal(SIGHUP, on_interrupt);
+    for (size_t i = 0; i < PL_COUNT(interrupts); i++)
+        take_signal(interrupts[i], on_interrupt);
     take_signal(SIGUSR1, on_report_signal);
 }

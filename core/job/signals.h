@@ -11,4 +11,7 @@ void pl_print_backtrace(void);
 void pl_freeze(const char *const *parts);
 _Noreturn void pl_end_by_signal(int signal);
 
+/* Lets this thread take those of SIGINT, SIGTERM and SIGHUP that the library handles. */
+void pl_unblock_interrupts(void);
+
 #endif

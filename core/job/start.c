@@ -12,6 +12,7 @@
 #include "job/layout.h"
 #include "job/resources.h"
 #include "job/streams.h"
+#include "job/system.h"
 #include "job/watch.h"
 #include "net/choice.h"
 #include "util/environment.h"
@@ -127,6 +128,7 @@ static void describe_hosts(const struct peer_info *peers)
 
 static void check_settings(const struct peer_info *peers, const struct pl_job_hooks *hooks)
 {
+    pl_settings_keep(hooks->conduit_settings);
     pl_settings_check(hooks->conduit_settings, pl_job.rank == 0);
     for (const struct pl_setting *setting = pl_settings; setting->name; setting++)
         if (pl_text_setting_fault(setting))
@@ -166,6 +168,7 @@ static void apply_resources(const struct peer_info *peers)
 
 void pl_job_start(int *argc, char ***argv, const struct pl_job_hooks *hooks)
 {
+    int cancellation = pl_disable_cancellation();
     pl_open_standard_descriptors();
     pl_need_descriptors(DESCRIPTORS_PER_RANK, 1);
     origin = pl_launch(argc, argv, hooks);
@@ -192,4 +195,5 @@ void pl_job_start(int *argc, char ***argv, const struct pl_job_hooks *hooks)
     static volatile int gasnet_frozen;
     if (pl_setting_value(&pl_settings[PL_GASNET_FREEZE]))
         gasnett_freezeForDebuggerNow(&gasnet_frozen, "gasnet_frozen");
+    pl_restore_cancellation(cancellation);
 }

@@ -133,20 +133,21 @@ bool pl_read_file(const char *path, char *text, size_t size)
     return length > 0;
 }
 
-pthread_t pl_start_thread(void *(*run)(void *), void *argument)
+int pl_disable_cancellation(void)
 {
-    sigset_t before = pl_block_signals();
-    pthread_t thread;
-    int error = pthread_create(&thread, NULL, run, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error)
-        pl_fatal("cannot start a thread: %s. Raise ulimit -u or ulimit -v.", strerror(error));
-    return thread;
+    int state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    return state;
+}
+
+void pl_restore_cancellation(int state)
+{
+    pthread_setcancelstate(state, &state);
 }
 
 void pl_need_descriptors(uint64_t count, pl_rank ranks)
 {
-    DIR *open_ones = opendir("/proc/self/fd");
+    DIR *open_ones = opendir("/proc/thread-self/fd");
     while (open_ones && readdir(open_ones))
         count++;
     if (open_ones)

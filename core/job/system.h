@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 
+#include "job/threads.h"
 #include "util/base.h"
 
 uint64_t pl_random(void);
@@ -45,8 +46,10 @@ bool pl_receive_all(int fd, void *data, size_t size, uint64_t deadline);
 /* Reads the start of a small file as a string. */
 bool pl_read_file(const char *path, char *text, size_t size);
 
-/* Starts a thread with every signal blocked, or ends the job. */
-pthread_t pl_start_thread(void *(*run)(void *), void *argument);
+/* pthread_cancel must not end a thread half way through a step that others wait for. Cancellation
+ * is off until the result goes to pl_restore_cancellation. Safe in a signal handler. */
+int pl_disable_cancellation(void);
+void pl_restore_cancellation(int state);
 
 /* Makes room for this many more descriptors by raising the soft limit, or ends the job. */
 void pl_need_descriptors(uint64_t count, pl_rank ranks);

@@ -10,11 +10,17 @@
 
 #include "job/exit.h"
 #include "job/gather.h"
+#include "job/last_thread.h"
 #include "job/signals.h"
 #include "job/system.h"
+#include "job/threads.h"
 #include "util/clock.h"
 #include "util/fatal.h"
 #include "util/print.h"
+
+#define LOST_PIPE                                                                                \
+    "cannot receive shared memory: the program has closed a descriptor of the library's. Close " \
+    "only your own."
 
 static struct {
     int shared[2];        /* a pipe of the descriptors that have arrived */
@@ -24,6 +30,7 @@ static struct {
 
 void pl_watch_gather(const void *mine, size_t offset, size_t size, void *result, size_t total)
 {
+    int cancellation = pl_disable_cancellation();
     pl_retract(PL_GATHERED);
     watcher.result = result;
     struct pl_note piece = {PL_NOTE_PIECE, .offset = offset, .total = total, .body = mine};
@@ -31,12 +38,15 @@ void pl_watch_gather(const void *mine, size_t offset, size_t size, void *result,
         if (!pl_watch_tell(&piece, -1) && errno != EPIPE && errno != ECONNRESET)
             pl_fatal("cannot write to this host's supervisor: %s", strerror(errno));
     pl_await(PL_GATHERED, PL_NEVER);
+    pl_restore_cancellation(cancellation);
 }
 
 int pl_watch_take_shared(void)
 {
     int descriptor = -1;
-    (void)!TEMP_FAILURE_RETRY(read(watcher.shared[0], &descriptor, sizeof descriptor));
+    if (TEMP_FAILURE_RETRY(read(watcher.shared[0], &descriptor, sizeof descriptor)) !=
+        sizeof descriptor)
+        pl_fatal(LOST_PIPE);
     return descriptor;
 }
 
@@ -74,7 +84,9 @@ static void obey(const struct pl_note *note, int descriptor)
             pl_establish(PL_GATHERED);
         break;
     case PL_NOTE_SHARE:
-        pl_write_all(watcher.shared[1], &descriptor, sizeof descriptor);
+        /* Not pl_fatal, which would wait for this very thread. */
+        if (!pl_write_all(watcher.shared[1], &descriptor, sizeof descriptor))
+            pl_ask_for_end(1, (const char *[]){pl_this_rank.prefix, LOST_PIPE, NULL});
         break;
     case PL_NOTE_REPORT:
         pl_this_rank.given.hooks->report(STDERR_FILENO);
@@ -117,6 +129,7 @@ void pl_watch_process(void)
 {
     pl_take_over_exit();
     pl_take_over_signals();
+    pl_exit_after_last_thread();
 }
 
 /* A forked child that kept the socket would hide its parent's death. */
@@ -154,7 +167,8 @@ pl_rank pl_watch_start(const struct pl_watch *given)
                  "user id.",
                  strerror(errno));
     pin_library();
-    pthread_atfork(NULL, NULL, forget_socket);
+    if (pthread_atfork(NULL, NULL, forget_socket))
+        pl_fatal("out of memory for a fork handler. Check ulimit -v.");
     pl_this_rank.pid = getpid();
     pthread_detach(pl_start_thread(watch, NULL));
     pl_establish(PL_CONNECTED);

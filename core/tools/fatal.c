@@ -1,6 +1,7 @@
 #include "tools/fatal.h"
 
 #include <gasnet_tools.h>
+#include <pthread.h>
 
 void pl_tools_fatal(const char *format, ...)
 {
@@ -10,6 +11,7 @@ void pl_tools_fatal(const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &(int){0});
     if (pl_failure_hook)
         pl_fatal("%s", text);
     fflush(stdout);
