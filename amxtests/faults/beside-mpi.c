@@ -1,6 +1,8 @@
-/* MPI and Plenum in one process: beside-mpi mpi-first|plenum-first finalize|gasnet_exit */
+/* MPI and Plenum in one process: beside-mpi mpi-first|plenum-first
+ * finalize|gasnet_exit|pthread_exit */
 #include <gasnetex.h>
 #include <mpi.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -27,5 +29,8 @@ int main(int argc, char **argv)
     printf("both agree%c", '\n'); /* in one write, though MPICH turns the buffer off */
     if (!strcmp(argv[2], "gasnet_exit"))
         gasnet_exit(0);
-    return MPI_Finalize();
+    int status = MPI_Finalize();
+    if (!status && !strcmp(argv[2], "pthread_exit"))
+        pthread_exit(NULL);
+    return status;
 }

@@ -326,6 +326,31 @@ limited() {
     run bash -c 'ulimit "$1" "$2" && exec "${@:3}"' limited "$1" "$2" "${command[@]}"
 }
 
+case_pages() {
+    export GASNET_MAX_SEGSIZE=1000000
+    job 3 pages
+    expect 0
+    printed 3 'whole pages'
+    ln -sf "$programs/large-pages" "$program"
+    job 3 pages page=65536
+    expect 0
+    printed 3 'whole pages'
+}
+
+# Wherever shared memory is lost on its way, the job must end and not wait for it.
+case_descriptors() {
+    job 2 segment descriptors=used_up
+    expect 1 'cannot allocate [0-9]+ bytes for segments .*no descriptor is free'
+    job 2 segment descriptors=closed
+    expect 1 "rank 1 on $host.* the program has closed a descriptor"
+    export ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0
+    wrapper=(env "LD_PRELOAD=$programs/no-descriptors.so")
+    FAULT_SENDER=rank job 2 hello
+    expect 1 'cannot allocate [0-9]+ bytes for .*No buffer space'
+    FAULT_SENDER=supervisor job 2 hello
+    expect 1 "the supervisor on $host cannot serve its ranks: No buffer space"
+}
+
 case_limits() {
     local pair
     for pair in '128MB 134217728' ' 128 mb  134217728' '0.25G/p 268435456' '1GiB / H 536870912'; do

@@ -1,6 +1,6 @@
 /* The ways in which one rank, the victim, ends while the others do something else.
  *
- *   how=      signal, segv, overflow, _exit, gasnet_exit, exit or never
+ *   how=      signal, segv, overflow, _exit, gasnet_exit, exit, misuse or never
  *   code=     the signal's number or the status
  *   from=     main, handler, thread, or alarm: a signal handler that interrupts the traffic
  *   us=       the delay of the alarm
@@ -8,6 +8,7 @@
  *   others=   barrier, spin, poll, block, traffic, return, or late: exit with late= after ms=
  *   sigquit=  exit or return: what a handler for SIGQUIT does, after printing a line
  *   pester=1  a timer keeps interrupting the victim, and exits if it finds it handling SIGSEGV
+ *   cancel=end  the victim has a cancellation pending
  *   speak=1   each rank first prints a line through print_line, without flushing it
  *   file=     a file to which the victim writes a line, without flushing it
  */
@@ -44,6 +45,8 @@ static __attribute__((no_sanitize("undefined", "address"))) void strike(void)
     gettimeofday(&now, NULL);
     snprintf(line, sizeof line, "struck at %lld\n", now.tv_sec * 1000000LL + now.tv_usec);
     say(line);
+    if (option_is("cancel", "end"))
+        pthread_cancel(pthread_self());
 
     if (!strcmp(how, "signal"))
         kill(getpid(), code);
@@ -57,6 +60,8 @@ static __attribute__((no_sanitize("undefined", "address"))) void strike(void)
         gasnet_exit(code);
     else if (!strcmp(how, "exit"))
         exit(code);
+    else if (!strcmp(how, "misuse"))
+        gex_AM_RequestShort0(world.tm, world.size, PING, 0);
 }
 
 static void strike_in_handler(gex_Token_t token)

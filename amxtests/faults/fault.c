@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <time.h>
 
 struct world world;
@@ -89,13 +90,48 @@ static void stall_after_last_fork(void)
         sleep_ms(500);
 }
 
+static char **readable_environment;
+
+static void restore_environment(void)
+{
+    environ = readable_environment;
+}
+
+static void make_environment_unreadable(void)
+{
+    readable_environment = environ;
+    environ = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    atexit(restore_environment);
+}
+
+static void admit_cancellation(void)
+{
+    if (!option_is("cancel", "start"))
+        return;
+    pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, &(int){0});
+    pthread_cancel(pthread_self());
+}
+
+/* The library must have left the thread as it found it. */
+static void shut_out_cancellation(void)
+{
+    int state = PTHREAD_CANCEL_ENABLE;
+    if (option_is("cancel", "start"))
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    REQUIRE(state == PTHREAD_CANCEL_ENABLE);
+}
+
 void join(void)
 {
     if (option("stall", NULL))
         pthread_atfork(NULL, stall_after_last_fork, NULL);
     bool pass = !option_is("arguments", "null");
+    admit_cancellation();
     REQUIRE(!gex_Client_Init(&world.client, &world.ep, &world.tm, "fault",
                              pass ? &world.argc : NULL, pass ? &world.argv : NULL, 0));
+    shut_out_cancellation();
+    if (option_is("environment", "unreadable"))
+        make_environment_unreadable();
     world.rank = gex_TM_QueryRank(world.tm);
     world.size = gex_TM_QuerySize(world.tm);
     world.next = (world.rank + 1) % world.size;
@@ -115,7 +151,9 @@ void attach(void)
         {COUNT, (gex_AM_Fn_t)on_count, GEX_FLAG_AM_REQUEST | GEX_FLAG_AM_MEDIUM, 1, NULL, "count"},
         {RUN, (gex_AM_Fn_t)on_run, GEX_FLAG_AM_REQUEST | GEX_FLAG_AM_SHORT, 0, NULL, "run"},
     };
+    admit_cancellation();
     REQUIRE(!gex_Segment_Attach(&world.segment, world.tm, SEGMENT_SIZE));
+    shut_out_cancellation();
     REQUIRE(!gex_EP_RegisterHandlers(world.ep, table, sizeof table / sizeof *table));
     barrier();
 }
@@ -169,7 +207,8 @@ int main(int argc, char **argv)
         {"idle", scene_idle},         {"absent", scene_absent},   {"flood", scene_flood},
         {"echo", scene_echo},         {"print", scene_print},     {"prompt", scene_prompt},
         {"reader", scene_reader},     {"setting", scene_setting}, {"checkpoint", scene_checkpoint},
-        {"stranger", scene_stranger},
+        {"stranger", scene_stranger}, {"outlive", scene_outlive}, {"background", scene_background},
+        {"pages", scene_pages},
     };
     world.argc = argc;
     world.argv = argv;

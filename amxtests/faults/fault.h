@@ -42,6 +42,8 @@ long launcher_rank(void);
 /* A file in another language may replace this. */
 void print_line(int rank);
 
+/* cancel=start: joining and attaching each begin with a cancellation pending.
+ * environment=unreadable: from then until exit, a thread that reads the environment crashes. */
 void join(void);
 void attach(void); /* the segment, the handlers, and a barrier */
 void barrier(void);
@@ -70,5 +72,8 @@ int scene_prompt(void);
 int scene_reader(void);
 int scene_setting(void);
 int scene_checkpoint(void);
+int scene_outlive(void);
+int scene_background(void);
+int scene_pages(void);
 
 #endif

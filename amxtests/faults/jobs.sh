@@ -84,17 +84,17 @@ has_status() {
     [[ ,$1, == *",$status,"* || ($1 == failure && $status == [1-9]*) ]]
 }
 
-# Prints the numbers of the program's processes.
+# Prints the numbers of the program's processes. A main thread that has ended has no command line.
 processes() {
     # shellcheck disable=SC2062 # the pattern comes on standard input, so grep does not find itself
-    grep -lsxzFf - /proc/[0-9]*/cmdline <<<"$program" | cut -d/ -f3
+    grep -lsxzFf - /proc/[0-9]*/task/*/cmdline <<<"$program" | cut -d/ -f3 | uniq
 }
 
 # The same, without the launchers that have the program among their arguments.
 rank_processes() {
     local pid first
     for pid in $(processes); do
-        IFS= read -rd '' first <"/proc/$pid/cmdline" && [[ $first == "$program" ]] && echo "$pid"
+        IFS= read -rd '' first < <(cat "/proc/$pid"/task/*/cmdline) && [[ $first == "$program" ]] && echo "$pid"
     done 2>/dev/null
 }
 

@@ -371,6 +371,10 @@ case_beside_mpi() {
             printed 2 'both agree'
         done
     done
+    # PMIx's thread is then MPI's, and lives on only for Plenum's sake.
+    [[ $way == mpirun ]] || return 0
+    job 2 mpi-first pthread_exit
+    expect 0
 }
 
 # On hosts made of namespaces.

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -103,10 +104,28 @@ int scene_misuse(void)
     return 0;
 }
 
-/* Attaches bytes=, or the most that the library offers, and writes to touch= bytes of it. */
+enum { FEW_DESCRIPTORS = 256 };
+
+static void spoil_descriptors(void)
+{
+    if (option_is("descriptors", "used_up")) {
+        REQUIRE(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){FEW_DESCRIPTORS, FEW_DESCRIPTORS}));
+        while (dup(STDOUT_FILENO) >= 0) {
+        }
+    }
+    struct stat file;
+    for (int fd = 3; option_is("descriptors", "closed") && fd < FEW_DESCRIPTORS; fd++)
+        if (!fstat(fd, &file) && S_ISFIFO(file.st_mode))
+            close(fd);
+}
+
+/* Attaches bytes=, or the most that the library offers, and writes to touch= bytes of it. With
+ * descriptors=used_up or closed, the victim first does that to its descriptors, or its pipes. */
 int scene_segment(void)
 {
     join();
+    if (world.rank == world.victim)
+        spoil_descriptors();
     size_t most = gasnet_getMaxLocalSegmentSize(),
            size = (size_t)number_option("bytes", (long)most);
     if (gex_Segment_Attach(&world.segment, world.tm, size) != GASNET_OK)
@@ -116,6 +135,37 @@ int scene_segment(void)
     base[size - 1] = 1;
     barrier();
     printf("attached %zu\n", size);
+    return 0;
+}
+
+/* Whatever is offered, attached or created is made of pages of page= bytes. */
+int scene_pages(void)
+{
+    uintptr_t page = (uintptr_t)number_option("page", GASNET_PAGESIZE);
+    join();
+    uintptr_t local = gasnet_getMaxLocalSegmentSize(), global = gasnet_getMaxGlobalSegmentSize();
+    REQUIRE(global && local % page == 0 && global % page == 0);
+    REQUIRE(!gex_Segment_Attach(&world.segment, world.tm, world.rank ? 5000 * world.rank : local));
+    *(gex_Rank_t *)gex_Segment_QueryAddr(world.segment) = world.rank;
+    barrier();
+    for (gex_Rank_t rank = 0; rank < world.size; rank++) {
+        void *base, *mapped;
+        uintptr_t size;
+        gex_Event_Wait(gex_EP_QueryBoundSegmentNB(world.tm, rank, &base, &mapped, &size, 0));
+        REQUIRE((uintptr_t)base % page == 0 && (uintptr_t)mapped % page == 0 && size % page == 0);
+        REQUIRE(mapped && *(gex_Rank_t *)mapped == rank);
+    }
+    for (uintptr_t wanted = 1; wanted < 3 * page; wanted += page / 3) {
+        gex_Segment_t segment;
+        REQUIRE(!gex_Segment_Create(&segment, world.client, NULL, wanted, GEX_MK_HOST, 0));
+        char *base = gex_Segment_QueryAddr(segment);
+        uintptr_t size = gex_Segment_QuerySize(segment);
+        REQUIRE((uintptr_t)base % page == 0 && size % page == 0 && size >= wanted);
+        base[0] = base[size - 1] = 1;
+        gex_Segment_Destroy(segment, 0);
+    }
+    barrier();
+    printf("whole pages\n");
     return 0;
 }
 
