@@ -66,7 +66,7 @@ void test_adopt(gex_TM_t world)
 
 void test_attach(size_t segment_size)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t page = GASNET_PAGESIZE;
     test.segment_size = segment_size ? (segment_size + page - 1) / page * page : page;
     CHECK_OK(gex_Segment_Attach(&test.segment, test.tm, test.segment_size));
     test.base = gex_Segment_QueryAddr(test.segment);

@@ -11,6 +11,7 @@
 #include "am/wait.h"
 #include "am/worker.h"
 #include "library.h"
+#include "util/cancel.h"
 
 static void join_job(int *argc, char ***argv)
 {
@@ -34,6 +35,7 @@ int gex_Client_Init(gex_Client_t *client_p, gex_EP_t *ep_p, gex_TM_t *tm_p, cons
                         "%s: client %s has started the library. A process has one client.",
                         __func__, pl_client.name);
 
+    PL_NO_CANCELLATION;
     /* Fortran reports the flags at its end, and may trap on them. PMIx and we both raise some. */
     fenv_t floating_point;
     feholdexcept(&floating_point);

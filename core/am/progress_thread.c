@@ -1,5 +1,7 @@
 #include "am/progress_thread.h"
 
+#include <locale.h>
+
 #include "am/backlog.h"
 #include "am/objects.h"
 #include "am/progress.h"
@@ -106,7 +108,8 @@ static bool has_receive_thread;
  * be woken for every message. */
 static void *receive_for_ever(void *unused)
 {
-    for (struct pl_wait wait = {.sleeps_soon = true};;) {
+    uselocale(LC_GLOBAL_LOCALE); /* it runs the client's handlers */
+    for (struct pl_wait wait = {.sleeps_soon = true, .cancellable = true};;) {
         size_t arrivals = pl_arrival_count();
         if (!pl_wait_step(&wait) && pl_arrival_count() != arrivals)
             pl_nap(PL_MS);

@@ -11,6 +11,7 @@
 #include "job/pages.h"
 #include "job/system.h"
 #include "library.h"
+#include "util/cancel.h"
 
 size_t pl_max_global_segment;
 void (*gasnet_client_attach_hook)(void *base, uintptr_t size);
@@ -43,6 +44,7 @@ static bool register_memory(struct pli_segment *segment)
 {
     if (!pl_one_sided)
         return true;
+    PL_NO_CANCELLATION;
     pl_lock_channels(&pl_first_worker);
     bool registered = pl_transports[PL_NETWORK].conduit->register_memory(
         segment->base, segment->size, &segment->region);
@@ -54,6 +56,7 @@ static void deregister_memory(struct pli_segment *segment)
 {
     if (!pl_one_sided)
         return;
+    PL_NO_CANCELLATION;
     pl_lock_channels(&pl_first_worker);
     pl_transports[PL_NETWORK].conduit->deregister_memory(&segment->region);
     pl_unlock_channels(&pl_first_worker);
@@ -123,10 +126,11 @@ static void publish(const struct pli_segment *segment, size_t size, const char *
     pl_library.all_gather(NULL, 0, NULL, call);
 }
 
-static int attach(struct pli_segment **segment_p, size_t size, const char *call)
+int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *call)
 {
     static struct pli_segment segment;
     static bool attached;
+    PL_NO_CANCELLATION; /* the other ranks would wait for ever */
     if (attached || pl_world.endpoint->segment)
         return pl_error(GASNET_ERR_BAD_ARG,
                         "%s: the first endpoint has a segment. gex_Segment_Create makes more.",
@@ -163,14 +167,6 @@ static int attach(struct pli_segment **segment_p, size_t size, const char *call)
     pl_bind_segment(pl_world.endpoint, *segment_p);
     publish(&segment, size, call);
     return GASNET_OK;
-}
-
-/* The other ranks would wait for ever for one that was cancelled half way. */
-int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *call)
-{
-    int cancellation = pl_disable_cancellation(), result = attach(segment_p, size, call);
-    pl_restore_cancellation(cancellation);
-    return result;
 }
 
 int gex_Segment_Attach(gex_Segment_t *segment_p, gex_TM_t tm, uintptr_t size)

@@ -12,6 +12,7 @@
 #include "job/signals.h"
 #include "job/streams.h"
 #include "job/system.h"
+#include "util/cancel.h"
 #include "util/clock.h"
 #include "util/fatal.h"
 #include "util/print.h"
@@ -88,7 +89,7 @@ static _Noreturn void wait_to_depart(void)
 
 void pl_job_exit(int status)
 {
-    pl_disable_cancellation();
+    pl_forbid_cancellation();
     if (!pl_watched() || pl_holds(PL_RELEASED))
         pl_exit_now(status);
     pl_establish(PL_QUITTING);
@@ -105,7 +106,7 @@ int pl_job_exit_status(void)
  * may bring a backtrace, or wait for a debugger. */
 static void fail_job(const char *text, bool is_own)
 {
-    pl_disable_cancellation();
+    pl_forbid_cancellation();
     if (!pl_watched())
         return;
     if (pl_holds(PL_RELEASED)) {
@@ -142,7 +143,7 @@ static bool is_released(void)
 /* Returns when the job is over, so that the rest of exit can run. */
 static void finish(int status)
 {
-    pl_disable_cancellation();
+    pl_forbid_cancellation();
     if (pl_holds(PL_QUITTING))
         wait_to_depart();
     pl_establish(PL_FINISHING);

@@ -7,6 +7,7 @@
 
 #include "job/fatal.h"
 #include "job/system.h"
+#include "util/cancel.h"
 #include "util/clock.h"
 #include "util/futex.h"
 
@@ -53,9 +54,8 @@ bool pl_watched(void)
 
 bool pl_watch_tell(const struct pl_note *note, int descriptor)
 {
-    int cancellation = pl_disable_cancellation();
+    PL_NO_CANCELLATION;
     bool sent = pl_watched() && pl_note_send(pl_this_rank.socket, note, descriptor);
-    pl_restore_cancellation(cancellation);
     return sent;
 }
 

@@ -11,6 +11,7 @@
 #include "job/resources.h"
 #include "job/system.h"
 #include "job/watch.h"
+#include "util/cancel.h"
 #include "util/fatal.h"
 #include "util/parse.h"
 
@@ -170,7 +171,7 @@ static int create(size_t size, const char *purpose)
 
 void *pl_share(size_t size, const char *purpose)
 {
-    int cancellation = pl_disable_cancellation();
+    PL_NO_CANCELLATION;
     size = PL_MAX(size, 1);
     int fd = pl_job.nbrhd.index == 0 ? create(size, purpose) : pl_watch_take_shared();
     if (fd < 0)
@@ -182,6 +183,5 @@ void *pl_share(size_t size, const char *purpose)
 
     /* A core file would touch every page of every neighbour's segment. */
     madvise(memory, size, MADV_DONTDUMP);
-    pl_restore_cancellation(cancellation);
     return memory;
 }

@@ -13,6 +13,7 @@
 #include "job/supervisor.h"
 #include "job/system.h"
 #include "tools/debug.h"
+#include "util/cancel.h"
 #include "util/print.h"
 
 enum { BACKTRACE_SECONDS = 60, SIGNAL_STACK_SIZE = 256 << 10 };
@@ -55,7 +56,7 @@ void pl_end_by_signal(int signal)
 
 static void on_crash(int signal)
 {
-    pl_disable_cancellation();
+    pl_forbid_cancellation();
     const char *parts[] = {pl_this_rank.prefix, "was killed by ", pl_signal_name(signal), NULL};
     if (pl_watched() && !pl_holds(PL_RELEASED)) {
         if (signal != SIGPIPE)

@@ -15,6 +15,7 @@
 #include "job/system.h"
 #include "job/watch.h"
 #include "net/choice.h"
+#include "util/cancel.h"
 #include "util/environment.h"
 #include "util/fatal.h"
 
@@ -168,7 +169,7 @@ static void apply_resources(const struct peer_info *peers)
 
 void pl_job_start(int *argc, char ***argv, const struct pl_job_hooks *hooks)
 {
-    int cancellation = pl_disable_cancellation();
+    PL_NO_CANCELLATION;
     pl_open_standard_descriptors();
     pl_need_descriptors(DESCRIPTORS_PER_RANK, 1);
     origin = pl_launch(argc, argv, hooks);
@@ -195,5 +196,4 @@ void pl_job_start(int *argc, char ***argv, const struct pl_job_hooks *hooks)
     static volatile int gasnet_frozen;
     if (pl_setting_value(&pl_settings[PL_GASNET_FREEZE]))
         gasnett_freezeForDebuggerNow(&gasnet_frozen, "gasnet_frozen");
-    pl_restore_cancellation(cancellation);
 }

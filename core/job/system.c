@@ -133,18 +133,6 @@ bool pl_read_file(const char *path, char *text, size_t size)
     return length > 0;
 }
 
-int pl_disable_cancellation(void)
-{
-    int state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-    return state;
-}
-
-void pl_restore_cancellation(int state)
-{
-    pthread_setcancelstate(state, &state);
-}
-
 void pl_need_descriptors(uint64_t count, pl_rank ranks)
 {
     DIR *open_ones = opendir("/proc/thread-self/fd");

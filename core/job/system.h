@@ -46,11 +46,6 @@ bool pl_receive_all(int fd, void *data, size_t size, uint64_t deadline);
 /* Reads the start of a small file as a string. */
 bool pl_read_file(const char *path, char *text, size_t size);
 
-/* pthread_cancel must not end a thread half way through a step that others wait for. Cancellation
- * is off until the result goes to pl_restore_cancellation. Safe in a signal handler. */
-int pl_disable_cancellation(void);
-void pl_restore_cancellation(int state);
-
 /* Makes room for this many more descriptors by raising the soft limit, or ends the job. */
 void pl_need_descriptors(uint64_t count, pl_rank ranks);
 

@@ -14,6 +14,7 @@
 #include "job/signals.h"
 #include "job/system.h"
 #include "job/threads.h"
+#include "util/cancel.h"
 #include "util/clock.h"
 #include "util/fatal.h"
 #include "util/print.h"
@@ -30,7 +31,7 @@ static struct {
 
 void pl_watch_gather(const void *mine, size_t offset, size_t size, void *result, size_t total)
 {
-    int cancellation = pl_disable_cancellation();
+    PL_NO_CANCELLATION;
     pl_retract(PL_GATHERED);
     watcher.result = result;
     struct pl_note piece = {PL_NOTE_PIECE, .offset = offset, .total = total, .body = mine};
@@ -38,7 +39,6 @@ void pl_watch_gather(const void *mine, size_t offset, size_t size, void *result,
         if (!pl_watch_tell(&piece, -1) && errno != EPIPE && errno != ECONNRESET)
             pl_fatal("cannot write to this host's supervisor: %s", strerror(errno));
     pl_await(PL_GATHERED, PL_NEVER);
-    pl_restore_cancellation(cancellation);
 }
 
 int pl_watch_take_shared(void)

@@ -1,4 +1,5 @@
 #include "tools/fatal.h"
+#include "util/cancel.h"
 
 #include <gasnet_tools.h>
 #include <pthread.h>
@@ -11,7 +12,7 @@ void pl_tools_fatal(const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &(int){0});
+    pl_forbid_cancellation();
     if (pl_failure_hook)
         pl_fatal("%s", text);
     fflush(stdout);

@@ -40,7 +40,8 @@ void plenum_section_multicast(plenum_section_t id, unsigned int index, const voi
 /* For a member, once a multicast has reached it. Its first contribution goes to reduction 0, its
  * next to reduction 1, and so on. The arguments are those of gex_Coll_ReduceToOneNB, and the data
  * is free for reuse on return. Returns GASNET_OK, or GASNET_ERR_BAD_ARG if the section has not
- * reached this rank or has been destroyed. */
+ * reached this rank or has been destroyed. Outside a callback, it may wait while another thread
+ * advances the section and the budget is spent. */
 int plenum_section_contribute(plenum_section_t id, uint32_t element, const void *data,
                               gex_DT_t type, size_t element_size, size_t count, gex_OP_t op,
                               gex_Coll_ReduceFn_t function, void *cdata);
