@@ -1,7 +1,7 @@
 conduit = udp
 include $(top_srcdir)/conduits/conduit.am
 
-PROTOCOL = halves.h inbound.c mailbox.c mailbox.h outbound.c pool.c pool.h \
+PROTOCOL = congestion.c congestion.h halves.h inbound.c mailbox.c mailbox.h outbound.c pool.c pool.h \
 	protocol.c protocol.h wire.c wire.h
 libconduit_la_SOURCES = $(PROTOCOL) channel.c channel.h liveness.c liveness.h options.c options.h \
 	port.c port.h socket.c socket.h udp.c
@@ -10,8 +10,8 @@ EXTRA_DIST = variants.sh tests/fuzz_packets.c
 check_PROGRAMS = tests/test_port tests/test_simulation
 tests_test_port_LDADD = libconduit.la $(CORE_LIB) $(LDADD)
 tests_test_simulation_SOURCES = tests/test_simulation.c tests/world.c tests/world.h \
-	tests/memory.c
-tests_test_simulation_LDADD = libconduit.la $(LDADD)
+	tests/cubic.c tests/cubic.h tests/memory.c
+tests_test_simulation_LDADD = libconduit.la $(LDADD) -lm
 
 lib_LTLIBRARIES = libgasnet-udp-seq.la libgasnet-udp-par.la
 libgasnet_udp_seq_la_SOURCES =

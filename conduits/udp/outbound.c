@@ -2,11 +2,6 @@
 #include "halves.h"
 
 enum {
-    FIRST_WINDOW = 16,
-    MIN_WINDOW = 4,
-    /* Past slow start, a window grows by a packet each round trip, or by this fraction if that is
-     * more: a long, fast path would otherwise take seconds to recover from one loss. */
-    GROWTH_DIVISOR = 32,
     MAX_REORDERING = 256,
     MAX_UNASKED = 128, /* keeps the buffers under way within the cache */
     MAX_BACKOFF = 40,
@@ -21,12 +16,12 @@ void pl_udp_outbound_init(struct pl_udp *udp, struct pl_udp_outbound *out)
         .sent = first,
         .limit = first + udp->base_credit,
         .serial = first,
-        .window = FIRST_WINDOW,
-        .threshold = PL_UDP_MAX_CREDIT,
+        .seen = first - 1,
         .reordering = 1,
         .deviation = 2 * udp->config.ack_delay,
         .probe_at = PL_NEVER,
     };
+    pl_udp_congestion_init(&out->path, first, 2 * udp->config.ack_delay / PL_US);
 }
 
 static struct pl_udp_packet *next_of(const struct pl_udp_packet *packet)
@@ -97,7 +92,7 @@ enum pl_udp_commitment pl_udp_commit_packet(struct pl_udp *udp, size_t size)
  * still waiting long after the rest have finished. */
 static uint64_t probe_interval(const struct pl_udp *udp, const struct pl_udp_outbound *out)
 {
-    uint64_t interval = out->round_trip + 4 * out->deviation + 2 * udp->config.ack_delay;
+    uint64_t interval = out->round_trip + UINT64_C(4) * out->deviation + 2 * udp->config.ack_delay;
     return PL_MIN(interval << out->backoff / 2, udp->config.max_probe_interval);
 }
 
@@ -141,7 +136,7 @@ void pl_udp_send_ack(struct pl_udp *udp, struct pl_udp_peer *peer, unsigned flag
 /* Asks twice a window, so that one half is under way while the other is acknowledged. */
 static bool should_ask(const struct pl_udp *udp, struct pl_udp_outbound *out, size_t count)
 {
-    uint32_t window = PL_MIN(out->window, out->limit - out->acked);
+    uint32_t window = PL_MIN(out->path.window, out->limit - out->acked);
     out->unasked = PL_MIN(out->unasked, out->flying) + count;
     if (out->unasked < PL_MIN(window / 2, MAX_UNASKED) && !pool_is_spent(udp))
         return false;
@@ -166,6 +161,7 @@ static void count_sent(struct pl_udp *udp, struct pl_udp_outbound *out,
     }
     out->lost -= packet->lost;
     out->flying += packet->lost;
+    packet->was_lost = packet->lost; /* after a probe, either copy may be the one that arrives */
     packet->lost = false;
     packet->resent = true;
     udp->counters.resent++;
@@ -210,11 +206,19 @@ static bool transmit(struct pl_udp *udp, struct pl_udp_peer *peer, struct pl_udp
     return taken == count;
 }
 
+/* After more gaps than an acknowledgement can list, many packets count as flying that have long
+ * left the network. They must not fill the window, or only probes would mend those gaps. */
+static uint32_t in_network(const struct pl_udp_outbound *out)
+{
+    return PL_MIN(out->flying, out->serial - 1 - out->seen);
+}
+
 /* Chooses the next batch: lost packets first. */
 static size_t choose(const struct pl_udp *udp, const struct pl_udp_outbound *out,
                      struct pl_udp_packet **packets)
 {
-    size_t count = 0, max = PL_MIN(out->window - PL_MIN(out->window, out->flying), udp->batch);
+    uint32_t window = out->path.window;
+    size_t count = 0, max = PL_MIN(window - PL_MIN(window, in_network(out)), udp->batch);
     struct pl_udp_packet *packet = oldest_of(out);
     for (; count < PL_MIN(max, out->lost); packet = next_of(packet)) {
         if (!pl_udp_before(packet->sequence, out->limit))
@@ -282,40 +286,15 @@ static void measure(const struct pl_udp *udp, struct pl_udp_outbound *out, uint6
     if (delay == PL_UDP_LONG_DELAY || elapsed <= delay * PL_US)
         return;
     uint64_t sample = PL_MIN(elapsed - delay * PL_US, udp->config.max_probe_interval);
+    pl_udp_congestion_sample(&out->path, sample / PL_US + 1);
     if (out->round_trip == 0) {
         out->round_trip = sample;
         out->deviation = sample / 2;
         return;
     }
     uint64_t error = PL_MAX(sample, out->round_trip) - PL_MIN(sample, out->round_trip);
-    out->deviation = (3 * out->deviation + error) / 4;
-    out->round_trip = (7 * out->round_trip + sample) / 8;
-}
-
-static void grow_window(struct pl_udp_outbound *out, uint32_t arrived)
-{
-    /* A window that is not being used has not been shown to be safe. */
-    if (out->recovering || 2 * (out->flying + arrived) < out->window)
-        return;
-    if (out->window < out->threshold) {
-        out->window = PL_MIN(out->window + arrived, out->threshold);
-        return;
-    }
-    uint32_t price = PL_MIN(out->window, GROWTH_DIVISOR);
-    out->growth += arrived;
-    out->window = PL_MIN(out->window + out->growth / price, PL_UDP_MAX_CREDIT);
-    out->growth %= price;
-}
-
-/* Once for all the losses of a round trip. */
-static void cut_window(struct pl_udp_outbound *out)
-{
-    if (out->recovering)
-        return;
-    out->recovering = true;
-    out->recovery_end = out->serial;
-    out->undo_window = out->window;
-    out->window = out->threshold = PL_MAX(out->window * 7 / 10, MIN_WINDOW);
+    out->deviation = (UINT64_C(3) * out->deviation + error) / 4;
+    out->round_trip = (UINT64_C(7) * out->round_trip + sample) / 8;
 }
 
 static void count_arrived(struct pl_udp *udp, struct pl_udp_outbound *out,
@@ -329,7 +308,7 @@ static void count_arrived(struct pl_udp *udp, struct pl_udp_outbound *out,
     /* It came before any second copy could have: it had only been overtaken. */
     if (packet->was_lost && (packet->lost || pl_udp_before(header->seen, packet->serial))) {
         out->reordering = PL_MIN(2 * out->reordering, MAX_REORDERING);
-        out->window = PL_MAX(out->window, out->undo_window);
+        pl_udp_congestion_undo(&out->path);
     }
 }
 
@@ -339,12 +318,15 @@ static void check_for_loss(const struct pl_udp *udp, struct pl_udp_outbound *out
     if (packet->lost || pl_udp_before(seen, packet->serial))
         return;
     if (seen - packet->serial < out->reordering &&
-        now - packet->sent_at < 2 * out->round_trip + udp->config.ack_delay)
+        now - packet->sent_at < UINT64_C(2) * out->round_trip + udp->config.ack_delay)
         return;
     packet->lost = packet->was_lost = true;
     out->flying--;
     out->lost++;
-    cut_window(out);
+    if (packet->sent_at > out->cut_at) {
+        pl_udp_congestion_lost(&out->path, out->serial);
+        out->cut_at = now;
+    }
 }
 
 /* Frees the packets that the header lists and marks those that it shows to be lost. A receiver
@@ -400,15 +382,15 @@ bool pl_udp_hear(struct pl_udp *udp, struct pl_udp_peer *peer, const struct pl_u
     freed |= out->paused && !paused;
     out->acked = header->ack;
     out->limit = limit;
+    uint32_t flying = in_network(out);
+    out->seen = header->seen;
     out->paused = paused;
     if (out->paused)
         udp->cursor.end = 0;
-    if (out->recovering && !pl_udp_before(header->seen, out->recovery_end))
-        out->recovering = false;
 
     uint32_t arrived = oldest_of(out) != out->unsent ? apply_ack(udp, out, header, now) : 0;
     if (arrived > 0)
-        grow_window(out, arrived);
+        pl_udp_congestion_arrived(&out->path, arrived, flying, header->seen, out->serial);
     if (arrived > 0 || freed) {
         out->backoff = 0;
         out->probe_at = PL_NEVER;

@@ -8,6 +8,7 @@
 #ifndef PL_UDP_PROTOCOL_H
 #define PL_UDP_PROTOCOL_H
 
+#include "congestion.h"
 #include "pool.h"
 #include "util/clock.h"
 #include "wire.h"
@@ -36,12 +37,13 @@ struct pl_udp_config {
     /* The rest is the same on every rank. */
     unsigned channel, channels;
     uint64_t key;
-    uint32_t packet_size;        /* a multiple of PL_FRAME_ALIGN */
-    uint32_t budget;             /* how many packets may be under way to this channel */
-    uint32_t senders;            /* how many peers may send to one rank */
-    uint32_t first_sequence;     /* and first serial */
-    uint64_t ack_delay;          /* how long an acknowledgement waits for data to ride on */
-    uint64_t max_probe_interval; /* where the doubling of the time between probes stops */
+    uint32_t packet_size;    /* a multiple of PL_FRAME_ALIGN */
+    uint32_t budget;         /* how many packets may be under way to this channel */
+    uint32_t senders;        /* how many peers may send to one rank */
+    uint32_t first_sequence; /* and first serial */
+    uint64_t ack_delay;      /* how long an acknowledgement waits for data to ride on */
+    uint64_t
+        max_probe_interval; /* where the doubling of the time between probes stops; 1 s at most */
 };
 
 struct pl_udp_outbound {
@@ -49,20 +51,15 @@ struct pl_udp_outbound {
     struct pl_udp_packet *unsent;   /* the first of them that has never left */
     uint32_t flying, lost, waiting; /* the queue's packets: under way, to resend, and unsent */
     uint32_t acked, sent, limit;    /* sequence numbers; limit is where credit ends */
-    uint32_t serial;                /* the next one */
+    uint32_t serial, seen;          /* the next one, and the newest that the peer has had */
     uint32_t unasked;               /* packets under way that no PL_UDP_ASK has followed */
     bool paused;                    /* by the peer */
+    uint8_t backoff;
+    uint16_t reordering; /* how many serials must overtake a packet before it counts as lost */
 
-    /* Congestion control, in packets. */
-    bool recovering;         /* from a loss; until the peer has seen */
-    uint32_t recovery_end;   /* this serial */
-    uint32_t window, growth; /* growth counts acknowledgements towards the next packet */
-    uint32_t threshold;      /* where slow start ends */
-    uint32_t undo_window;    /* the window before the last cut */
-    uint32_t reordering;     /* how many serials must overtake a packet before it counts as lost */
-
-    uint32_t backoff;
-    uint64_t round_trip, deviation; /* smoothed; round_trip is 0 until measured */
+    struct pl_udp_congestion path;
+    uint32_t round_trip, deviation; /* smoothed; round_trip is 0 until measured */
+    uint64_t cut_at; /* the loss of what left until then cuts the window no further */
     uint64_t probe_at, waited;
 };
 

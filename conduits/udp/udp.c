@@ -93,7 +93,7 @@ static bool report_peer(int fd, pl_rank rank, const struct pl_udp_peer *peer)
              "udp: to rank %u at %s port %u: %u packets unacknowledged, %u unsent, credit for "
              "%u, window %u%s, no progress for %.1f s\n",
              rank, pl_address_text(&info->address, text), info->port, out->flying + out->lost,
-             out->waiting, out->limit - out->acked, out->window,
+             out->waiting, out->limit - out->acked, out->path.window,
              out->paused ? ", requests paused" : "", (double)out->waited / PL_SECOND);
     return true;
 }

@@ -207,6 +207,82 @@ static void the_window_follows_a_slow_link(void **state)
     }
 }
 
+struct link {
+    unsigned mbits;
+    uint32_t queue; /* in packets of 1,500 bytes */
+    uint64_t round_trip;
+};
+
+/* Senders that never run out of data, on a link that drops what its queue cannot hold. */
+static struct scenario stream_on(struct link link, uint64_t duration)
+{
+    struct scenario scenario = clean;
+    scenario.all_to_one = scenario.bulk = true;
+    scenario.requests = UINT32_MAX;
+    scenario.packet_time = 1500 * 8 * PL_US / link.mbits;
+    scenario.queue = link.queue;
+    scenario.latency = link.round_trip / 2;
+    scenario.stops_at = duration;
+    return scenario;
+}
+
+static void a_cubic_flow_and_a_stream_each_keep_a_third(void **state)
+{
+    (void)state;
+    static const struct link links[] = {
+        {100, 11, 40 * PL_US},  {100, 22, 40 * PL_US},   {100, 170, 40 * PL_US},
+        {100, 700, 40 * PL_US}, {100, 2800, 40 * PL_US}, {10, 22, 40 * PL_US},
+        {10, 170, 40 * PL_US},  {100, 22, 2 * PL_MS},    {100, 170, 10 * PL_MS},
+        {50, 350, 40 * PL_MS},
+    };
+    enum { TOGETHER, RIVAL_FIRST, RIVAL_LAST, ORDERS };
+    const uint64_t contest = 8 * PL_SECOND;
+    FOR_SEEDS (PL_MAX(schedules / 3000, 1)) {
+        uint64_t random = ~seed;
+        for (size_t i = 0; i < PL_COUNT(links) * ORDERS; i++) {
+            uint64_t lead = i % ORDERS == TOGETHER ? 0 : PL_SECOND + draw(&random, 2 * PL_SECOND);
+            struct scenario scenario = stream_on(links[i / ORDERS], lead + contest);
+            scenario.has_rival = true;
+            *(i % ORDERS == RIVAL_FIRST ? &scenario.starts_at : &scenario.rival_starts_at) = lead;
+            struct outcome outcome = run(&scenario, seed);
+            uint64_t all = contest / scenario.packet_time;
+            if (3 * PL_MIN(outcome.contested, outcome.rivals) < all)
+                fail_msg("seed %" PRIu64 ", link %zu, order %zu: the stream has %" PRIu64
+                         "%% of the link, and TCP %" PRIu64 "%%",
+                         seed, i / ORDERS, i % ORDERS, 100 * outcome.contested / all,
+                         100 * outcome.rivals / all);
+        }
+    }
+}
+
+static void several_streams_leave_a_cubic_flow_half_an_equal_share(void **state)
+{
+    (void)state;
+    struct scenario scenario = stream_on((struct link){100, 170, 40 * PL_US}, 8 * PL_SECOND);
+    scenario.has_rival = true;
+    for (scenario.ranks = 3; scenario.ranks <= 5; scenario.ranks++) {
+        struct outcome outcome = run(&scenario, first_seed);
+        uint64_t equal_share = (outcome.contested + outcome.rivals) / scenario.ranks;
+        assert_for_seed(first_seed, outcome.rivals, >, equal_share / 2);
+    }
+}
+
+/* On the long path, slow start ends with more gaps than an acknowledgement can list. */
+static void a_stream_that_is_alone_fills_the_link(void **state)
+{
+    (void)state;
+    static const struct link links[] = {{100, 11, 40 * PL_US},
+                                        {100, 700, 40 * PL_US},
+                                        {100, 170, 10 * PL_MS},
+                                        {100, 340, 40 * PL_MS}};
+    for (size_t i = 0; i < PL_COUNT(links); i++) {
+        struct scenario scenario = stream_on(links[i], 8 * PL_SECOND);
+        struct outcome outcome = run(&scenario, first_seed);
+        uint64_t percent = 100 * outcome.contested * scenario.packet_time / scenario.stops_at;
+        assert_for_seed(first_seed, percent, >=, links[i].round_trip < PL_MS ? 98 : 85);
+    }
+}
+
 static void a_peer_that_computes_for_minutes_is_not_waited_for(void **state)
 {
     (void)state;
@@ -324,6 +400,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(credit_keeps_senders_within_a_small_socket),
         cmocka_unit_test(two_hundred_senders_keep_one_link_busy),
         cmocka_unit_test(the_window_follows_a_slow_link),
+        cmocka_unit_test(a_cubic_flow_and_a_stream_each_keep_a_third),
+        cmocka_unit_test(several_streams_leave_a_cubic_flow_half_an_equal_share),
+        cmocka_unit_test(a_stream_that_is_alone_fills_the_link),
         cmocka_unit_test(a_peer_that_computes_for_minutes_is_not_waited_for),
         cmocka_unit_test(a_cut_network_shows_as_time_waited),
         cmocka_unit_test(a_peer_costs_a_pointer_until_used_and_then_at_most_512_bytes),

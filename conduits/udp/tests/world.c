@@ -1,5 +1,6 @@
 #include "world.h"
 
+#include "cubic.h"
 #include "mailbox.h"
 
 #include <stdlib.h>
@@ -23,8 +24,10 @@ struct datagram {
 
 struct event {
     uint64_t at, order;
+    enum { NODE_TURN, ARRIVAL, RIVAL_START, RIVAL_ACK, RIVAL_LOSS } kind;
     struct node *node;
-    struct datagram *arrival; /* or null for the node's turn */
+    struct datagram *arrival;
+    uint64_t sent_at; /* the rival's packet */
 };
 
 struct flow {
@@ -49,6 +52,7 @@ static struct world {
     struct outcome outcome;
     uint64_t random, now, order, undelivered;
     struct node *nodes;
+    struct cubic rival;
     struct event *events; /* a heap */
     size_t event_count, event_room;
 } world;
@@ -74,7 +78,7 @@ static bool earlier(const struct event *a, const struct event *b)
     return a->at != b->at ? a->at < b->at : a->order < b->order;
 }
 
-static void schedule(uint64_t at, struct node *node, struct datagram *arrival)
+static void add_event(struct event event)
 {
     if (world.event_count == world.event_room) {
         struct event *old = world.events;
@@ -83,11 +87,17 @@ static void schedule(uint64_t at, struct node *node, struct datagram *arrival)
             memcpy(pl_calloc(world.event_room, sizeof *old), old, world.event_count * sizeof *old);
         free(old);
     }
-    struct event event = {at, world.order++, node, arrival};
+    event.order = world.order++;
     size_t i = world.event_count++;
     for (; i > 0 && earlier(&event, &world.events[(i - 1) / 2]); i = (i - 1) / 2)
         world.events[i] = world.events[(i - 1) / 2];
     world.events[i] = event;
+}
+
+static void schedule(uint64_t at, struct node *node, struct datagram *arrival)
+{
+    add_event((struct event){
+        .at = at, .kind = arrival ? ARRIVAL : NODE_TURN, .node = node, .arrival = arrival});
 }
 
 static struct event next_event(void)
@@ -128,6 +138,21 @@ static struct datagram *join(const struct iovec *packets, size_t count)
     return datagram;
 }
 
+/* Returns false if the link's queue is full. */
+static bool enqueue(struct node *node)
+{
+    if (node->link_free_at > world.now + world.is.queue * world.is.packet_time)
+        return false;
+    node->link_free_at = PL_MAX(world.now, node->link_free_at) + world.is.packet_time;
+    return true;
+}
+
+/* Without jitter on their way back, the phase of two flows decides which finds the queue full. */
+static uint64_t jitter(void)
+{
+    return draw(&world.random, 2 * world.is.packet_time);
+}
+
 static void carry(struct node *to, const struct iovec *packets, size_t count)
 {
     const struct scenario *is = &world.is;
@@ -137,10 +162,12 @@ static void carry(struct node *to, const struct iovec *packets, size_t count)
         node->outage_ends = at + draw(&world.random, 2 * is->latency + 200 * PL_US);
     if (chance(is->loss) || at < node->outage_ends || (is->cut_at && at >= is->cut_at))
         return;
-    if (is->queue) {
-        if (node->link_free_at > at + is->queue * is->packet_time)
+    if (is->has_rival && to->udp.config.rank != 0) {
+        at = node->link_free_at = PL_MAX(node->link_free_at, at + jitter());
+    } else if (is->queue) {
+        if (!enqueue(node))
             return;
-        at = node->link_free_at = PL_MAX(at, node->link_free_at) + is->packet_time;
+        at = node->link_free_at;
     }
     for (int copies = 1 + chance(is->duplication); copies > 0; copies--) {
         uint64_t detour = chance(is->reordering) ? draw(&world.random, 3 * is->latency + PL_MS) : 0;
@@ -216,6 +243,31 @@ static void arrive(struct node *node, struct datagram *datagram)
     wake(node);
 }
 
+/* The rival. */
+
+static bool is_contested(void)
+{
+    return world.now >= PL_MAX(world.is.starts_at, world.is.rival_starts_at) &&
+           world.now < world.is.stops_at;
+}
+
+static void run_rival(const struct event *event)
+{
+    if (event->kind == RIVAL_ACK) {
+        cubic_acknowledged(&world.rival, event->sent_at, world.now);
+        world.outcome.rivals += is_contested();
+    } else if (event->kind == RIVAL_LOSS) {
+        cubic_lost(&world.rival, event->sent_at, world.now);
+    }
+    struct node *receiver = node_of(0, 0);
+    while (world.now < world.is.stops_at && cubic_send(&world.rival)) {
+        bool fits = enqueue(receiver);
+        add_event((struct event){.at = receiver->link_free_at + 2 * world.is.latency + jitter(),
+                                 .kind = fits ? RIVAL_ACK : RIVAL_LOSS,
+                                 .sent_at = world.now});
+    }
+}
+
 /* The client. A message's lane, size and bytes follow from its place in its flow. */
 
 static size_t compose(char *bytes, const struct node *node, pl_rank from, pl_rank to,
@@ -266,6 +318,7 @@ static void check_arrival(struct node *node, const struct pl_arrival *arrival)
     }
     world.undelivered--;
     world.outcome.messages++;
+    world.outcome.contested += is_contested();
     world.outcome.time = world.now;
 }
 
@@ -312,6 +365,10 @@ static bool run_client(struct node *node)
         again |= flow->paused;
         if (world.is.all_to_one && me == 0)
             continue;
+        if (world.is.stops_at && world.now >= world.is.stops_at) {
+            world.undelivered -= world.is.requests - flow->sent[PL_REQUEST_LANE];
+            flow->sent[PL_REQUEST_LANE] = world.is.requests;
+        }
         uint64_t burst = 1 + draw(&world.random, chance(50) ? 3 : 200);
         while (burst > 0 && flow->sent[PL_REQUEST_LANE] < world.is.requests &&
                send_one(node, to, PL_REQUEST_LANE))
@@ -385,10 +442,12 @@ static void start(uint64_t seed)
         node->next_turn = PL_NEVER;
         node->has_socket = channel == 0;
         if (channel == 0)
-            give_turn(node, draw(&world.random, 10 * TURN));
+            give_turn(node, is->starts_at + draw(&world.random, 10 * TURN));
         else if (!is->all_to_one || rank != 0)
-            give_turn(node, draw(&world.random, PL_MS));
+            give_turn(node, is->starts_at + draw(&world.random, PL_MS));
     }
+    if (is->has_rival)
+        add_event((struct event){.at = is->rival_starts_at, .kind = RIVAL_START});
 }
 
 static void finish(void)
@@ -426,8 +485,10 @@ struct outcome simulate(const struct scenario *scenario, uint64_t seed)
     while (world.event_count > 0 && world.now < scenario->time_limit && !world.outcome.failure) {
         struct event event = next_event();
         world.now = event.at;
-        if (event.arrival)
+        if (event.kind == ARRIVAL)
             arrive(event.node, event.arrival); /* NOLINT(*.Malloc): no event comes twice */
+        else if (event.kind != NODE_TURN)
+            run_rival(&event);
         else if (event.at == event.node->next_turn)
             take_turn(event.node);
     }

@@ -27,12 +27,17 @@ struct scenario {
     uint32_t queue;        /* holds this many packets; 0 for no such link */
     uint64_t cut_at;       /* when the network fails for good; 0 for never */
     uint64_t time_limit;
+
+    uint64_t starts_at, stops_at; /* the first request, and the last; 0 for no such limit */
+    bool has_rival;               /* a TCP flow shares the link to rank 0, */
+    uint64_t rival_starts_at;     /* from then until stops_at */
 };
 
 struct outcome {
     const char *failure; /* or null */
     uint64_t time;       /* until the last message was delivered */
     uint64_t messages, overflows, longest_wait;
+    uint64_t contested, rivals;      /* packets delivered from the later start until stops_at */
     struct pl_udp_counters counters; /* of all ranks */
 };
 
