@@ -13,7 +13,6 @@ variant small-buffer --ranks 4 "${apart[@]}" --env PLENUM_UDP_BUFFER=208KiB --sc
 variant concurrent --ranks 3 "${apart[@]}" --only 'test*threads testworkers testmix testsignal' \
     --env PLENUM_CONCURRENT_HANDLERS=1 --env PLENUM_WORKERS=5 --scale 30
 variant endless-naps --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2 --env PLENUM_ENDLESS_NAPS=1 --scale 10
-variant endless-lossy "${apart[@]}" --env PLENUM_ENDLESS_NAPS=1 --env PLENUM_UDP_LOSS=20 --only testworkers
 variant many --ranks 64 --env GASNET_SUPERNODE_MAXSIZE=4 --only testsection --scale 10 \
     --time-limit 600
 
@@ -59,7 +58,8 @@ for mpi in pmix pmi2; do
 done
 variant slurm-allocation --ranks 6 "${few[@]}" -- "$slurm" salloc --quiet --nodes 3 --exclusive
 
-for case in all-to-all heavy-loss no-offload computing stopped strangers few-descriptors settings; do
+for case in all-to-all heavy-loss no-offload computing sleeper stopped strangers few-descriptors \
+    settings; do
     script "$case" -- "$network" "$case"
 done
 for case in addresses ipv6 ports unreachable stopped-and-lost firewall black-hole offload-fails; do

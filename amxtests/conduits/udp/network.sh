@@ -108,6 +108,16 @@ case_computing() {
     passes
 }
 
+case_sleeper() {
+    needs chrt --idle 0 true
+    local core
+    core=$(awk -F '[-,\t]' '/^Cpus_allowed_list/ { print $2 }' /proc/self/status)
+    local job_on_one_core=(--cpu-list "$core" "$program-par")
+    PLENUM_ENDLESS_NAPS=1 PLENUM_UDP_LOSS=40 program=taskset start 2 "${job_on_one_core[@]}" sleeper 12
+    passes
+    shows 'sent [0-9]+ packets, [1-9][0-9]* again'
+}
+
 pass_gate_with_rank_1_stopped() {
     kill -STOP "$(<"$work/1")"
     open_gate

@@ -3,15 +3,20 @@
  *   put MEGABYTES   every rank puts that much to the next
  *   gate FOLDER     each rank writes its process id to FOLDER/RANK; all poll until FOLDER/open
  *   threads FOLDER  the same gate; then four threads of rank 0 each ask rank 1 once. PAR only.
+ *   sleeper COUNT   a thread of rank 0 that never polls asks rank 1 that often, while the main
+ *                   thread waits for the answers. PAR only.
  *   busy SECONDS    rank 1 does not poll for that long, while rank 0 asks it for much data
  *   leave FILE      rank 0 sends a burst, and does not poll until rank 1 has it and makes FILE */
 #include <gasnetex.h>
 
 #include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -32,6 +37,7 @@ static struct flow {
 } * flows;
 static long served, answered;
 static atomic_int pongs;
+static sem_t ponged;
 
 static void require(int condition, const char *failure)
 {
@@ -127,6 +133,7 @@ static void on_pong(gex_Token_t token)
 {
     (void)token;
     pongs++;
+    sem_post(&ponged);
 }
 
 static void *ping(void *unused)
@@ -146,6 +153,33 @@ static void ping_from_threads(const char *folder)
         require(pthread_create(&threads[i], NULL, ping, NULL) == 0, "cannot start a thread");
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
+}
+
+/* Each send wakes the progress thread. On one core and at this priority, that runs at once, and
+ * finds the channel still locked. It must come back, since the sleeper knows of no timer. */
+static void *ping_without_polling(void *count)
+{
+    enum { UNTIL_TIMERS_END_US = 40000, PATIENCE_SECONDS = 30 };
+    require(pthread_setschedparam(pthread_self(), SCHED_IDLE, &(struct sched_param){0}) == 0,
+            "cannot lower a thread's priority");
+    for (long i = 0; i < *(const long *)count; i++) {
+        usleep(UNTIL_TIMERS_END_US);
+        require(gex_AM_RequestShort0(world, 1, PING, GEX_FLAG_IMMEDIATE) == 0, "there is no room");
+        struct timespec limit = {.tv_sec = time(NULL) + PATIENCE_SECONDS};
+        require(sem_timedwait(&ponged, &limit) == 0, "a lost request was never sent again");
+    }
+    return NULL;
+}
+
+static void sleep_through_pings(long count)
+{
+    pthread_t thread;
+    if (me != 0)
+        return;
+    require(pthread_create(&thread, NULL, ping_without_polling, &count) == 0,
+            "cannot start a thread");
+    GASNET_BLOCKUNTIL(pongs == count);
+    pthread_join(thread, NULL);
 }
 
 static void busy(long seconds)
@@ -191,7 +225,8 @@ int main(int argc, char **argv)
     flows = calloc(ranks, sizeof *flows);
     for (size_t i = 0; i < sizeof source; i++)
         source[i] = i * 2654435761u >> 19;
-    require(flows && gex_EP_RegisterHandlers(endpoint, handlers, 4) == GASNET_OK &&
+    require(flows && sem_init(&ponged, 0, 0) == 0 &&
+                gex_EP_RegisterHandlers(endpoint, handlers, 4) == GASNET_OK &&
                 gex_Segment_Attach(&attached, world, MEGABYTE) == GASNET_OK,
             "cannot start");
     segment = gex_Segment_QueryAddr(attached);
@@ -207,6 +242,8 @@ int main(int argc, char **argv)
             gate(argv[i + 1]);
         else if (strcmp(argv[i], "threads") == 0)
             ping_from_threads(argv[i + 1]);
+        else if (strcmp(argv[i], "sleeper") == 0)
+            sleep_through_pings(count);
         else if (strcmp(argv[i], "busy") == 0)
             busy(count);
         else if (strcmp(argv[i], "leave") == 0)
