@@ -142,11 +142,12 @@ static struct pl_node *keep(struct pl_udp *udp, char *bytes, bool lasts)
     return &packet->node;
 }
 
-/* A peer may overdraw a loan that has just ended. That is borne while memory is plentiful. */
+/* Loans are honoured only while memory is plentiful, since those that have ended may still hold
+ * packets behind a gap. Until then, a peer may also overdraw one that has just ended. */
 static bool has_room(const struct pl_udp *udp, const struct pl_udp_inbound *in, uint32_t sequence)
 {
     uint32_t ahead = sequence - in->delivered;
-    return ahead < allowance(udp, in) ||
+    return ahead < udp->base_credit ||
            (ahead < PL_UDP_MAX_CREDIT && udp->receive_pool.taken < 2 * udp->config.budget);
 }
 

@@ -112,6 +112,12 @@ static void settle_ack(struct pl_udp_peer *peer)
     peer->flush_at = PL_NEVER;
 }
 
+static void try_again_later(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now)
+{
+    udp->socket_was_full = true;
+    pl_udp_flush_later(udp, peer, now);
+}
+
 void pl_udp_send_ack(struct pl_udp *udp, struct pl_udp_peer *peer, unsigned flags, uint64_t now)
 {
     struct {
@@ -130,7 +136,7 @@ void pl_udp_send_ack(struct pl_udp *udp, struct pl_udp_peer *peer, unsigned flag
     peer->owed = !taken;
     peer->urgent = false;
     if (!taken)
-        pl_udp_flush_later(udp, peer, now);
+        try_again_later(udp, peer, now);
 }
 
 /* Asks twice a window, so that one half is under way while the other is acknowledged. */
@@ -202,7 +208,7 @@ static bool transmit(struct pl_udp *udp, struct pl_udp_peer *peer, struct pl_udp
     if (taken > 0 && !peer->in.early.first)
         settle_ack(peer);
     if (taken < count)
-        pl_udp_flush_later(udp, peer, now);
+        try_again_later(udp, peer, now);
     return taken == count;
 }
 

@@ -99,15 +99,41 @@ void pl_udp_input(struct pl_udp *udp, char *datagram, size_t size, bool lasts, u
     } while (size > 0);
 }
 
+static uint64_t transmissions(const struct pl_udp *udp)
+{
+    return udp->counters.sent + udp->counters.resent + udp->counters.acks;
+}
+
+/* A peer that a full socket turns away keeps its place in line. It has set a timer. */
+static PL_COLD void join_line(struct pl_udp *udp, struct pl_udp_peer *peer)
+{
+    peer->due = true;
+    peer->next_due = NULL;
+    *(udp->line.first ? &udp->line.last->next_due : &udp->line.first) = peer;
+    udp->line.last = peer;
+}
+
+static void call_line(struct pl_udp *udp)
+{
+    if (!udp->line.first)
+        return;
+    udp->line.last->next_due = udp->due;
+    udp->due = udp->line.first;
+    udp->line.first = NULL;
+}
+
 void pl_udp_flush(struct pl_udp *udp, uint64_t now)
 {
     while (udp->due) {
         struct pl_udp_peer *peer = udp->due;
         udp->due = peer->next_due;
-        peer->due = false;
+        peer->due = udp->socket_was_full = false;
+        uint64_t before = transmissions(udp);
         pl_udp_send(udp, peer, now);
         if (peer->urgent)
             pl_udp_send_ack(udp, peer, 0, now);
+        if (pl_unlikely(udp->socket_was_full) && transmissions(udp) == before)
+            join_line(udp, peer);
     }
 }
 
@@ -140,6 +166,7 @@ void pl_udp_expire(struct pl_udp *udp, uint64_t now)
             link = &peer->next_timed;
         }
     }
+    call_line(udp);
     /* However many peers have timers, the walks are some way apart. */
     udp->deadline = PL_MAX(deadline, now + udp->config.ack_delay / 4);
 }

@@ -102,6 +102,12 @@ struct pl_udp {
     struct pl_udp_peer *timed;  /* peers that may have a timer running */
     uint64_t deadline;          /* no timer runs out before this */
 
+    /* Due peers that a full socket has turned away. They go first when the timers next run. */
+    struct {
+        struct pl_udp_peer *first, *last;
+    } line;
+    bool socket_was_full;
+
     struct pl_udp_pool send_pool, receive_pool;
     uint32_t batch;     /* how many packets one transmit takes */
     uint32_t send_room; /* past this many packets in all, a peer gets only a few */

@@ -364,6 +364,104 @@ static void a_peer_costs_a_pointer_until_used_and_then_at_most_512_bytes(void **
     pl_udp_destroy(&udp);
 }
 
+static struct pl_udp_config config_for(pl_rank ranks, uint32_t budget)
+{
+    return (struct pl_udp_config){.ranks = ranks,
+                                  .senders = ranks - 1,
+                                  .channels = 1,
+                                  .packet_size = SMALL_PACKET,
+                                  .budget = budget,
+                                  .ack_delay = 100 * PL_US,
+                                  .max_probe_interval = PL_SECOND};
+}
+
+static void receive_one(struct pl_udp *udp, pl_rank source, uint32_t sequence, uint64_t now)
+{
+    enum { SIZE = PL_UDP_BODY + PL_FRAME_SIZE };
+    _Alignas(PL_FRAME_ALIGN) char packet[SIZE] = {0};
+    *(struct pl_udp_header *)packet =
+        (struct pl_udp_header){.source = source,
+                               .sequence = sequence,
+                               .serial = sequence,
+                               .seen = UINT32_MAX,
+                               .size = SIZE,
+                               .used = SIZE,
+                               .flags = PL_UDP_DATA | PL_UDP_WANTS_CREDIT,
+                               .first_size = PL_FRAME_SIZE};
+    pl_udp_input(udp, packet, SIZE, false, now);
+    for (struct pl_arrival arrival; pl_udp_deliver(udp, &arrival, 1) > 0;)
+        continue;
+}
+
+/* Each in turn borrows credit, spends it behind a lost packet, and stops until the loan ends. */
+static void peers_that_stop_behind_a_gap_hold_bounded_memory(void **state)
+{
+    (void)state;
+    enum { RANKS = 50 };
+    struct pl_udp udp;
+    struct pl_udp_config config = config_for(RANKS, LARGE_BUDGET);
+    pl_udp_init(&udp, &config);
+    for (pl_rank peer = 1; peer < RANKS; peer++) {
+        uint64_t now = peer * PL_SECOND;
+        pl_udp_expire(&udp, now);
+        receive_one(&udp, peer, 0, now);
+        assert_int_equal(udp.peers[peer]->in.delivered, 1);
+        assert_int_equal(udp.peers[peer]->in.loan, udp.lendable);
+        for (uint32_t sequence = 2; sequence <= udp.base_credit + udp.lendable; sequence++)
+            receive_one(&udp, peer, sequence, now);
+    }
+    assert_in_range(udp.receive_pool.taken, LARGE_BUDGET, 3 * LARGE_BUDGET);
+    pl_udp_destroy(&udp);
+}
+
+enum { CROWD = 8 };
+
+struct slow_socket {
+    size_t room, taken[CROWD];
+};
+
+static size_t take_what_fits(void *context, struct pl_udp_peer *peer, const struct iovec *packets,
+                             size_t count)
+{
+    (void)packets;
+    struct slow_socket *sock = context;
+    count = PL_MIN(count, sock->room);
+    sock->room -= count;
+    sock->taken[peer->rank] += count;
+    return count;
+}
+
+static void ignore_silence(void *context, pl_rank peer, uint64_t waited)
+{
+    (void)context, (void)peer, (void)waited;
+}
+
+static void peers_take_turns_at_a_full_socket(void **state)
+{
+    (void)state;
+    enum { QUEUED = 16, TURNS = 3 };
+    struct slow_socket sock = {0};
+    struct pl_udp udp;
+    struct pl_udp_config config = config_for(CROWD, LARGE_BUDGET);
+    config.context = &sock;
+    config.transmit = take_what_fits;
+    config.unanswered = ignore_silence;
+    pl_udp_init(&udp, &config);
+    for (unsigned i = 0; i < CROWD * QUEUED; i++) {
+        assert_non_null(pl_udp_reserve(&udp, i % CROWD, PL_REQUEST_LANE, SMALL_PACKET / 2));
+        pl_udp_commit(&udp, SMALL_PACKET / 2);
+    }
+    pl_udp_flush(&udp, 0);
+    for (unsigned tick = 1; tick <= CROWD * TURNS; tick++) {
+        pl_udp_expire(&udp, tick * config.ack_delay);
+        sock.room = 1;
+        pl_udp_flush(&udp, tick * config.ack_delay);
+    }
+    for (pl_rank peer = 0; peer < CROWD; peer++)
+        assert_int_equal(sock.taken[peer], TURNS);
+    pl_udp_destroy(&udp);
+}
+
 static void buffers_are_neighbours_in_whatever_order_they_came_back(void **state)
 {
     (void)state;
@@ -406,6 +504,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_peer_that_computes_for_minutes_is_not_waited_for),
         cmocka_unit_test(a_cut_network_shows_as_time_waited),
         cmocka_unit_test(a_peer_costs_a_pointer_until_used_and_then_at_most_512_bytes),
+        cmocka_unit_test(peers_that_stop_behind_a_gap_hold_bounded_memory),
+        cmocka_unit_test(peers_take_turns_at_a_full_socket),
         cmocka_unit_test(buffers_are_neighbours_in_whatever_order_they_came_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
