@@ -44,7 +44,7 @@ void pl_udp_congestion_init(struct pl_udp_congestion *path, uint32_t serial, uin
     };
 }
 
-void pl_udp_congestion_sample(struct pl_udp_congestion *path, uint32_t round_trip)
+static void add_sample(struct pl_udp_congestion *path, uint32_t round_trip)
 {
     path->least = PL_MIN(path->least, round_trip);
     if (path->samples == MAX_SAMPLES)
@@ -222,11 +222,12 @@ static void end_used_round(struct pl_udp_congestion *path)
     }
 }
 
-void pl_udp_congestion_arrived(struct pl_udp_congestion *path, uint32_t arrived, uint32_t flying,
-                               uint32_t seen, uint32_t serial)
+void pl_udp_congestion_arrived(struct pl_udp_congestion *path, const struct pl_udp_news *news,
+                               uint32_t serial)
 {
-    path->most_flying = PL_MAX(path->most_flying, flying);
-    if (!pl_udp_before(seen, path->round_end)) {
+    path->most_flying = PL_MAX(path->most_flying, news->flying);
+    /* Counted back from the newest serial, since acknowledgements may have used up any number. */
+    if (serial - news->seen <= serial - path->round_end) {
         /* A window that is not being used has not been shown to be safe. */
         if (2 * path->most_flying >= path->window)
             end_used_round(path);
@@ -234,13 +235,17 @@ void pl_udp_congestion_arrived(struct pl_udp_congestion *path, uint32_t arrived,
             stop_measuring(path);
         begin_round(path, serial);
     }
-    if (2 * flying >= path->window)
-        path->window = PL_MIN(path->window + arrived, path->goal);
+    /* A sample that ends a round belongs with those of the next: their packets left together. */
+    if (news->round_trip > 0)
+        add_sample(path, news->round_trip);
+    if (2 * news->flying >= path->window)
+        path->window = PL_MIN(path->window + news->arrived, path->goal);
 }
 
 void pl_udp_congestion_lost(struct pl_udp_congestion *path, uint32_t serial)
 {
-    bool queued = __builtin_popcount(path->queued_rounds & 15) >= 2;
+    enum { LAST_FOUR = 0xf };
+    bool queued = __builtin_popcount(path->queued_rounds & LAST_FOUR) >= 2;
     uint32_t before = path->undo_window = path->window + path->withheld;
     path->window = path->goal = PL_MAX(before * 7 / 10, queued ? MIN_CONTESTED_WINDOW : MIN_WINDOW);
     /* A flow that is losing ground makes room sooner. */

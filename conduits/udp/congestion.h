@@ -47,12 +47,16 @@ struct pl_udp_congestion {
 
 void pl_udp_congestion_init(struct pl_udp_congestion *path, uint32_t serial, uint16_t noise);
 
-/* Takes a round trip of at most a second. */
-void pl_udp_congestion_sample(struct pl_udp_congestion *path, uint32_t round_trip);
+/* What one header has told. */
+struct pl_udp_news {
+    uint32_t arrived, flying; /* packets: newly acknowledged, and in the network until then */
+    uint32_t seen;
+    uint32_t round_trip; /* of that serial, and at most a second; or 0 */
+};
 
-/* A header has acknowledged "arrived" of "flying" packets. "serial" is the next to be sent. */
-void pl_udp_congestion_arrived(struct pl_udp_congestion *path, uint32_t arrived, uint32_t flying,
-                               uint32_t seen, uint32_t serial);
+/* "serial" is the next to be sent. */
+void pl_udp_congestion_arrived(struct pl_udp_congestion *path, const struct pl_udp_news *news,
+                               uint32_t serial);
 
 /* Call it once for all the losses of a window. */
 void pl_udp_congestion_lost(struct pl_udp_congestion *path, uint32_t serial);

@@ -285,31 +285,32 @@ void pl_udp_probe(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now)
     udp->config.unanswered(udp->config.context, peer->rank, out->waited);
 }
 
-/* Smoothed as in TCP (RFC 6298). */
-static void measure(const struct pl_udp *udp, struct pl_udp_outbound *out, uint64_t elapsed,
-                    uint16_t delay)
+/* Smoothed as in TCP (RFC 6298). Returns the sample in microseconds, or 0. */
+static uint32_t measure(const struct pl_udp *udp, struct pl_udp_outbound *out, uint64_t elapsed,
+                        uint16_t delay)
 {
     if (delay == PL_UDP_LONG_DELAY || elapsed <= delay * PL_US)
-        return;
+        return 0;
     uint64_t sample = PL_MIN(elapsed - delay * PL_US, udp->config.max_probe_interval);
-    pl_udp_congestion_sample(&out->path, sample / PL_US + 1);
     if (out->round_trip == 0) {
         out->round_trip = sample;
         out->deviation = sample / 2;
-        return;
+    } else {
+        uint64_t error = PL_MAX(sample, out->round_trip) - PL_MIN(sample, out->round_trip);
+        out->deviation = (UINT64_C(3) * out->deviation + error) / 4;
+        out->round_trip = (UINT64_C(7) * out->round_trip + sample) / 8;
     }
-    uint64_t error = PL_MAX(sample, out->round_trip) - PL_MIN(sample, out->round_trip);
-    out->deviation = (UINT64_C(3) * out->deviation + error) / 4;
-    out->round_trip = (UINT64_C(7) * out->round_trip + sample) / 8;
+    return sample / PL_US + 1;
 }
 
 static void count_arrived(struct pl_udp *udp, struct pl_udp_outbound *out,
                           const struct pl_udp_packet *packet, const struct pl_udp_header *header,
-                          uint64_t now)
+                          struct pl_udp_news *news, uint64_t now)
 {
+    news->arrived++;
     --*(packet->lost ? &out->lost : &out->flying);
     if (packet->serial == header->seen)
-        measure(udp, out, now - packet->sent_at, header->delay);
+        news->round_trip = measure(udp, out, now - packet->sent_at, header->delay);
 
     /* It came before any second copy could have: it had only been overtaken. */
     if (packet->was_lost && (packet->lost || pl_udp_before(header->seen, packet->serial))) {
@@ -336,13 +337,12 @@ static void check_for_loss(const struct pl_udp *udp, struct pl_udp_outbound *out
 }
 
 /* Frees the packets that the header lists and marks those that it shows to be lost. A receiver
- * never discards what it has listed. Returns how many were freed. */
-static uint32_t apply_ack(struct pl_udp *udp, struct pl_udp_outbound *out,
-                          const struct pl_udp_header *header, uint64_t now)
+ * never discards what it has listed. */
+static void apply_ack(struct pl_udp *udp, struct pl_udp_outbound *out,
+                      const struct pl_udp_header *header, struct pl_udp_news *news, uint64_t now)
 {
     size_t ranges_left;
     const struct pl_udp_range *range = pl_udp_ranges(header, &ranges_left);
-    uint32_t count = 0;
     struct pl_node **link = &out->queue.first, *kept = NULL;
 
     for (struct pl_udp_packet *packet; (packet = pl_udp_packet_at(*link)) != out->unsent;) {
@@ -359,10 +359,9 @@ static uint32_t apply_ack(struct pl_udp *udp, struct pl_udp_outbound *out,
             listed = ranges_left > 0 && offset >= range->start;
         }
         if (listed) {
-            count_arrived(udp, out, packet, header, now);
+            count_arrived(udp, out, packet, header, news, now);
             *link = packet->node.next;
             pl_udp_pool_give(&udp->send_pool, packet);
-            count++;
         } else {
             check_for_loss(udp, out, packet, header->seen, now);
             kept = &packet->node;
@@ -371,7 +370,6 @@ static uint32_t apply_ack(struct pl_udp *udp, struct pl_udp_outbound *out,
     }
     if (!*link)
         out->queue.last = kept;
-    return count;
 }
 
 bool pl_udp_hear(struct pl_udp *udp, struct pl_udp_peer *peer, const struct pl_udp_header *header,
@@ -388,21 +386,22 @@ bool pl_udp_hear(struct pl_udp *udp, struct pl_udp_peer *peer, const struct pl_u
     freed |= out->paused && !paused;
     out->acked = header->ack;
     out->limit = limit;
-    uint32_t flying = in_network(out);
+    struct pl_udp_news news = {.flying = in_network(out), .seen = header->seen};
     out->seen = header->seen;
     out->paused = paused;
     if (out->paused)
         udp->cursor.end = 0;
 
-    uint32_t arrived = oldest_of(out) != out->unsent ? apply_ack(udp, out, header, now) : 0;
-    if (arrived > 0)
-        pl_udp_congestion_arrived(&out->path, arrived, flying, header->seen, out->serial);
-    if (arrived > 0 || freed) {
+    if (oldest_of(out) != out->unsent)
+        apply_ack(udp, out, header, &news, now);
+    if (news.arrived > 0)
+        pl_udp_congestion_arrived(&out->path, &news, out->serial);
+    if (news.arrived > 0 || freed) {
         out->backoff = 0;
         out->probe_at = PL_NEVER;
     }
     /* A peer that answers but has no room is busy. One that has room must take what is sent. */
-    if (arrived > 0 || out->acked == out->sent || header->credit == 0)
+    if (news.arrived > 0 || out->acked == out->sent || header->credit == 0)
         out->waited = 0;
     if (out->lost + out->waiting > 0)
         pl_udp_make_due(udp, peer);
