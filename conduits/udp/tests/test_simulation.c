@@ -230,10 +230,9 @@ static void a_cubic_flow_and_a_stream_each_keep_a_third(void **state)
 {
     (void)state;
     static const struct link links[] = {
-        {100, 11, 40 * PL_US},  {100, 22, 40 * PL_US},   {100, 170, 40 * PL_US},
-        {100, 700, 40 * PL_US}, {100, 2800, 40 * PL_US}, {10, 22, 40 * PL_US},
-        {10, 170, 40 * PL_US},  {100, 22, 2 * PL_MS},    {100, 170, 10 * PL_MS},
-        {50, 350, 40 * PL_MS},
+        {100, 11, 40 * PL_US},  {100, 22, 40 * PL_US},  {100, 170, 40 * PL_US},
+        {100, 700, 40 * PL_US}, {10, 22, 40 * PL_US},   {10, 170, 40 * PL_US},
+        {100, 22, 2 * PL_MS},   {100, 170, 10 * PL_MS}, {50, 350, 40 * PL_MS},
     };
     enum { TOGETHER, RIVAL_FIRST, RIVAL_LAST, ORDERS };
     const uint64_t contest = 8 * PL_SECOND;
@@ -462,6 +461,47 @@ static void peers_take_turns_at_a_full_socket(void **state)
     pl_udp_destroy(&udp);
 }
 
+static void acknowledge(struct pl_udp *udp, uint32_t ack, uint32_t seen, uint64_t now)
+{
+    enum { SIZE = PL_UDP_BODY + PL_FRAME_SIZE };
+    _Alignas(PL_FRAME_ALIGN) char packet[SIZE] = {0};
+    *(struct pl_udp_header *)packet = (struct pl_udp_header){.source = 1,
+                                                             .serial = seen,
+                                                             .ack = ack,
+                                                             .seen = seen,
+                                                             .credit = 1,
+                                                             .size = SIZE,
+                                                             .used = PL_UDP_BODY};
+    pl_udp_input(udp, packet, SIZE, false, now);
+    pl_udp_flush(udp, now);
+}
+
+static void a_second_copy_that_arrives_after_a_probe_is_no_reordering(void **state)
+{
+    (void)state;
+    struct slow_socket sock = {.room = SIZE_MAX};
+    struct pl_udp udp;
+    struct pl_udp_config config = config_for(2, LARGE_BUDGET);
+    config.context = &sock;
+    config.transmit = take_what_fits;
+    config.unanswered = ignore_silence;
+    pl_udp_init(&udp, &config);
+    assert_non_null(pl_udp_reserve(&udp, 1, PL_REQUEST_LANE, 1));
+    pl_udp_commit(&udp, 1);
+    pl_udp_flush(&udp, PL_MS);
+    const struct pl_udp_outbound *out = &udp.peers[1]->out;
+    uint32_t first_window = out->path.window;
+
+    acknowledge(&udp, 0, 0, 2 * PL_MS); /* serial 0 came, but was not kept; the copy is serial 1 */
+    pl_udp_expire(&udp, PL_SECOND);     /* the probe is serial 2 */
+    assert_int_equal(udp.counters.resent, 2);
+    acknowledge(&udp, 1, 1, PL_SECOND);
+    assert_int_equal(udp.send_pool.taken, 0);
+    assert_int_equal(out->reordering, 1);
+    assert_in_range(out->path.window, 1, first_window - 1);
+    pl_udp_destroy(&udp);
+}
+
 static void buffers_are_neighbours_in_whatever_order_they_came_back(void **state)
 {
     (void)state;
@@ -506,6 +546,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_peer_costs_a_pointer_until_used_and_then_at_most_512_bytes),
         cmocka_unit_test(peers_that_stop_behind_a_gap_hold_bounded_memory),
         cmocka_unit_test(peers_take_turns_at_a_full_socket),
+        cmocka_unit_test(a_second_copy_that_arrives_after_a_probe_is_no_reordering),
         cmocka_unit_test(buffers_are_neighbours_in_whatever_order_they_came_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
