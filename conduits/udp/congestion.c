@@ -16,10 +16,11 @@ enum {
     SMALL_SHARE = 430,
     FAIR_SHARE = 470,
     LARGE_SHARE = 510,
-    /* Thousandths of a packet that a round adds at least. The RFC has 529, but within a few
-     * milliseconds a real TCP also loses time to its scheduler and to whole-packet windows. */
+    /* Thousandths of a packet that a round adds at least. The RFC has 529, but a real TCP grows
+     * more slowly where its round trip is a few milliseconds, or its window a few packets. */
     CREEP = 450,
-    SHORT_PATH_CREEP = 200,
+    TIGHT_PATH_CREEP = 200,
+    TINY_WINDOW = 8,
     /* Among three flows or more none reaches half, so they must stop trying. */
     MAX_CLAIMS = 6,
 };
@@ -200,7 +201,8 @@ static void end_used_round(struct pl_udp_congestion *path)
     if (trusted)
         path->peak = PL_MAX(path->peak, round_trip);
     path->age = PL_MIN(path->age + round_trip, LONGEST_CURVE);
-    path->creep += round_trip < LONG_QUEUE ? SHORT_PATH_CREEP : CREEP;
+    bool tight = round_trip < LONG_QUEUE || path->window < TINY_WINDOW;
+    path->creep += tight ? TIGHT_PATH_CREEP : CREEP;
     path->creep = PL_MIN(path->creep, PL_UDP_MAX_CREDIT * WHOLE);
 
     if (path->growth == PL_UDP_DOUBLING) {
