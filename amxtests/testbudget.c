@@ -4,7 +4,8 @@
 
 #include <gasnet_vis.h>
 
-enum { ASK = TEST_FIRST_HANDLER, ANSWER, PING, PONG };
+enum { ASK = TEST_FIRST_HANDLER, ANSWER, PING, PONG, NOTICE };
+enum { NOTICES = 1500 };
 enum { ANSWER_SIZE = 65536, ASKED = 150, PUT_SIZE = 8 << 20, COPIED_SIZE = 256 << 10, NAP_MS = 20 };
 
 /* A third of the budget, what may overdraw that, and what a conduit frees again. */
@@ -92,6 +93,24 @@ static int put_copied(gex_Rank_t rank)
                           GEX_FLAG_IMMEDIATE);
 }
 
+static void on_notice(gex_Token_t token, void *data, size_t size)
+{
+    (void)token, (void)data, (void)size;
+}
+
+/* As many as are accepted without a poll. */
+static int put_notices(gex_Rank_t rank)
+{
+    gex_Memvec_t to = {test_segment_of(rank), 8}, from = {source, 8};
+    int refused = 0;
+    for (int i = 0; i < NOTICES && !refused; i++) {
+        gex_VIS_SetPeerCompletionHandler(NOTICE, source, GEX_VIS_MAX_PEERCOMPLETION, 0);
+        refused = gex_VIS_VectorPutNBI(test.tm, rank, 1, &to, 1, &from, GEX_FLAG_IMMEDIATE);
+    }
+    gex_VIS_SetPeerCompletionHandler(0, NULL, 0, 0);
+    return 0;
+}
+
 static void puts_to(gex_Rank_t last, int (*put)(gex_Rank_t), const char *what)
 {
     test_barrier();
@@ -135,9 +154,8 @@ static void small_traffic_goes_on(void)
 int main(int argc, char **argv)
 {
     gex_AM_Entry_t handlers[] = {
-        HANDLER(ASK, on_ask, REQUEST, SHORT, 0),
-        HANDLER(ANSWER, on_answer, REPLY, MEDIUM, 0),
-        HANDLER(PING, on_ping, REQUEST, SHORT, 0),
+        HANDLER(ASK, on_ask, REQUEST, SHORT, 0),      HANDLER(ANSWER, on_answer, REPLY, MEDIUM, 0),
+        HANDLER(NOTICE, on_notice, REPLY, MEDIUM, 0), HANDLER(PING, on_ping, REQUEST, SHORT, 0),
         HANDLER(PONG, on_pong, REPLY, SHORT, 0),
     };
     setenv("PLENUM_BUFFER_BUDGET", BUDGET, 1);
@@ -147,6 +165,7 @@ int main(int argc, char **argv)
     replies();
     puts_to(test.size > 1, put_lent, "a large put");
     puts_to(test.size > 1, put_strided, "a strided put");
+    puts_to(test.size > 1, put_notices, "puts with a peer-completion handler");
     puts_to(test.size - 1, put_copied, "puts whose source must be free at once");
     small_traffic_goes_on();
     return test_finish();

@@ -5,13 +5,14 @@
  * to run. */
 #include "harness.h"
 
-enum { REQUEST = TEST_FIRST_HANDLER, REPLY, ASK_MUCH, MUCH, SERVED, TOTAL };
+enum { REQUEST = TEST_FIRST_HANDLER, REPLY, ASK_MUCH, MUCH, SERVED, TOTAL, OWN };
 enum { SIZE = 60000 };
 
 /* Far more than queues, socket buffers and backlogs hold together. */
 enum { MOST_MESSAGES = 2000000, MOST_BYTES = 128 << 20, MOST_WAITING = 16 << 20 };
 
 static size_t accepted, requests, replies, told_total = SIZE_MAX, much_served, much_received;
+static size_t own_handled;
 static char source[SIZE], *remote;
 
 static void on_request(gex_Token_t token, void *data, size_t size, gex_AM_Arg_t number)
@@ -140,11 +141,31 @@ static void replies_do_not_pile_up(void)
     test_barrier();
 }
 
+static void on_own(gex_Token_t token)
+{
+    (void)token;
+    own_handled++;
+}
+
+/* However many requests are ahead of it. */
+static void a_request_to_this_rank_is_handled_on_return(void)
+{
+    size_t sent = 0;
+    for (int round = 0; round < 3; round++) {
+        for (int i = 0;
+             i < 3000 && !gex_AM_RequestShort(test.tm, test.rank, OWN, GEX_FLAG_IMMEDIATE); i++)
+            sent++;
+        gex_AM_RequestShort(test.tm, test.rank, OWN, 0);
+        CHECK_EQ(own_handled, ++sent);
+    }
+}
+
 int main(int argc, char **argv)
 {
     gex_AM_Entry_t handlers[] = {
         HANDLER(REQUEST, on_request, REQUEST, MEDLONG, 1),
         HANDLER(REPLY, on_reply, REPLY, MEDIUM, 1),
+        HANDLER(OWN, on_own, REQUEST, SHORT, 0),
         HANDLER(TOTAL, on_total, REQUEST, SHORT, 1),
         HANDLER(ASK_MUCH, on_ask_much, REQUEST, SHORT, 0),
         HANDLER(MUCH, on_much, REPLY, MEDIUM, 0),
@@ -154,6 +175,7 @@ int main(int argc, char **argv)
     remote = test_segment_of(test.next);
     test_register(handlers, COUNT(handlers));
 
+    a_request_to_this_rank_is_handled_on_return();
     send_until_refused(try_medium, 8);
     send_until_refused(try_medium, SIZE);
     send_until_refused(try_long, 5000);

@@ -62,7 +62,7 @@ enum pl_atomic_op {
     PL_ATOMIC_OPS
 };
 
-/* What open finds out. It comes zeroed. max_message may differ between ranks; the rest may not. */
+/* What open finds out. It comes zeroed. Only its first and last fields may differ between ranks. */
 struct pl_conduit_limits {
     size_t max_message;
     bool one_sided; /* register_memory, put and get work */
@@ -70,6 +70,8 @@ struct pl_conduit_limits {
     /* Bit 1 << op: atomic does that on words of this size, also on this rank and its neighbours. */
     unsigned atomics_32, atomics_64;
     enum pl_ordering ordering;
+    /* Only for shared memory: a poll may miss what this rank has committed to itself. */
+    bool own_messages_may_lag;
 };
 
 /* A message, or the end of a one-sided operation. */

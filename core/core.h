@@ -2,11 +2,11 @@
 #ifndef PL_CORE_H
 #define PL_CORE_H
 
-#include "am/backlog.h"
 #include "am/budget.h"
 #include "am/counter.h"
 #include "am/directory.h"
 #include "am/dispatch.h"
+#include "am/lanes.h"
 #include "am/lock.h"
 #include "am/objects.h"
 #include "am/onesided.h"

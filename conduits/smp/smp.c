@@ -123,6 +123,7 @@ static void smp_open(struct pl_conduit_limits *limits)
     my_mailbox = mailbox_at(group->index);
     open_bell();
     limits->max_message = ring_max_message(lines);
+    limits->own_messages_may_lag = group->size > rings; /* behind another writer's claim */
 }
 
 static const atomic_bool *pause_flag_of(const struct pl_channel *channel, struct mailbox *mailbox,

@@ -361,4 +361,5 @@ const struct pl_channel_ops pl_udp_channel_ops = {
     .pause = udp_pause,
     .peek = udp_peek,
     .peek_is_costly = true,
+    .never_cancels = true,
 };

@@ -13,6 +13,7 @@ variant small-buffer --ranks 4 "${apart[@]}" --env PLENUM_UDP_BUFFER=208KiB --sc
 variant concurrent --ranks 3 "${apart[@]}" --only 'test*threads testworkers testmix testsignal' \
     --env PLENUM_CONCURRENT_HANDLERS=1 --env PLENUM_WORKERS=5 --scale 30
 variant endless-naps --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2 --env PLENUM_ENDLESS_NAPS=1 --scale 10
+variant crowded-mix --ranks 20 --env GASNET_SUPERNODE_MAXSIZE=17 --only testmix --scale 10
 variant many --ranks 64 --env GASNET_SUPERNODE_MAXSIZE=4 --only testsection --scale 10 \
     --time-limit 600
 

@@ -2,6 +2,7 @@
 #ifndef PL_BACKLOG_H
 #define PL_BACKLOG_H
 
+#include "am/lanes.h"
 #include "am/message.h"
 #include "am/thread.h"
 #include "am/worker.h"
@@ -30,16 +31,9 @@ PL_INLINE bool pl_send_directly(pl_rank peer, struct pl_header header, const voi
     return room != NULL;
 }
 
-/* What becomes of that which the channel does not take. With PL_QUEUE_IF_BEGUN, nothing is begun
- * whose rest the budget could not afford to copy. */
-enum pl_queueing { PL_NEVER_QUEUE, PL_QUEUE_IF_BEGUN, PL_ALWAYS_QUEUE };
-
 /* Hands this thread's worker as much of the message as its channel takes, and perhaps queues the
  * rest. Returns whether nothing is left for the caller. */
 bool pl_try_send(struct pl_outgoing *message, enum pl_queueing queueing);
-
-/* Transfers queue apart from messages, which may be waiting for their target to poll. */
-enum { PL_TRANSFER_LANE = PL_LANES, PL_BACKLOG_LANES };
 
 struct pl_outgoing_transfer {
     struct pl_transfer rest; /* its cookie is a counter, or null */
@@ -50,16 +44,6 @@ struct pl_outgoing_transfer {
 
 /* The same for a put or get of the network's. */
 bool pl_try_transfer(struct pl_outgoing_transfer *transfer, enum pl_queueing queueing);
-
-/* A caller that may refuse, but must decide before it sends, accepts only if this is true, and then
- * queues. That bounds the backlog to one such message a thread. */
-bool pl_may_queue(pl_rank peer, unsigned lane, size_t size);
-
-/* Whether this thread's worker has a backlog in that lane. */
-bool pl_lane_waits(pl_rank peer, unsigned lane);
-
-/* If it has, counts a part that finishes once all that is there now has left. */
-void pl_mark_backlog(pl_rank peer, unsigned lane, struct pl_counter *counter);
 
 /* These need the channel lock. Flushing returns whether anything left. */
 bool pl_flush_backlogs(struct pl_worker *worker);

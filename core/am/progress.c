@@ -204,12 +204,19 @@ bool pl_poll_again(void)
 /* No peek here: another thread may have taken the message, and not yet have handled it. */
 bool pl_drain_own_worker(void)
 {
-    unsigned result = pl_serve_twice_locally(pl_self.worker);
+    struct pl_worker *worker = pl_self.worker;
+    const atomic_size_t *received = &worker->links[PL_SHARED_MEMORY].received;
+    size_t before = atomic_load_explicit(received, memory_order_relaxed);
+    unsigned result = pl_serve_twice_locally(worker);
+    /* After a full batch, the poll may have stopped at its limit. */
+    bool is_drained = !(result & PL_UNFINISHED) && !(pl_chores(worker) & PL_HOLDS) &&
+                      atomic_load_explicit(received, memory_order_relaxed) - before < PL_BATCH &&
+                      !pl_transports[PL_SHARED_MEMORY].limits.own_messages_may_lag;
     /* A thread that sends only to itself must still serve the others. */
     if (++pl_self.own_requests % OWN_REQUESTS_PER_POLL == 0)
         pl_poll();
     end_poll(result & PL_WORKED);
-    return !(result & PL_UNFINISHED);
+    return is_drained;
 }
 
 size_t pl_arrival_count(void)

@@ -42,7 +42,7 @@ extern _Thread_local struct pl_amx_call {
  * since looking for a second would be a cache miss ahead of the first one's handler. */
 bool pl_poll_again(void);
 
-/* Returns whether all that had come for this thread's worker has now been handled. */
+/* Returns whether all that had come for this thread's worker has surely been handled. */
 bool pl_drain_own_worker(void);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "am/backlog.h"
 #include "am/wait.h"
 
 /* After so long without room, a sender that may wait stops competing for it. */

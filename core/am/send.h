@@ -3,7 +3,8 @@
 #ifndef PL_SEND_H
 #define PL_SEND_H
 
-#include "am/backlog.h"
+#include "am/lanes.h"
+#include "am/message.h"
 #include "am/progress.h"
 
 /* The head is a struct of at most PL_MAX_HEAD bytes, in whole 4-byte words. With dest set, the

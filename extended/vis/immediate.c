@@ -74,6 +74,9 @@ bool pl_vis_send_immediately(struct pl_vis_rest *rest, gex_EP_Location_t peer,
         return false;
     /* The notice must know when this transfer's own parts have ended. */
     if (completion->handler) {
+        if (pl_budget_is_spent(PL_WAITING_REQUESTS) ||
+            pl_lane_waits(peer.gex_rank, PL_REQUEST_LANE))
+            return false;
         struct deferred *transfer = defer(rest, peer, completion, counter);
         send_while_there_is_room(&transfer->rest, &transfer->parts);
         rest->size = transfer->rest.size;
@@ -86,16 +89,19 @@ bool pl_vis_send_immediately(struct pl_vis_rest *rest, gex_EP_Location_t peer,
     return true;
 }
 
+/* Most become ready in their order. A poll passes over only a few that are not. */
 static struct pl_queue take_ready(void)
 {
-    struct pl_queue ready = {0};
+    enum { MAX_PASSED = 16 };
+    struct pl_queue ready = {0}, passed = {0};
     pl_lock(&lock, PL_INNER_LEVEL);
-    struct pl_queue all = pl_queue_take(&waiting);
-    for (struct deferred *transfer;
-         (transfer = PL_ENTRY(pl_queue_pop(&all), struct deferred, node));) {
+    for (int count = 0; count < MAX_PASSED && waiting.first;) {
+        struct deferred *transfer = PL_ENTRY(pl_queue_pop(&waiting), struct deferred, node);
         bool is_ready = pl_counter_done(transfer->rest.size ? &transfer->queued : &transfer->parts);
-        pl_queue_push(is_ready ? &ready : &waiting, &transfer->node);
+        pl_queue_push(is_ready ? &ready : &passed, &transfer->node);
+        count += !is_ready;
     }
+    pl_queue_append(&waiting, passed);
     hook.active = waiting.first != NULL;
     pl_unlock(&lock, PL_INNER_LEVEL);
     return ready;
