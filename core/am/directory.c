@@ -3,9 +3,7 @@
 #include <pthread.h>
 
 #include "am/worker.h"
-
-#define LOAD(object) atomic_load_explicit(&(object), memory_order_acquire)
-#define STORE(object, value) atomic_store_explicit(&(object), value, memory_order_release)
+#include "util/ordered.h"
 
 /* Readers take no lock. A "version" is odd while a writer changes what it covers. */
 static pthread_mutex_t writers = PTHREAD_MUTEX_INITIALIZER;

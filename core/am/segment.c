@@ -9,7 +9,6 @@
 #include "am/thread.h"
 #include "am/worker.h"
 #include "job/pages.h"
-#include "job/system.h"
 #include "library.h"
 #include "util/cancel.h"
 

@@ -93,11 +93,6 @@ bool pl_am_request(pl_rank peer, const struct pl_message *message, enum pl_when_
     return send_internal(peer, message, GEX_FLAG_AM_REQUEST, when_full);
 }
 
-bool pl_am_requests_wait(pl_rank peer)
-{
-    return pl_lane_waits(peer, PL_REQUEST_LANE);
-}
-
 void pl_am_reply(pl_rank peer, const struct pl_message *message)
 {
     pl_assert(!message->borrowed);

@@ -33,9 +33,6 @@ enum pl_when_full {
  * hooks may send requests too, with PL_REFUSE or PL_QUEUE. */
 bool pl_am_request(pl_rank peer, const struct pl_message *message, enum pl_when_full when_full);
 
-/* Whether requests to the peer wait in this thread's backlog, behind which PL_REFUSE refuses. */
-bool pl_am_requests_wait(pl_rank peer);
-
 /* Never blocks, and any number may answer one request, from its handler or later. */
 void pl_am_reply(pl_rank peer, const struct pl_message *message);
 

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "am/backlog.h"
 #include "am/budget.h"
 #include "amx/message.h"
 #include "amx/pressure.h"
@@ -235,12 +234,8 @@ static void take(struct pli_amx_endpoint *endpoint, struct pl_set_aside *entry, 
 /* Small requests may have large replies. Core holds back only those that have yet to arrive. */
 static bool lacks_room_to_reply(const struct pl_set_aside *request)
 {
-    if (!pl_budget_is_spent(PL_WAITING_REPLIES))
-        return false;
-    pl_lock_channels(request->worker);
-    bool backlog = pl_lane_has_backlog(request->worker, request->source, PL_REPLY_LANE);
-    pl_unlock_channels(request->worker);
-    return backlog;
+    return pl_budget_is_spent(PL_WAITING_REPLIES) &&
+           request->worker->peers[request->source].reply_bytes;
 }
 
 static struct pl_set_aside *entry_of(const struct pl_node *node)

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "job/fatal.h"
-#include "job/system.h"
 #include "util/cancel.h"
 #include "util/clock.h"
 #include "util/futex.h"
@@ -55,8 +54,7 @@ bool pl_watched(void)
 bool pl_watch_tell(const struct pl_note *note, int descriptor)
 {
     PL_NO_CANCELLATION;
-    bool sent = pl_watched() && pl_note_send(pl_this_rank.socket, note, descriptor);
-    return sent;
+    return pl_watched() && pl_note_send(pl_this_rank.socket, note, descriptor);
 }
 
 void pl_tell(enum pl_note_kind kind, int status)

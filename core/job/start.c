@@ -12,7 +12,6 @@
 #include "job/layout.h"
 #include "job/resources.h"
 #include "job/streams.h"
-#include "job/system.h"
 #include "job/watch.h"
 #include "net/choice.h"
 #include "util/cancel.h"

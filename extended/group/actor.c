@@ -7,6 +7,7 @@
 #include "group/actor.h"
 
 #include "util/clock.h"
+#include "util/ordered.h"
 
 enum {
     SHORT_LIST = 8,
@@ -21,9 +22,6 @@ enum {
 
 /* The bits of an actor's "used". */
 enum { SINCE_SWEEP = 1, SINCE_PATROL = 2 };
-
-#define LOAD(object) atomic_load_explicit(&(object), memory_order_acquire)
-#define STORE(object, value) atomic_store_explicit(&(object), value, memory_order_release)
 
 const _Atomic uint64_t pl_actor_now = 0, pl_actor_never = 0;
 
@@ -256,8 +254,7 @@ static void patrol(void)
         if (visit(PL_ENTRY(node, struct pl_actor, patrol_node), now))
             pl_queue_push(&staying, node);
     lock_lists();
-    while ((node = pl_queue_pop(&staying)))
-        pl_queue_push(&all.patrolled, node);
+    pl_queue_append(&all.patrolled, staying);
     unlock_lists();
 }
 

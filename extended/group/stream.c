@@ -197,8 +197,8 @@ static PL_NOINLINE enum pl_sent send_refused(struct pl_stream *stream, struct pl
                                              struct pl_stream_head *head, size_t unit)
 {
     if (!pl_budget_is_spent(PL_WAITING_REQUESTS)) {
-        if (stream->set->type->when_full != PL_QUEUE && !pl_am_requests_wait(stream->job_rank) &&
-            !pl_actors_take_turns())
+        if (stream->set->type->when_full != PL_QUEUE &&
+            !pl_lane_waits(stream->job_rank, PL_REQUEST_LANE) && !pl_actors_take_turns())
             return PL_NO_ROOM;
     } else if (stream->awaits_echo) {
         return PL_NO_CREDIT;

@@ -1,10 +1,9 @@
 /* The table in which actors are found by their ids. */
 #include "group/actor.h"
 
-enum { FIRST_BUCKET_BITS = 6 };
+#include "util/ordered.h"
 
-#define LOAD(object) atomic_load_explicit(&(object), memory_order_acquire)
-#define STORE(object, value) atomic_store_explicit(&(object), value, memory_order_release)
+enum { FIRST_BUCKET_BITS = 6 };
 
 /* It doubles as it fills. Readers may still be in an older one, so those are kept. */
 struct table {

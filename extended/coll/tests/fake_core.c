@@ -90,8 +90,9 @@ bool pl_am_request(pl_rank peer, const struct pl_message *message, enum pl_when_
     return true;
 }
 
-bool pl_am_requests_wait(pl_rank peer)
+bool pl_lane_waits(pl_rank peer, unsigned lane)
 {
+    (void)lane;
     (void)peer;
     return fake.has_backlog;
 }
