@@ -45,6 +45,22 @@ static double least_time_of_queries(gex_TM_t pair)
     return least;
 }
 
+/* A transfer depends on no segment of another endpoint, though that holds its buffer. */
+static void destroy_under_a_transfer(gex_TM_t whole)
+{
+    static char buffer[sizeof memory];
+    gex_Segment_Destroy(segments[1], 0);
+    CHECK_OK(gex_Segment_Create(&segments[1], test.client, buffer, sizeof buffer, GEX_MK_HOST, 0));
+    CHECK_OK(gex_EP_BindSegment(endpoints[1], segments[1], 0));
+    test_barrier();
+    test_fill(memory, sizeof memory, 9);
+    test_barrier();
+    gex_Event_t event = gex_RMA_GetNB(whole, buffer, test.next, next_base(whole), sizeof buffer, 0);
+    gex_Segment_Destroy(segments[1], 0);
+    gex_Event_Wait(event);
+    CHECK_PATTERN(buffer, sizeof buffer, 9);
+}
+
 int main(int argc, char **argv)
 {
     test_start(&argc, &argv, 1);
@@ -77,5 +93,6 @@ int main(int argc, char **argv)
     double among_many = least_time_of_queries(whole);
     CHECK_THAT(among_many <= MARGIN * alone,
                "finding a segment costs %.0f times as much among many", among_many / alone);
+    destroy_under_a_transfer(whole);
     return test_finish();
 }

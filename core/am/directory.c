@@ -116,21 +116,25 @@ static PL_NOINLINE const struct pli_endpoint *search_bindings(const void *addres
     return NULL;
 }
 
-PL_INLINE const struct pli_endpoint *endpoint_holding(const void *address, size_t size)
+const struct pli_segment *pl_own_segment_holding(gex_EP_Index_t initiator, const void *address,
+                                                 size_t size)
 {
-    const struct pli_endpoint *first = pl_endpoints[0];
-    return first && holds(first, address, size) ? first : search_bindings(address, size);
+    const struct pli_endpoint *own = pl_endpoints[initiator], *first = pl_endpoints[0];
+    if (holds(own, address, size))
+        return own->segment;
+    return pl_attached[pl_job.rank].segment.size && holds(first, address, size) ? first->segment
+                                                                                : NULL;
 }
 
-const struct pli_segment *pl_own_segment_holding(const void *address, size_t size)
+PL_INLINE bool is_bound(const void *address, size_t size)
 {
-    const struct pli_endpoint *endpoint = endpoint_holding(address, size);
-    return endpoint ? endpoint->segment : NULL;
+    const struct pli_endpoint *first = pl_endpoints[0];
+    return (first && holds(first, address, size)) || search_bindings(address, size);
 }
 
 void pl_check_own_range(pl_rank source, const void *address, size_t size, const char *what)
 {
-    if (pl_unlikely(size && !endpoint_holding(address, size)))
+    if (pl_unlikely(size && !is_bound(address, size)))
         pl_fatal("%s from rank %u names %zu bytes at %p, which lie in no segment of this rank. "
                  "Complete all operations on a segment before gex_Segment_Destroy, and start none "
                  "after it.",
@@ -220,15 +224,16 @@ static _Noreturn PL_COLD void fail_range(gex_EP_Location_t owner, const void *ad
              (void *)(segment.base + segment.size));
 }
 
-struct pl_target pl_resolve(gex_EP_Location_t owner, const void *address, size_t size,
-                            const char *call)
+struct pl_target pl_resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner, const void *address,
+                            size_t size, const char *call)
 {
     struct pl_remote_segment segment = pl_segment_at(owner);
     size_t offset = (uintptr_t)address - segment.base;
     if (pl_unlikely(offset >= segment.size || size > segment.size - offset))
         fail_range(owner, address, size, call);
 
-    struct pl_target target = {.peer = owner.gex_rank, .key = segment.key, .base = segment.base};
+    struct pl_target target = {
+        .peer = owner.gex_rank, .initiator = initiator, .key = segment.key, .base = segment.base};
     char *base = local_base(owner, segment);
     if (base && !pl_reference_only)
         target.local = base + offset;

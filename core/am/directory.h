@@ -14,15 +14,16 @@ struct pl_remote_segment {
 /* Where a range of a segment is. */
 struct pl_target {
     pl_rank peer;
-    bool one_sided; /* the network can reach it with the key; local is then null */
-    char *local;    /* its address in this process, or null */
+    gex_EP_Index_t initiator; /* this rank's endpoint in the operation */
+    bool one_sided;           /* the network can reach it with the key; local is then null */
+    char *local;              /* its address in this process, or null */
     uint64_t key;
     uintptr_t base; /* of the segment */
 };
 
-/* Ends the job unless the range, which is not empty, lies inside that endpoint's segment. */
-struct pl_target pl_resolve(gex_EP_Location_t owner, const void *address, size_t size,
-                            const char *call);
+/* Ends the job unless the range, which is not empty, lies inside the owner's segment. */
+struct pl_target pl_resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner, const void *address,
+                            size_t size, const char *call);
 
 /* What is known of an endpoint's segment. Any thread may ask. */
 struct pl_remote_segment pl_segment_at(gex_EP_Location_t owner);
@@ -50,7 +51,9 @@ extern bool pl_one_sided;
 /* Binds the segment to the endpoint, or with null unbinds what it has. */
 void pl_bind_segment(struct pli_endpoint *endpoint, struct pli_segment *segment);
 
-/* The bound segment that holds the whole range, or null. */
-const struct pli_segment *pl_own_segment_holding(const void *address, size_t size);
+/* A segment that holds the whole range, and that outlives an operation of that endpoint: its own,
+ * or the attached one. Or null. */
+const struct pli_segment *pl_own_segment_holding(gex_EP_Index_t initiator, const void *address,
+                                                 size_t size);
 
 #endif

@@ -88,6 +88,12 @@ PL_INLINE gex_EP_Location_t pl_locate(gex_TM_t tm, gex_Rank_t rank, const char *
     return team->members ? team->members[rank] : (gex_EP_Location_t){rank, team->remote_index};
 }
 
+/* This rank's endpoint in a team or pair that pl_locate has accepted. */
+PL_INLINE gex_EP_Index_t pl_initiator(gex_TM_t tm)
+{
+    return pl_team_of(tm)->endpoint->index;
+}
+
 /* Ends the job unless tm is a team, as opposed to a pair or nothing. */
 struct pl_team *pl_check_team(gex_TM_t tm, const char *call);
 

@@ -21,7 +21,8 @@ static bool start(const struct pl_target *target, struct pl_outgoing_transfer *t
                   enum pl_when_full when_full)
 {
     struct pl_transfer *rest = &transfer->rest;
-    const struct pli_segment *own = pl_own_segment_holding(rest->local, rest->size);
+    const struct pli_segment *own =
+        pl_own_segment_holding(target->initiator, rest->local, rest->size);
     rest->peer = target->peer;
     rest->key = target->key;
     rest->remote_offset = rest->remote - target->base;
@@ -132,7 +133,8 @@ bool pl_send_long(struct pl_outgoing *message, enum pl_when_full when_full, cons
         return pl_send(message, when_full);
 
     gex_EP_Location_t owner = {message->peer, message->header.endpoint};
-    struct pl_target target = pl_resolve(owner, (void *)message->tail.where, message->size, call);
+    struct pl_target target = pl_resolve(message->header.source_endpoint, owner,
+                                         (void *)message->tail.where, message->size, call);
     if (!target.local)
         return send_to_remote(message, &target, when_full, call);
     /* A refusal must leave the destination untouched, so decide before the copy. */

@@ -134,7 +134,8 @@ static gex_Event_t start(gex_AD_t ad, gex_DT_t type, void *result, gex_Rank_t ra
     check_operation(domain, type, result, address, op, call);
     gex_TM_t tm = flags & GEX_FLAG_RANK_IS_JOBRANK ? &pl_world.inlined : domain->tm;
     gex_EP_Location_t owner = pl_locate(tm, rank, call);
-    struct pl_target target = pl_resolve(owner, address, pli_word_size(type), call);
+    struct pl_target target =
+        pl_resolve(pl_initiator(tm), owner, address, pli_word_size(type), call);
 
     if (target.local && !domain->by_network) {
         uint64_t old = apply(type, target.local, op, first, second, flags);

@@ -32,7 +32,7 @@ gex_Event_t pli_memset(gasnet_node_t node, void *dest, int value, size_t size, e
     const char *call = "gasnet_memset";
     if (!size)
         return GEX_EVENT_INVALID;
-    struct pl_target target = pl_resolve(pl_locate(pli_world, node, call), dest, size, call);
+    struct pl_target target = pl_resolve(0, pl_locate(pli_world, node, call), dest, size, call);
     if (target.local) {
         memset(target.local, value, size);
         PLI_FENCE(__ATOMIC_RELEASE);

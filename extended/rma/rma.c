@@ -81,7 +81,7 @@ gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source
     pli_locally_complete(lc_opt);
     if (!size)
         return GEX_EVENT_INVALID;
-    struct pl_target target = pl_resolve(owner, dest, size, call);
+    struct pl_target target = pl_resolve(pl_initiator(tm), owner, dest, size, call);
     if (target.local) {
         memmove(target.local, source, size);
         PLI_FENCE(__ATOMIC_RELEASE);
@@ -120,7 +120,7 @@ gex_Event_t pli_get(gex_TM_t tm, void *dest, gex_Rank_t rank, const void *source
     gex_EP_Location_t owner = pl_locate(tm, rank, call);
     if (!size)
         return GEX_EVENT_INVALID;
-    struct pl_target target = pl_resolve(owner, source, size, call);
+    struct pl_target target = pl_resolve(pl_initiator(tm), owner, source, size, call);
     if (!dest)
         pl_fatal("%s: the destination of %zu bytes is null.", call, size);
     if (target.local) {

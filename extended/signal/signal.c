@@ -61,9 +61,9 @@ int plenum_put_signal(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *sour
     void *local_flag, *local_dest = NULL;
     if (!pli_mapped(tm, rank, flag, sizeof *flag, &local_flag) ||
         (size && !pli_mapped(tm, rank, dest, size, &local_dest))) {
-        struct pl_target target = pl_resolve(owner, flag, sizeof *flag, __func__);
+        struct pl_target target = pl_resolve(pl_initiator(tm), owner, flag, sizeof *flag, __func__);
         if (size)
-            local_dest = pl_resolve(owner, dest, size, __func__).local;
+            local_dest = pl_resolve(pl_initiator(tm), owner, dest, size, __func__).local;
         if (!(local_flag = target.local))
             return !send(target, dest, source, size, &(struct signal){flag, value, op}, flags,
                          __func__);

@@ -114,8 +114,9 @@ gex_Event_t pl_vis_transfer(const struct pli_vis_call *call, struct pl_side *des
         void *low = (void *)remote->low;
         size_t extent = remote->high - remote->low;
         if (!pli_mapped(call->tm, call->rank, low, extent, &local)) {
+            gex_EP_Location_t owner = pl_locate(call->tm, call->rank, call->name);
             struct pl_target target =
-                pl_resolve(pl_locate(call->tm, call->rank, call->name), low, extent, call->name);
+                pl_resolve(pl_initiator(call->tm), owner, low, extent, call->name);
             if (!target.local)
                 return transfer_remotely(call, target, dest, source);
             local = target.local;

@@ -45,7 +45,8 @@ struct operation {
     uint64_t due;
     pl_rank peer;
     struct packet *packet;
-    void *local; /* to read when it is sent, or to write when it is answered; or null */
+    void *local;        /* to read when it is sent, or to write when it is answered; or null */
+    uint64_t local_key; /* of the region that holds that, or 0 */
     enum kind kind;
     void *cookie;
 };

@@ -103,10 +103,12 @@ size_t late_start_transfer(struct pl_channel *channel, enum kind kind,
     packet->header.key = transfer->key;
     packet->header.offset = transfer->remote_offset;
     packet->header.size = (uint32_t)size;
-    if (kind == PUT && transfer->copy)
+    if (kind == PUT && transfer->copy) {
         memcpy(packet->payload, transfer->local, size);
-    else
+    } else {
         operation->local = transfer->local;
+        operation->local_key = region ? region->key : 0;
+    }
     return size;
 }
 
@@ -138,6 +140,14 @@ uint64_t late_next_due(const struct pl_channel *channel)
     return due;
 }
 
+/* Ends the job if the memory's region has gone meanwhile. */
+static void *local_memory(const struct operation *operation)
+{
+    if (operation->local_key)
+        locate(operation->local_key, 0, 0, "local");
+    return operation->local;
+}
+
 /* From the last slot down, so that operations that are due together leave in reverse. */
 void late_post_due(struct pl_channel *channel)
 {
@@ -147,7 +157,8 @@ void late_post_due(struct pl_channel *channel)
         if (operation->state != DELAYED || operation->due > now)
             continue;
         if (operation->kind == PUT && operation->local)
-            memcpy(operation->packet->payload, operation->local, operation->packet->payload_size);
+            memcpy(operation->packet->payload, local_memory(operation),
+                   operation->packet->payload_size);
         late_post(channel, operation->peer, operation->packet);
         operation->state = SENT;
     }
@@ -203,7 +214,7 @@ void late_end(struct pl_channel *channel, struct packet *answer)
 {
     struct operation *operation = &channel->operations[answer->header.operation];
     if (operation->kind != PUT && operation->local)
-        memcpy(operation->local, answer->payload, answer->payload_size);
+        memcpy(local_memory(operation), answer->payload, answer->payload_size);
     answer->cookie = operation->cookie;
     operation->state = FREE;
 }

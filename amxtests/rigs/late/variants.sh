@@ -2,7 +2,7 @@
 # How amxtests run on the late conduit: the programs that move data.
 
 movers=(conformance test{messages,flood,immediate,nowait,prepared,endpoints,rma,events,ownsegment,signal}
-    test{vis,atomic,gasnet1,threads,manythreads,cancel,mix,coll,collthreads,section})
+    test{manysegments,vis,atomic,gasnet1,threads,manythreads,cancel,mix,coll,collthreads,section})
 variant network --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=1 --env PLENUM_ENDLESS_NAPS=1 --scale 30 \
     --only "${movers[*]}"
 # Rank 3 carries only the shortest messages that the contract allows.
