@@ -1,10 +1,11 @@
 /* AM-2: back-pressure from a bundle whose thread is behind. */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "spmd.h"
 
-enum { ASK = 1, ANSWER, TAKE, WAS_RELEASED, AMPLIFY };
+enum { ASK = 1, ANSWER, TAKE, WAS_RELEASED, AMPLIFY, ASK_MUCH };
 
 /* Arrivals have a third of the budget, which this many of the largest messages fill. */
 #define BUDGET "768KB"
@@ -184,6 +185,42 @@ static void replies_keep_to_the_budget(void)
     SERVE_UNTIL(spmd.bundle, taken == TOTAL);
 }
 
+static void on_ask_much(void *token)
+{
+    AM_Safe(AM_ReplyI1(token, TAKE, payload, sizeof payload, -1));
+}
+
+/* Rank 1 spends rank 0's account for replies, and polls again only when rank 2 has been served by
+ * another handler. It learns that from a file, if it can see that. */
+static void other_handlers_are_served(void)
+{
+    enum { ASKED = 16, NAP_MS = 5 };
+    char own[] = "/tmp/plenum-XXXXXX", (*files)[sizeof own] = test_alloc(spmd.size * sizeof own);
+    if (spmd.rank == 2)
+        CHECK_OK(close(mkstemp(own)));
+    taken = 0;
+    AM_Safe(AMX_SPMDAllGather(own, files, sizeof own));
+    if (spmd.rank == 0) {
+        test_sleep_ms(NAP_MS);
+    } else if (spmd.rank == 1) {
+        for (int i = 0; i < ASKED; i++)
+            AM_Safe(AM_Request0(spmd.ep, 0, ASK_MUCH));
+        double start = test_seconds();
+        while (!access(files[2], F_OK) && test_seconds() - start < TEST_PATIENCE_SECONDS)
+            test_sleep_ms(1);
+        CHECK_THAT(unlink(files[2]), "rank 2 is not served");
+        SERVE_UNTIL(spmd.bundle, taken == ASKED);
+    } else if (spmd.rank == 2) {
+        int before = answers;
+        test_sleep_ms(3 * NAP_MS);
+        AM_Safe(AM_Request0(spmd.ep, 0, ASK));
+        SERVE_UNTIL(spmd.bundle, answers > before);
+        unlink(own);
+    }
+    spmd_barrier();
+    free(files);
+}
+
 int main(int argc, char **argv)
 {
     CHECK_EQ(setenv("PLENUM_BUFFER_BUDGET", BUDGET, 1), 0);
@@ -191,6 +228,11 @@ int main(int argc, char **argv)
     AM_Safe(AM_SetHandler(spmd.ep, ASK, on_ask));
     AM_Safe(AM_SetHandler(spmd.ep, ANSWER, on_answer));
     AM_Safe(AM_SetHandler(spmd.ep, WAS_RELEASED, on_was_released));
+    AM_Safe(AM_SetHandler(spmd.ep, ASK_MUCH, on_ask_much));
+    AM_Safe(AM_SetHandler(spmd.ep, TAKE, on_take));
+    /* The first round shows which handler replies in bulk. */
+    for (int round = 0; round < 2 && spmd.size >= 3; round++)
+        other_handlers_are_served();
     for (enum release how = 0; how < RELEASES; how++)
         a_sender_waits_until(how);
     a_flood_is_slowed_down();

@@ -34,7 +34,7 @@ static enum pl_account account_of(unsigned lane)
     return lane == PL_REPLY_LANE ? PL_WAITING_REPLIES : PL_WAITING_REQUESTS;
 }
 
-static bool can_afford(unsigned lane, size_t copied)
+bool pl_can_afford(unsigned lane, size_t copied)
 {
     return copied <= PL_SMALL_CHANGE || !pl_budget_is_spent(account_of(lane));
 }
@@ -81,8 +81,10 @@ static struct queued *enqueue(struct pl_worker *worker, pl_rank peer, unsigned l
         backlog = begin_backlog(worker, peer);
     pl_queue_push(&backlog->lanes[lane], &entry->node);
     pl_budget_charge(account_of(lane), entry->bytes);
-    if (lane == PL_REPLY_LANE)
+    if (lane == PL_REPLY_LANE) {
         count_reply_bytes(worker, peer, entry->bytes);
+        pl_self.queued_reply_bytes += entry->bytes;
+    }
     pl_count_up(&worker->links[pl_transport_to(peer)].queued, 1);
     return entry;
 }
@@ -240,7 +242,7 @@ bool pl_lane_waits(pl_rank peer, unsigned lane)
 
 bool pl_may_queue(pl_rank peer, unsigned lane, size_t size)
 {
-    return can_afford(lane, size) && !pl_lane_waits(peer, lane);
+    return pl_can_afford(lane, size) && !pl_lane_waits(peer, lane);
 }
 
 void pl_mark_backlog(pl_rank peer, unsigned lane, struct pl_counter *counter)
@@ -280,7 +282,7 @@ bool pl_try_send(struct pl_outgoing *message, enum pl_queueing queueing)
         message->tail = (struct pl_tail){(uint64_t)worker->mediums_cut++ << 32, message->size};
     }
     if (is_cut && queueing == PL_QUEUE_IF_BEGUN && !message->borrowed)
-        blocked |= !can_afford(pl_lane_of(*header), message->size);
+        blocked |= !pl_can_afford(pl_lane_of(*header), message->size);
 
     bool sent = !blocked && pl_write_message(link, message), begun = message->size != size_before;
     if (sent || begun)
@@ -296,7 +298,7 @@ bool pl_try_send(struct pl_outgoing *message, enum pl_queueing queueing)
 bool pl_try_transfer(struct pl_outgoing_transfer *transfer, enum pl_queueing queueing)
 {
     struct pl_transfer *rest = &transfer->rest;
-    if (queueing == PL_QUEUE_IF_BEGUN && rest->copy && !can_afford(transfer->lane, rest->size))
+    if (queueing == PL_QUEUE_IF_BEGUN && rest->copy && !pl_can_afford(transfer->lane, rest->size))
         return false;
     struct pl_worker *worker = pl_choose_worker();
     struct pl_link *link = &worker->links[PL_NETWORK];

@@ -21,6 +21,7 @@ enum { PL_SMALL_CHANGE = 4096 };
 
 extern struct pl_budget {
     _Alignas(PL_NO_SHARING) _Atomic int64_t room[PL_ACCOUNTS];
+    atomic_uint reopenings[PL_ACCOUNTS]; /* how often it has had room again, if only briefly */
 } pl_budget;
 
 void pl_budget_start(void);
@@ -44,7 +45,10 @@ static inline void pl_budget_charge(enum pl_account account, size_t bytes)
 /* It wakes nobody: a wait for room is "unannounced" (wait.h). */
 static inline void pl_budget_refund(enum pl_account account, size_t bytes)
 {
-    atomic_fetch_add_explicit(&pl_budget.room[account], (int64_t)bytes, memory_order_relaxed);
+    int64_t before =
+        atomic_fetch_add_explicit(&pl_budget.room[account], (int64_t)bytes, memory_order_relaxed);
+    if (before <= 0 && before + (int64_t)bytes > 0)
+        pl_budget.reopenings[account]++;
 }
 
 #endif

@@ -342,11 +342,11 @@ static PL_NOINLINE bool dispatch_any(struct pl_worker *worker, const struct pl_a
 static PL_NOINLINE bool dispatch_watchfully(struct pl_worker *worker,
                                             const struct pl_arrival *arrival)
 {
-    uint8_t handler = ((const struct pl_header *)arrival->data)->handler;
-    size_t before = worker->peers[arrival->peer].reply_bytes;
+    struct pl_header header = *(const struct pl_header *)arrival->data;
+    size_t before = pl_self.queued_reply_bytes;
     bool handled = dispatch_any(worker, arrival);
-    if (worker->peers[arrival->peer].reply_bytes > before + PL_SMALL_CHANGE)
-        pl_note_bulky_reply(handler);
+    if (pl_self.queued_reply_bytes - before > PL_SMALL_CHANGE)
+        pl_note_bulky_reply(&header);
     return handled;
 }
 

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "am/message.h"
-
 struct held {
     struct pl_node node;
     struct pl_arrival arrival;
@@ -17,20 +15,31 @@ struct pl_hold {
     struct pl_queue requests;
 };
 
-/* By handler: the library's indices lie below the client's. */
-static atomic_bool replies_in_bulk[UINT8_MAX + 1];
+/* By topic, or else by handler: the library's indices lie below the client's. */
+static atomic_bool replies_in_bulk[2][UINT8_MAX + 1];
 
-void pl_note_bulky_reply(uint8_t handler)
+static atomic_bool *bulk_mark_of(const struct pl_header *request)
 {
-    atomic_store_explicit(&replies_in_bulk[handler], true, memory_order_relaxed);
+    return request->topic ? &replies_in_bulk[1][request->topic]
+                          : &replies_in_bulk[0][request->handler];
+}
+
+void pl_note_bulky_reply(const struct pl_header *request)
+{
+    atomic_store_explicit(bulk_mark_of(request), true, memory_order_relaxed);
+}
+
+/* A request to oneself is handled before its call returns, so only its own replies may delay it. */
+static bool needs_budget(const struct pl_worker *worker, const struct pl_arrival *request)
+{
+    return worker->peers[request->peer].reply_bytes ||
+           (request->peer != pl_job.rank && *bulk_mark_of(request->data));
 }
 
 static bool must_wait(const struct pl_worker *worker, const struct pl_arrival *request)
 {
-    const struct pl_peer_state *peer = &worker->peers[request->peer];
-    const struct pl_header *header = request->data;
-    return peer->congested || (pl_budget_is_spent(PL_WAITING_REPLIES) &&
-                               (peer->reply_bytes || replies_in_bulk[header->handler]));
+    return worker->peers[request->peer].congested ||
+           (pl_budget_is_spent(PL_WAITING_REPLIES) && needs_budget(worker, request));
 }
 
 static void set_hold(struct pl_worker *worker, pl_rank peer, struct pl_hold *hold)
@@ -66,17 +75,31 @@ bool pl_hold_back(struct pl_worker *worker, const struct pl_arrival *message)
     return true;
 }
 
-bool pl_release_holds(struct pl_worker *worker,
-                      bool (*handle)(struct pl_worker *, const struct pl_arrival *))
+/* The worker that frees some budget is the first to see it, and may spend it all again. So whenever
+ * the account has had room, every other worker may overdraw it for one request. */
+static bool release(struct pl_worker *worker, const struct pl_arrival *request,
+                    pl_held_handler *handle)
+{
+    unsigned reopening = pl_budget.reopenings[PL_WAITING_REPLIES];
+    bool draws = needs_budget(worker, request);
+    if (worker->peers[request->peer].congested ||
+        (draws && pl_budget_is_spent(PL_WAITING_REPLIES) && worker->last_reopening == reopening) ||
+        !handle(worker, request))
+        return false;
+    if (draws)
+        worker->last_reopening = reopening;
+    return true;
+}
+
+bool pl_release_holds(struct pl_worker *worker, pl_held_handler *handle)
 {
     bool worked = false;
     struct pl_queue all = pl_queue_take(&worker->holds), served = {0};
     for (struct pl_node *node; (node = pl_queue_pop(&all));) {
         struct pl_hold *hold = PL_ENTRY(node, struct pl_hold, node);
         bool any = false;
-        for (struct held *held;
-             (held = PL_ENTRY(hold->requests.first, struct held, node)) &&
-             !must_wait(worker, &held->arrival) && handle(worker, &held->arrival);
+        for (struct held *held; (held = PL_ENTRY(hold->requests.first, struct held, node)) &&
+                                release(worker, &held->arrival, handle);
              any = true) {
             pl_queue_pop(&hold->requests);
             free(held);

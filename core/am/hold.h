@@ -7,6 +7,7 @@
 #define PL_HOLD_H
 
 #include "am/budget.h"
+#include "am/message.h"
 #include "am/worker.h"
 
 PL_INLINE bool pl_may_hold_back(const struct pl_worker *worker)
@@ -16,16 +17,17 @@ PL_INLINE bool pl_may_hold_back(const struct pl_worker *worker)
 }
 
 /* Its handler has just queued more than PL_SMALL_CHANGE. */
-void pl_note_bulky_reply(uint8_t handler);
+void pl_note_bulky_reply(const struct pl_header *request);
 
 /* These need the worker's serving lock. */
 
 /* Returns whether it took a copy of the message, to be released later. */
 PL_COLD bool pl_hold_back(struct pl_worker *worker, const struct pl_arrival *message);
 
+typedef bool pl_held_handler(struct pl_worker *worker, const struct pl_arrival *request);
+
 /* Offers "handle" each held request that need wait no longer, until it declines one.
  * Returns whether it took any. */
-bool pl_release_holds(struct pl_worker *worker,
-                      bool (*handle)(struct pl_worker *, const struct pl_arrival *));
+bool pl_release_holds(struct pl_worker *worker, pl_held_handler *handle);
 
 #endif

@@ -12,6 +12,9 @@ enum pl_queueing { PL_NEVER_QUEUE, PL_QUEUE_IF_BEGUN, PL_ALWAYS_QUEUE };
 /* Transfers queue apart from messages, which may be waiting for their target to poll. */
 enum { PL_TRANSFER_LANE = PL_LANES, PL_BACKLOG_LANES };
 
+/* Whether the budget allows a backlog to copy so much. */
+bool pl_can_afford(unsigned lane, size_t copied);
+
 /* A caller that may refuse, but must decide before it sends, accepts only if this is true, and then
  * queues. That bounds the backlog to one such message a thread. */
 bool pl_may_queue(pl_rank peer, unsigned lane, size_t size);

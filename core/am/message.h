@@ -29,7 +29,8 @@ struct pl_header {
     uint8_t nargs;
     uint8_t kind;
     uint8_t endpoint, source_endpoint;
-    uint8_t unused[3];
+    uint8_t topic; /* as in struct pl_message */
+    uint8_t unused[2];
 };
 
 /* Store forwarding fails for a load that spans several stores: it then waits for the whole store

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "am/backlog.h"
+#include "am/budget.h"
 #include "am/calls.h"
 #include "am/onesided.h"
 #include "am/wait.h"
@@ -84,6 +85,8 @@ static gex_AM_SrcDesc_t prepare(struct pl_addressed to, gex_Token_t token, const
     };
     sd->header.nargs = (uint8_t)nargs;
     if (buffer || !medium || !reserve_in_place(sd, least)) {
+        if (immediate && !pl_can_afford(pl_lane_of(to.header), sd->size))
+            sd->size = most = PL_MAX(least, PL_SMALL_CHANGE);
         if (immediate && !pl_may_queue(to.peer, pl_lane_of(to.header), sd->size))
             return GEX_AM_SRCDESC_NO_OP;
         if (!buffer) {

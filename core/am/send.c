@@ -59,8 +59,10 @@ PL_INLINE struct pl_header header_of(const struct pl_message *message, unsigned 
 {
     pl_assert(message->head_size <= PL_MAX_HEAD && message->head_size % 4 == 0);
     pl_assert(message->dest ? direction == GEX_FLAG_AM_REQUEST : message->size <= PLI_MAX_MEDIUM);
-    return pl_internal_header(message->handler, message->head_size,
-                              direction | (message->dest ? GEX_FLAG_AM_LONG : GEX_FLAG_AM_MEDIUM));
+    unsigned kind = direction | (message->dest ? GEX_FLAG_AM_LONG : GEX_FLAG_AM_MEDIUM);
+    struct pl_header header = pl_internal_header(message->handler, message->head_size, kind);
+    header.topic = message->topic;
+    return header;
 }
 
 struct pl_outgoing pl_outgoing_of(pl_rank peer, const struct pl_message *message,

@@ -19,6 +19,7 @@ struct pl_message {
     void *dest;
     bool borrowed; /* data stays as it is until it has arrived, so a backlog need not copy it */
     bool more;     /* another message to this peer follows at once */
+    uint8_t topic; /* unless 0, back-pressure judges a request by this and not by its handler */
 };
 
 /* What a request does when the conduit has no room. */

@@ -70,6 +70,7 @@ struct pl_worker {
     /* The serving lock is held while handlers run, and so is only ever tried. */
     _Alignas(PL_NO_SHARING) struct pl_lock serving_lock;
     struct pl_queue holds;
+    unsigned last_reopening; /* of the account for replies, when a held request last drew on it */
     struct pl_assembly *spare_assembly;
     atomic_size_t handled;
     bool has_handler_lock;

@@ -221,12 +221,14 @@ static void take(struct pli_amx_endpoint *endpoint, struct pl_set_aside *entry, 
     if (entry->stop)
         pl_amx_end_stop(entry->stop);
     struct pl_worker *own = pl_self.worker;
+    size_t queued = pl_self.queued_reply_bytes; /* by the message that core is dispatching */
     pl_self.worker = entry->worker;
     if (status)
         send_back(&arrival, status);
     else
         deliver(endpoint, &arrival);
     pl_self.worker = own;
+    pl_self.queued_reply_bytes = queued;
     pl_budget_refund(PL_WAITING_ARRIVALS, sizeof *entry + entry->size);
     free(entry);
 }

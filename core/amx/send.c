@@ -100,9 +100,12 @@ int pli_amx_request(ep_t endpoint, int index, const struct pli_amx_send *message
 
     struct pl_amx_range range = {message->source_offset, message->size};
     bool get = message->opcode == AM_GET_XFER_M;
-    struct pl_message carrier = {
-        pl_amx_handler, &request.envelope, pl_amx_envelope_size(&request.envelope),
-        .data = get ? &range : message->data, .size = get ? sizeof range : message->size};
+    struct pl_message carrier = {pl_amx_handler,
+                                 &request.envelope,
+                                 pl_amx_envelope_size(&request.envelope),
+                                 .data = get ? &range : message->data,
+                                 .size = get ? sizeof range : message->size,
+                                 .topic = message->handler};
     pl_amx_call.serving = request.bundle;
     pl_poll_occasionally(message->size); /* so that little is sent before a "stop" is heard */
     enum pl_amx_clearance clearance = pl_amx_await_clearance(

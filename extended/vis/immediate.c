@@ -15,10 +15,18 @@ struct deferred {
     size_t bytes;
 };
 
+/* The transfers for one peer's messages, or for its memory, which needs no poll. Those of one line
+ * wait for the same thing, so a poll looks only at the first. */
+struct line {
+    struct pl_node node;
+    struct pl_queue transfers;
+};
+
 static bool resume(void);
 static struct pl_hook hook = {.run = resume};
 static struct pl_lock lock;
-static struct pl_queue waiting;
+static struct line (*lines)[2]; /* by job rank; made on first use */
+static struct pl_queue waiting; /* the lines that are not empty */
 
 void pl_vis_immediate_start(void)
 {
@@ -42,7 +50,13 @@ static void wait_for_poll(struct deferred *transfer)
     if (transfer->rest.size)
         pl_mark_backlog(transfer->rest.target.peer, lane_of(&transfer->rest), &transfer->queued);
     pl_lock(&lock, PL_INNER_LEVEL);
-    pl_queue_push(&waiting, &transfer->node);
+    if (!lines)
+        lines = pl_calloc(pl_job.size, sizeof *lines);
+    struct line *line =
+        &lines[transfer->peer.gex_rank][lane_of(&transfer->rest) == PL_TRANSFER_LANE];
+    if (!line->transfers.first)
+        pl_queue_push(&waiting, &line->node);
+    pl_queue_push(&line->transfers, &transfer->node);
     hook.active = true;
     pl_unlock(&lock, PL_INNER_LEVEL);
 }
@@ -70,7 +84,7 @@ static struct deferred *defer(const struct pl_vis_rest *rest, gex_EP_Location_t 
 bool pl_vis_send_immediately(struct pl_vis_rest *rest, gex_EP_Location_t peer,
                              const struct pl_vis_completion *completion, struct pl_counter *counter)
 {
-    if (!pl_may_queue(peer.gex_rank, lane_of(rest), rest->size))
+    if (!pl_may_queue(peer.gex_rank, lane_of(rest), rest->is_packed ? rest->size : 0))
         return false;
     /* The notice must know when this transfer's own parts have ended. */
     if (completion->handler) {
@@ -89,19 +103,23 @@ bool pl_vis_send_immediately(struct pl_vis_rest *rest, gex_EP_Location_t peer,
     return true;
 }
 
-/* Most become ready in their order. A poll passes over only a few that are not. */
+static bool is_ready(const struct pl_node *node)
+{
+    const struct deferred *transfer = PL_ENTRY(node, struct deferred, node);
+    return transfer && pl_counter_done(transfer->rest.size ? &transfer->queued : &transfer->parts);
+}
+
 static struct pl_queue take_ready(void)
 {
-    enum { MAX_PASSED = 16 };
-    struct pl_queue ready = {0}, passed = {0};
+    struct pl_queue ready = {0};
     pl_lock(&lock, PL_INNER_LEVEL);
-    for (int count = 0; count < MAX_PASSED && waiting.first;) {
-        struct deferred *transfer = PL_ENTRY(pl_queue_pop(&waiting), struct deferred, node);
-        bool is_ready = pl_counter_done(transfer->rest.size ? &transfer->queued : &transfer->parts);
-        pl_queue_push(is_ready ? &ready : &passed, &transfer->node);
-        count += !is_ready;
+    struct pl_queue all = pl_queue_take(&waiting);
+    for (struct line *line; (line = PL_ENTRY(pl_queue_pop(&all), struct line, node));) {
+        while (is_ready(line->transfers.first))
+            pl_queue_push(&ready, pl_queue_pop(&line->transfers));
+        if (line->transfers.first)
+            pl_queue_push(&waiting, &line->node);
     }
-    pl_queue_append(&waiting, passed);
     hook.active = waiting.first != NULL;
     pl_unlock(&lock, PL_INNER_LEVEL);
     return ready;
