@@ -17,6 +17,7 @@ enum { ANSWER_SIZE = 65536, ASKED = 40, SIZE = 2 << 20, NAP_MS = 10 };
 static char source[SIZE], fetched[SIZE];
 static atomic_size_t answers[KINDS], notices;
 static atomic_bool stopped;
+static size_t asked;
 
 static void on_ask(gex_Token_t token, gex_AM_Arg_t kind)
 {
@@ -53,6 +54,13 @@ static void keep_patience(double start, const char *victim)
     CHECK_THAT(test_seconds() - start < TEST_PATIENCE_SECONDS, "%s starves", victim);
 }
 
+static bool ask(void)
+{
+    bool accepted = !gex_AM_RequestShort1(test.tm, 0, ASK, GEX_FLAG_IMMEDIATE, FLOOD);
+    asked += accepted;
+    return accepted;
+}
+
 static void *ask_once(void *unused)
 {
     test_sleep_ms(NAP_MS);
@@ -67,14 +75,12 @@ static void *ask_once(void *unused)
 static void another_worker_gets_the_budget(void)
 {
     pthread_t thread = {0};
-    size_t asked = 0;
     if (test.rank == 1)
         CHECK_OK(pthread_create(&thread, NULL, ask_once, NULL));
     for (double start = test_seconds(); test.rank && !stopped; gasnet_AMPoll()) {
         keep_patience(start, "a request behind another worker's");
-        while (asked < answers[FLOOD] + ASKED &&
-               !gex_AM_RequestShort1(test.tm, 0, ASK, GEX_FLAG_IMMEDIATE, FLOOD))
-            asked++;
+        while (asked < answers[FLOOD] + ASKED && ask())
+            continue;
     }
     if (test.rank == 1)
         CHECK_OK(pthread_join(thread, NULL));
@@ -128,34 +134,61 @@ static void transfer_without_a_copy(void)
     gex_AM_CommitRequestLong0(prepared, DROP, gex_AM_SrcDescSize(prepared), own);
 }
 
-/* Rank 1 asks so often, and polls again only when rank 0 has acted. It can learn that without a
- * poll only from shared memory. */
-static void while_rank_1_is_away(size_t asked, void (*act)(void), const char *victim)
+static void *notify_rank_0(void *unused)
 {
-    void *flag = NULL;
+    CHECK_OK(put_with_notice(0));
+    gex_NBI_Wait(GEX_EC_PUT, 0);
+    return unused;
+}
+
+static void notify_beside_a_held_thread(void)
+{
+    pthread_t thread;
+    CHECK(ask());
+    CHECK_OK(put_with_notice(0));
+    CHECK_OK(pthread_create(&thread, NULL, notify_rank_0, NULL));
+    CHECK_OK(pthread_join(thread, NULL));
+}
+
+enum stage { BACK, READY, AWAY, SERVED };
+
+static void await_stage(const char *stage, enum stage wanted, const char *victim)
+{
+    for (double start = test_seconds(); __atomic_load_n(stage, __ATOMIC_ACQUIRE) != (char)wanted;
+         test_sleep_ms(1))
+        keep_patience(start, victim);
+}
+
+/* Rank 1 asks so often, and polls again only when the actor has acted. It can learn that without a
+ * poll only from shared memory. */
+static void while_rank_1_is_away(size_t asks, gex_Rank_t actor, void (*act)(void),
+                                 const char *victim)
+{
+    void *stage = NULL;
     gex_RankInfo_t *neighbours;
-    gex_Rank_t count;
+    gex_Rank_t count, last = actor ? actor : 1;
     gex_System_QueryNbrhdInfo(&neighbours, &count, NULL);
-    if (count >= 2 && neighbours[0].gex_jobrank == 0 && neighbours[1].gex_jobrank == 1)
-        CHECK_OK(gex_Segment_QueryBound(test.tm, 1, NULL, &flag, NULL));
-    enum { BACK, AWAY };
-    if (flag && test.rank == 1) {
-        answers[FLOOD] = 0;
-        for (size_t i = 0; i < asked; i++)
-            CHECK_OK(gex_AM_RequestShort1(test.tm, 0, ASK, GEX_FLAG_IMMEDIATE, FLOOD));
-        __atomic_store_n((char *)flag, AWAY, __ATOMIC_RELEASE);
-        for (double start = test_seconds(); __atomic_load_n((char *)flag, __ATOMIC_ACQUIRE);
-             test_sleep_ms(1))
-            keep_patience(start, victim);
-        GASNET_BLOCKUNTIL(answers[FLOOD] == asked);
-    } else if (flag && test.rank == 0) {
-        while (!__atomic_load_n((char *)flag, __ATOMIC_ACQUIRE))
-            gasnet_AMPoll();
+    if (last < count && neighbours[last].gex_jobrank == last)
+        CHECK_OK(gex_Segment_QueryBound(test.tm, 1, NULL, &stage, NULL));
+    if (stage && test.rank == 0) {
+        __atomic_store_n((char *)stage, READY, __ATOMIC_RELEASE);
+        await_stage(stage, AWAY, victim);
         gasnet_AMPoll();
+        __atomic_store_n((char *)stage, SERVED, __ATOMIC_RELEASE);
+    } else if (stage && test.rank == 1) {
+        await_stage(stage, READY, victim);
+        for (size_t i = 0; i < asks; i++)
+            CHECK(ask());
+        __atomic_store_n((char *)stage, AWAY, __ATOMIC_RELEASE);
+        await_stage(stage, BACK, victim);
+    }
+    if (stage && test.rank == actor) {
+        await_stage(stage, SERVED, victim);
         act();
-        __atomic_store_n((char *)flag, BACK, __ATOMIC_RELEASE);
+        __atomic_store_n((char *)stage, BACK, __ATOMIC_RELEASE);
         gex_NBI_Wait(GEX_EC_ALL, 0);
     }
+    GASNET_BLOCKUNTIL(answers[FLOOD] == asked);
     test_barrier();
 }
 
@@ -167,12 +200,14 @@ int main(int argc, char **argv)
         HANDLER(STOP, on_stop, REQUEST, SHORT, 0),
     };
     setenv("PLENUM_BUFFER_BUDGET", BUDGET, 1);
+    setenv("PLENUM_WORKERS", "2", 1);
     test_start(&argc, &argv, SIZE);
     test_register(handlers, COUNT(handlers));
 
     another_worker_gets_the_budget();
-    while_rank_1_is_away(ASKED, ask_oneself, "a request to oneself");
-    while_rank_1_is_away(0, notify_oneself_behind_many, "a put with a notice");
-    while_rank_1_is_away(0, transfer_without_a_copy, "a transfer that needs no copy");
+    while_rank_1_is_away(ASKED, 0, ask_oneself, "a request to oneself");
+    while_rank_1_is_away(0, 0, notify_oneself_behind_many, "a put with a notice");
+    while_rank_1_is_away(0, 0, transfer_without_a_copy, "a transfer that needs no copy");
+    while_rank_1_is_away(ASKED, 2, notify_beside_a_held_thread, "another thread's put");
     return test_finish();
 }

@@ -11,21 +11,25 @@ struct deferred {
     struct pl_counter parts;
     struct pl_counter *whole; /* the operation's, in which all this is one part */
     gex_EP_Location_t peer;
+    struct pl_worker *worker; /* whichever thread resumes it; another's requests may be held back */
     struct pl_vis_completion completion;
     size_t bytes;
 };
 
-/* The transfers for one peer's messages, or for its memory, which needs no poll. Those of one line
- * wait for the same thing, so a poll looks only at the first. */
+/* The transfers in one lane of one worker, to one peer. They wait for the same thing, so a poll
+ * looks only at the first. */
 struct line {
     struct pl_node node;
+    struct line *next_to_peer;
+    const struct pl_worker *worker;
+    unsigned lane;
     struct pl_queue transfers;
 };
 
 static bool resume(void);
 static struct pl_hook hook = {.run = resume};
 static struct pl_lock lock;
-static struct line (*lines)[2]; /* by job rank; made on first use */
+static struct line **lines_to;  /* by job rank; all are made on first use, and kept */
 static struct pl_queue waiting; /* the lines that are not empty */
 
 void pl_vis_immediate_start(void)
@@ -45,15 +49,27 @@ static void send_while_there_is_room(struct pl_vis_rest *rest, struct pl_counter
     while (rest->size && !pl_lane_waits(rest->target.peer, lane_of(rest)));
 }
 
+static struct line *line_of(const struct deferred *transfer)
+{
+    if (!lines_to)
+        lines_to = pl_calloc(pl_job.size, sizeof(struct line *));
+    unsigned lane = lane_of(&transfer->rest);
+    struct line **at = &lines_to[transfer->peer.gex_rank];
+    while (*at && ((*at)->worker != transfer->worker || (*at)->lane != lane))
+        at = &(*at)->next_to_peer;
+    if (!*at) {
+        *at = pl_malloc(sizeof **at);
+        **at = (struct line){.worker = transfer->worker, .lane = lane};
+    }
+    return *at;
+}
+
 static void wait_for_poll(struct deferred *transfer)
 {
     if (transfer->rest.size)
         pl_mark_backlog(transfer->rest.target.peer, lane_of(&transfer->rest), &transfer->queued);
     pl_lock(&lock, PL_INNER_LEVEL);
-    if (!lines)
-        lines = pl_calloc(pl_job.size, sizeof *lines);
-    struct line *line =
-        &lines[transfer->peer.gex_rank][lane_of(&transfer->rest) == PL_TRANSFER_LANE];
+    struct line *line = line_of(transfer);
     if (!line->transfers.first)
         pl_queue_push(&waiting, &line->node);
     pl_queue_push(&line->transfers, &transfer->node);
@@ -69,8 +85,12 @@ static struct deferred *defer(const struct pl_vis_rest *rest, gex_EP_Location_t 
     size_t bytes = sizeof(struct deferred) + dest_size + source_size + payload;
     struct deferred *transfer = pl_malloc(bytes);
     char *behind = (char *)(transfer + 1);
-    *transfer = (struct deferred){
-        .rest = *rest, .whole = whole, .peer = peer, .completion = *completion, .bytes = bytes};
+    *transfer = (struct deferred){.rest = *rest,
+                                  .whole = whole,
+                                  .peer = peer,
+                                  .worker = pl_choose_worker(),
+                                  .completion = *completion,
+                                  .bytes = bytes};
     transfer->rest.dest = memcpy(behind, rest->dest, dest_size);
     transfer->rest.source = memcpy(behind + dest_size, rest->source, source_size);
     if (payload)
@@ -129,8 +149,10 @@ static bool resume(void)
 {
     struct pl_queue ready = take_ready();
     bool any = ready.first;
+    struct pl_worker *own = pl_self.worker;
     for (struct deferred *transfer;
          (transfer = PL_ENTRY(pl_queue_pop(&ready), struct deferred, node));) {
+        pl_self.worker = transfer->worker;
         if (transfer->rest.size) {
             send_while_there_is_room(&transfer->rest, &transfer->parts);
             wait_for_poll(transfer);
@@ -142,5 +164,6 @@ static bool resume(void)
         pl_budget_refund(PL_WAITING_REQUESTS, transfer->bytes);
         free(transfer);
     }
+    pl_self.worker = own;
     return any;
 }
