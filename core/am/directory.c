@@ -94,7 +94,7 @@ PL_INLINE bool holds(const struct pli_endpoint *endpoint, const void *address, s
     return offset < extent && size <= extent - offset;
 }
 
-static PL_NOINLINE const struct pli_endpoint *search_bindings(const void *address, size_t size)
+static PL_NOINLINE bool any_binding_holds(const void *address, size_t size)
 {
     unsigned version = LOAD(bound.version);
     size_t low = 0;
@@ -107,13 +107,13 @@ static PL_NOINLINE const struct pli_endpoint *search_bindings(const void *addres
     }
     const struct pli_endpoint *endpoint = low ? LOAD(bound.list[low - 1].farthest) : NULL;
     if (endpoint && holds(endpoint, address, size))
-        return endpoint;
+        return true;
     if (version % 2 == 0 && version == LOAD(bound.version))
-        return NULL;
+        return false;
     for (size_t i = 0; i < GASNET_MAXEPS && (endpoint = pl_endpoints[i]); i++)
         if (holds(endpoint, address, size))
-            return endpoint;
-    return NULL;
+            return true;
+    return false;
 }
 
 const struct pli_segment *pl_own_segment_holding(gex_EP_Index_t initiator, const void *address,
@@ -129,7 +129,7 @@ const struct pli_segment *pl_own_segment_holding(gex_EP_Index_t initiator, const
 PL_INLINE bool is_bound(const void *address, size_t size)
 {
     const struct pli_endpoint *first = pl_endpoints[0];
-    return (first && holds(first, address, size)) || search_bindings(address, size);
+    return (first && holds(first, address, size)) || any_binding_holds(address, size);
 }
 
 void pl_check_own_range(pl_rank source, const void *address, size_t size, const char *what)

@@ -36,10 +36,12 @@ static bool needs_budget(const struct pl_worker *worker, const struct pl_arrival
            (request->peer != pl_job.rank && *bulk_mark_of(request->data));
 }
 
-static bool must_wait(const struct pl_worker *worker, const struct pl_arrival *request)
+static bool must_wait(const struct pl_worker *worker, const struct pl_arrival *request,
+                      bool may_overdraw)
 {
     return worker->peers[request->peer].congested ||
-           (pl_budget_is_spent(PL_WAITING_REPLIES) && needs_budget(worker, request));
+           (!may_overdraw && pl_budget_is_spent(PL_WAITING_REPLIES) &&
+            needs_budget(worker, request));
 }
 
 static void set_hold(struct pl_worker *worker, pl_rank peer, struct pl_hold *hold)
@@ -58,7 +60,7 @@ bool pl_hold_back(struct pl_worker *worker, const struct pl_arrival *message)
 {
     struct pl_peer_state *peer = &worker->peers[message->peer];
     if (pl_lane_of(*(struct pl_header *)message->data) == PL_REPLY_LANE ||
-        (!peer->hold && !must_wait(worker, message)))
+        (!peer->hold && !must_wait(worker, message, false)))
         return false;
 
     if (!peer->hold) {
@@ -82,9 +84,7 @@ static bool release(struct pl_worker *worker, const struct pl_arrival *request,
 {
     unsigned reopening = pl_budget.reopenings[PL_WAITING_REPLIES];
     bool draws = needs_budget(worker, request);
-    if (worker->peers[request->peer].congested ||
-        (draws && pl_budget_is_spent(PL_WAITING_REPLIES) && worker->last_reopening == reopening) ||
-        !handle(worker, request))
+    if (must_wait(worker, request, worker->last_reopening != reopening) || !handle(worker, request))
         return false;
     if (draws)
         worker->last_reopening = reopening;

@@ -2,7 +2,7 @@
  * could add another. The first one held also pauses the peer, which bounds how many more come.
  *
  * Once the budget for replies is spent, any reply that waits is too many, and a request whose
- * handler has queued bulky replies before is held whoever sent it. Other traffic goes on. */
+ * handler has queued bulky replies before is held from any other rank. Other traffic goes on. */
 #ifndef PL_HOLD_H
 #define PL_HOLD_H
 
