@@ -118,6 +118,17 @@ char *test_segment_of(gex_Rank_t rank)
     return base;
 }
 
+char *test_shared_segment(gex_Rank_t rank, gex_Rank_t last)
+{
+    void *base = NULL;
+    gex_RankInfo_t *neighbours;
+    gex_Rank_t count;
+    gex_System_QueryNbrhdInfo(&neighbours, &count, NULL);
+    if (last < count && neighbours[last].gex_jobrank == last)
+        CHECK_OK(gex_Segment_QueryBound(test.tm, rank, NULL, &base, NULL));
+    return base;
+}
+
 void test_fail(const char *file, int line, const char *format, ...)
 {
     char text[1024];

@@ -68,6 +68,10 @@ void test_barrier(void);
 /* The base of a rank's segment, in that rank's address space. */
 char *test_segment_of(gex_Rank_t rank);
 
+/* For a flag that needs no poll: a rank's segment in this address space, if this rank shares memory
+ * with all ranks from 0 to last. Otherwise null. */
+char *test_shared_segment(gex_Rank_t rank, gex_Rank_t last);
+
 /* Checks. A failure prints the place and the values, and ends the job. */
 
 _Noreturn void test_fail(const char *file, int line, const char *format, ...)
@@ -116,6 +120,8 @@ double test_seconds(void);
 
 /* So long a wait means that its operation starves, on however slow a machine. */
 enum { TEST_PATIENCE_SECONDS = 60 };
+#define CHECK_PATIENCE(start, victim) \
+    CHECK_THAT(test_seconds() - (start) < TEST_PATIENCE_SECONDS, "%s starves", victim)
 
 /* What this process has from malloc now. */
 size_t test_heap_bytes(void);

@@ -130,24 +130,19 @@ static void puts_to(gex_Rank_t last, int (*put)(gex_Rank_t), const char *what)
  * that without a poll only from shared memory. */
 static void small_traffic_goes_on(void)
 {
-    void *flag = NULL;
-    gex_RankInfo_t *neighbours;
-    gex_Rank_t count;
-    gex_System_QueryNbrhdInfo(&neighbours, &count, NULL);
-    if (count >= 3 && neighbours[0].gex_jobrank == 0 && neighbours[2].gex_jobrank == 2)
-        CHECK_OK(gex_Segment_QueryBound(test.tm, 1, NULL, &flag, NULL));
+    char *flag = test_shared_segment(1, 2);
     if (flag && test.rank == 1) {
         size_t asked = ask_without_polling(ASKED);
-        for (double start = test_seconds(); !__atomic_load_n((char *)flag, __ATOMIC_RELAXED);
+        for (double start = test_seconds(); !__atomic_load_n(flag, __ATOMIC_RELAXED);
              test_sleep_ms(1))
-            CHECK_THAT(test_seconds() - start < TEST_PATIENCE_SECONDS, "rank 2 is not served");
+            CHECK_PATIENCE(start, "rank 2");
         GASNET_BLOCKUNTIL(answers == asked);
     } else if (flag && test.rank == 2) {
         test_sleep_ms(NAP_MS / 4);
         gex_AM_RequestShort0(test.tm, 0, PING, 0);
         GASNET_BLOCKUNTIL(pongs);
         gex_RMA_GetBlocking(test.tm, source, 0, test_segment_of(0), COPIED_SIZE, 0);
-        __atomic_store_n((char *)flag, 1, __ATOMIC_RELAXED);
+        __atomic_store_n(flag, 1, __ATOMIC_RELAXED);
     }
 }
 

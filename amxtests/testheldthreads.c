@@ -49,11 +49,6 @@ static void on_stop(gex_Token_t token)
     stopped = true;
 }
 
-static void keep_patience(double start, const char *victim)
-{
-    CHECK_THAT(test_seconds() - start < TEST_PATIENCE_SECONDS, "%s starves", victim);
-}
-
 static bool ask(void)
 {
     bool accepted = !gex_AM_RequestShort1(test.tm, 0, ASK, GEX_FLAG_IMMEDIATE, FLOOD);
@@ -78,7 +73,7 @@ static void another_worker_gets_the_budget(void)
     if (test.rank == 1)
         CHECK_OK(pthread_create(&thread, NULL, ask_once, NULL));
     for (double start = test_seconds(); test.rank && !stopped; gasnet_AMPoll()) {
-        keep_patience(start, "a request behind another worker's");
+        CHECK_PATIENCE(start, "a request behind another worker's");
         while (asked < answers[FLOOD] + ASKED && ask())
             continue;
     }
@@ -156,7 +151,7 @@ static void await_stage(const char *stage, enum stage wanted, const char *victim
 {
     for (double start = test_seconds(); __atomic_load_n(stage, __ATOMIC_ACQUIRE) != (char)wanted;
          test_sleep_ms(1))
-        keep_patience(start, victim);
+        CHECK_PATIENCE(start, victim);
 }
 
 /* Rank 1 asks so often, and polls again only when the actor has acted. It can learn that without a
@@ -164,28 +159,23 @@ static void await_stage(const char *stage, enum stage wanted, const char *victim
 static void while_rank_1_is_away(size_t asks, gex_Rank_t actor, void (*act)(void),
                                  const char *victim)
 {
-    void *stage = NULL;
-    gex_RankInfo_t *neighbours;
-    gex_Rank_t count, last = actor ? actor : 1;
-    gex_System_QueryNbrhdInfo(&neighbours, &count, NULL);
-    if (last < count && neighbours[last].gex_jobrank == last)
-        CHECK_OK(gex_Segment_QueryBound(test.tm, 1, NULL, &stage, NULL));
+    char *stage = test_shared_segment(1, actor ? actor : 1);
     if (stage && test.rank == 0) {
-        __atomic_store_n((char *)stage, READY, __ATOMIC_RELEASE);
+        __atomic_store_n(stage, READY, __ATOMIC_RELEASE);
         await_stage(stage, AWAY, victim);
         gasnet_AMPoll();
-        __atomic_store_n((char *)stage, SERVED, __ATOMIC_RELEASE);
+        __atomic_store_n(stage, SERVED, __ATOMIC_RELEASE);
     } else if (stage && test.rank == 1) {
         await_stage(stage, READY, victim);
         for (size_t i = 0; i < asks; i++)
             CHECK(ask());
-        __atomic_store_n((char *)stage, AWAY, __ATOMIC_RELEASE);
+        __atomic_store_n(stage, AWAY, __ATOMIC_RELEASE);
         await_stage(stage, BACK, victim);
     }
     if (stage && test.rank == actor) {
         await_stage(stage, SERVED, victim);
         act();
-        __atomic_store_n((char *)stage, BACK, __ATOMIC_RELEASE);
+        __atomic_store_n(stage, BACK, __ATOMIC_RELEASE);
         gex_NBI_Wait(GEX_EC_ALL, 0);
     }
     GASNET_BLOCKUNTIL(answers[FLOOD] == asked);

@@ -59,7 +59,7 @@ static void stop_all(void)
 
 static bool goes_on(double start, const char *victim)
 {
-    CHECK_THAT(test_seconds() - start < TEST_PATIENCE_SECONDS, "%s starves", victim);
+    CHECK_PATIENCE(start, victim);
     return !stopped;
 }
 
