@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 enum { PING = TEST_FIRST_HANDLER, PONG };
-enum { SIZE = 300000, REQUESTS = 300 };
+enum { SIZE = 300000, REQUESTS = 300, ROUNDS = 10 };
 
 static atomic_size_t pongs;
 static size_t pings;
@@ -29,9 +29,13 @@ static void on_pong(gex_Token_t token)
     pongs++;
 }
 
+/* Each round has its own range. Rounds use different workers, which the target sees in order only
+ * through this process, and ThreadSanitizer cannot follow that. */
 static void communicate(void)
 {
-    char *remote = test_segment_of(test.next) + sizeof(uint64_t);
+    static size_t round;
+    CHECK(round < ROUNDS);
+    char *remote = test_segment_of(test.next) + sizeof(uint64_t) + round++ * SIZE;
     for (size_t i = 0; i < test_scaled(REQUESTS); i++, pings++)
         gex_AM_RequestShort0(test.tm, (gex_Rank_t)(i % test.size), PING, 0);
     test_fill(source, SIZE, pings);
@@ -90,7 +94,7 @@ int main(int argc, char **argv)
         HANDLER(PING, on_ping, REQUEST, SHORT, 0),
         HANDLER(PONG, on_pong, REPLY, SHORT, 0),
     };
-    test_start(&argc, &argv, sizeof(uint64_t) + SIZE);
+    test_start(&argc, &argv, sizeof(uint64_t) + (size_t)ROUNDS * SIZE);
     test_register(handlers, COUNT(handlers));
     for (enum wait wait = 0; wait < EVENT_WAIT; wait++)
         cancel_in(wait);

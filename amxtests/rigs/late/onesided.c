@@ -190,6 +190,17 @@ void late_post_due(struct pl_channel *channel)
         memcpy(fetched, &old, sizeof old);                                      \
     } while (0)
 
+/* An adapter reads an aligned word whole, so a get may poll a flag that the owner is changing. */
+static void read_memory(void *dest, const uint8_t *memory, size_t size)
+{
+    if (size == sizeof(uint64_t) && (uintptr_t)memory % size == 0) {
+        uint64_t word = __atomic_load_n((const uint64_t *)memory, __ATOMIC_ACQUIRE);
+        memcpy(dest, &word, size);
+    } else {
+        memcpy(dest, memory, size);
+    }
+}
+
 void late_serve(struct pl_channel *channel, struct packet *packet)
 {
     const struct header *header = &packet->header;
@@ -199,7 +210,7 @@ void late_serve(struct pl_channel *channel, struct packet *packet)
     if (header->kind == PUT)
         memcpy(memory, packet->payload, header->size);
     else if (header->kind == GET)
-        memcpy(answer->payload, memory, header->size);
+        read_memory(answer->payload, memory, header->size);
     else if ((uintptr_t)memory % header->size)
         pl_fatal("the late conduit was given a word at %p, which is not aligned.", (void *)memory);
     else if (header->size == 4)
