@@ -190,15 +190,15 @@ void late_post_due(struct pl_channel *channel)
         memcpy(fetched, &old, sizeof old);                                      \
     } while (0)
 
-/* An adapter reads an aligned word whole, so a get may poll a flag that the owner is changing. */
-static void read_memory(void *dest, const uint8_t *memory, size_t size)
+/* A get may poll a flag that its owner is changing, and this conduit may cut even that in parts. */
+static void read_memory(uint8_t *dest, const uint8_t *memory, size_t size)
 {
-    if (size == sizeof(uint64_t) && (uintptr_t)memory % size == 0) {
-        uint64_t word = __atomic_load_n((const uint64_t *)memory, __ATOMIC_ACQUIRE);
-        memcpy(dest, &word, size);
-    } else {
+    if (size > sizeof(uint64_t)) {
         memcpy(dest, memory, size);
+        return;
     }
+    for (size_t i = 0; i < size; i++)
+        dest[i] = __atomic_load_n(&memory[i], __ATOMIC_ACQUIRE);
 }
 
 void late_serve(struct pl_channel *channel, struct packet *packet)
