@@ -20,6 +20,13 @@ int gasnet_getNodeInfo(gasnet_nodeinfo_t *table, int count);
  * segment once that is mapped, before the network pins it. */
 extern void (*gasnet_client_attach_hook)(void *base, uintptr_t size);
 
+/* Chapel starts at most this many threads, less one. It is gex_System_QueryMaxThreads(). */
+#ifdef GASNET_SEQ
+#define GASNETI_MAX_THREADS 1
+#else
+#define GASNETI_MAX_THREADS 0x7fffffff
+#endif
+
 /* Tests, from here on. */
 #define gasneti_mynode gex_System_QueryJobRank()
 
