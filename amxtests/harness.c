@@ -1,10 +1,14 @@
 #include "harness.h"
 
+#include <gasnet_coll.h>
+
 #include <errno.h>
 #include <inttypes.h>
 #include <malloc.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -14,6 +18,9 @@ struct test test;
 
 /* How often each round of the dissemination barrier has been signalled. */
 static atomic_uint signals[32];
+
+/* Under GASNET_SEGMENT_EVERYTHING: where each rank's private memory stands in for a segment. */
+static char **bases;
 
 static uint64_t number_from(const char *variable, uint64_t fallback)
 {
@@ -25,6 +32,25 @@ static uint64_t number_from(const char *variable, uint64_t fallback)
     uint64_t number = strtoull(text, &end, 10);
     CHECK_THAT(!errno && !*end && *text != '-', "%s=%s is not a whole number", variable, text);
     return number;
+}
+
+void test_use_everything(void)
+{
+    test.everything = true;
+    pli_compiled_for(PLI_SEGMENT_EVERYTHING, __FILE__);
+}
+
+static void choose_segment_mode(void)
+{
+    const char *mode = getenv("AMXTEST_SEGMENT");
+    if (!mode || test.everything)
+        return;
+    if (strcmp(mode, "everything") == 0)
+        test_use_everything();
+    else if (strcmp(mode, "large") == 0)
+        pli_compiled_for(PLI_SEGMENT_LARGE, __FILE__);
+    else
+        FAIL("AMXTEST_SEGMENT=%s is neither large nor everything", mode);
 }
 
 static void on_barrier(gex_Token_t token, gex_AM_Arg_t round)
@@ -64,16 +90,38 @@ void test_adopt(gex_TM_t world)
     CHECK_OK(gex_EP_RegisterHandlers(test.ep, &barrier, 1));
 }
 
+char **test_addresses_of(const void *mine)
+{
+    uint64_t *words = test_alloc(test.size * sizeof *words);
+    char **all = test_alloc(test.size * sizeof *all);
+    words[test.rank] = (uintptr_t)mine;
+    gex_Event_Wait(gex_Coll_ReduceToAllNB(test.tm, words, words, GEX_DT_U64, sizeof *words,
+                                          test.size, GEX_OP_OR, NULL, NULL, 0));
+    for (gex_Rank_t rank = 0; rank < test.size; rank++)
+        all[rank] = (char *)(uintptr_t)words[rank];
+    free(words);
+    return all;
+}
+
 void test_attach(size_t segment_size)
 {
     size_t page = GASNET_PAGESIZE;
     test.segment_size = segment_size ? (segment_size + page - 1) / page * page : page;
     CHECK_OK(gex_Segment_Attach(&test.segment, test.tm, test.segment_size));
-    test.base = gex_Segment_QueryAddr(test.segment);
+    if (test.everything) {
+        CHECK_EQ(test.segment, GEX_SEGMENT_INVALID);
+        test.base = mmap(NULL, test.segment_size, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        CHECK(test.base != MAP_FAILED);
+        bases = test_addresses_of(test.base);
+    } else {
+        test.base = gex_Segment_QueryAddr(test.segment);
+    }
 }
 
 void test_start(int *argc, char ***argv, size_t segment_size)
 {
+    choose_segment_mode();
     CHECK_OK(gex_Client_Init(&test.client, &test.ep, &test.tm, "AMXTEST", argc, argv, 0));
     test_adopt(test.tm);
     test_attach(segment_size);
@@ -112,6 +160,8 @@ gex_Rank_t test_source(gex_Token_t token)
 
 char *test_segment_of(gex_Rank_t rank)
 {
+    if (test.everything)
+        return bases[rank];
     void *base = NULL;
     gex_Event_Wait(gex_EP_QueryBoundSegmentNB(test.tm, rank, &base, NULL, NULL, 0));
     CHECK(base);
@@ -124,9 +174,46 @@ char *test_shared_segment(gex_Rank_t rank, gex_Rank_t last)
     gex_RankInfo_t *neighbours;
     gex_Rank_t count;
     gex_System_QueryNbrhdInfo(&neighbours, &count, NULL);
-    if (last < count && neighbours[last].gex_jobrank == last)
+    if (!test.everything && last < count && neighbours[last].gex_jobrank == last)
         CHECK_OK(gex_Segment_QueryBound(test.tm, rank, NULL, &base, NULL));
     return base;
+}
+
+/* Asks the kernel and the settings, not the library. */
+static bool may_copy_across(void)
+{
+    static const char word = 1;
+    char **pids = test_addresses_of((void *)(intptr_t)getpid()), **words = test_addresses_of(&word);
+    gex_RankInfo_t *neighbours;
+    gex_Rank_t count;
+    gex_System_QueryNbrhdInfo(&neighbours, &count, NULL);
+    char copy;
+    bool may = count > 1 && neighbours[0].gex_jobrank == 0 && neighbours[1].gex_jobrank == 1 &&
+               !gasnett_getenv_yesno_withdefault("PLENUM_REFERENCE", 0) &&
+               gasnett_getenv_yesno_withdefault("PLENUM_CROSS_PROCESS_COPY", 1) &&
+               process_vm_readv((pid_t)(intptr_t)pids[!test.rank], &(struct iovec){&copy, 1}, 1,
+                                &(struct iovec){words[!test.rank], 1}, 1, 0) == 1;
+    free(pids);
+    free(words);
+    return may;
+}
+
+void test_needs_no_poll(gex_TM_t tm, uint64_t *own, uint64_t *at_next)
+{
+    enum { BUSY = 1, DONE };
+    *own = 0;
+    bool may = may_copy_across();
+    double start = test_seconds();
+    if (may && test.rank == 1) {
+        __atomic_store_n(own, BUSY, __ATOMIC_RELEASE);
+        for (; __atomic_load_n(own, __ATOMIC_ACQUIRE) != DONE; test_sleep_ms(1))
+            CHECK_PATIENCE(start, "a put to a neighbour that does not poll");
+    } else if (may && test.rank == 0) {
+        while (gex_RMA_GetBlockingVal(tm, 1, at_next, sizeof *own, 0) != BUSY)
+            gasnet_AMPoll();
+        gex_RMA_PutBlockingVal(tm, 1, at_next, DONE, sizeof *own, 0);
+    }
+    test_barrier();
 }
 
 void test_fail(const char *file, int line, const char *format, ...)

@@ -23,9 +23,14 @@ extern struct test {
     char *base;                /* of this rank's segment */
     size_t segment_size;
     uint64_t seed; /* AMXTEST_SEED, or 1 */
+    bool everything; /* the segment mode, in which private memory stands in for the segment */
 } test;
 
-/* Joins the job and attaches a segment of at least that size. */
+/* Before test_start: as if the program were compiled with -DGASNET_SEGMENT_EVERYTHING. */
+void test_use_everything(void);
+
+/* Joins the job, in the segment mode that AMXTEST_SEGMENT names, if any, and attaches a segment of
+ * at least that size. */
 void test_start(int *argc, char ***argv, size_t segment_size);
 
 /* For a test that starts the job in its own way. Some collective call, such as attaching the
@@ -68,9 +73,16 @@ void test_barrier(void);
 /* The base of a rank's segment, in that rank's address space. */
 char *test_segment_of(gex_Rank_t rank);
 
+/* Collective: every rank's pointer, in a table that the caller frees. */
+char **test_addresses_of(const void *mine);
+
 /* For a flag that needs no poll: a rank's segment in this address space, if this rank shares memory
  * with all ranks from 0 to last. Otherwise null. */
 char *test_shared_segment(gex_Rank_t rank, gex_Rank_t last);
+
+/* Collective. Where the kernel lets ranks 0 and 1 copy across, rank 0 gets and puts a word of unshared
+ * memory while rank 1 does not poll. */
+void test_needs_no_poll(gex_TM_t tm, uint64_t *own, uint64_t *at_next);
 
 /* Checks. A failure prints the place and the values, and ends the job. */
 

@@ -1,5 +1,5 @@
-/* Segments of the client's own memory. A neighbour cannot map these, so even between the ranks of
- * one host every operation must travel as messages. */
+/* Segments of the client's own memory. A neighbour cannot map these, so it has the kernel copy, or
+ * sends messages. */
 #include "harness.h"
 
 #include <gasnet_ratomic.h>
@@ -113,6 +113,7 @@ static void try_memory(char *memory)
     CHECK(memory ? remote_size == SIZE : remote_size >= SIZE);
     try_transfers(pair, remote);
     try_atomics();
+    test_needs_no_poll(pair, first_word(own), first_word(remote));
 
     test_barrier();
     gex_Segment_Destroy(segment, 0);

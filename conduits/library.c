@@ -1,5 +1,6 @@
 /* Compiled once for each conduit and thread mode: binds the layers into one library. */
 #undef PLENUM_ANY_LIBRARY
+#define PLI_IS_THE_LIBRARY
 
 #include "library.h"
 #include "extended.h"

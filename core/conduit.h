@@ -62,6 +62,13 @@ enum pl_atomic_op {
     PL_ATOMIC_OPS
 };
 
+/* What register_on_demand can do. */
+enum pl_paging {
+    PL_PINS_ONLY,
+    PL_PAGES_RANGES, /* any mapped range */
+    PL_PAGES_ALL,    /* also the whole address space, as a null base and a size of SIZE_MAX */
+};
+
 /* What open finds out. It comes zeroed. Only its first and last fields may differ between ranks. */
 struct pl_conduit_limits {
     size_t max_message;
@@ -70,6 +77,7 @@ struct pl_conduit_limits {
     /* Bit 1 << op: atomic does that on words of this size, also on this rank and its neighbours. */
     unsigned atomics_32, atomics_64;
     enum pl_ordering ordering;
+    enum pl_paging paging;
     /* Only for shared memory: a poll may miss what this rank has committed to itself. */
     bool own_messages_may_lag;
 };
@@ -208,6 +216,11 @@ struct pl_conduit {
 
     /* Whether its programs start their own job under GASNET_SPAWNFN. */
     bool obeys_spawnfn;
+
+    /* Optional, with "paging" in the limits. As register_memory, but it pins nothing, and the region
+     * follows later changes to the mappings. It needs no atomics. Without it, peers reach the
+     * segments of GASNET_SEGMENT_LARGE and _EVERYTHING by messages. */
+    bool (*register_on_demand)(void *base, size_t size, struct pl_region *region);
 };
 
 /* A channel is one independent instance of the conduit: different threads are inside different

@@ -4,10 +4,12 @@
 
 #include "am/budget.h"
 #include "am/counter.h"
+#include "am/crosscopy.h"
 #include "am/directory.h"
 #include "am/dispatch.h"
 #include "am/lanes.h"
 #include "am/lock.h"
+#include "am/mode.h"
 #include "am/objects.h"
 #include "am/onesided.h"
 #include "am/progress.h"

@@ -3,7 +3,7 @@ include $(top_srcdir)/conduits/conduit.am
 AM_CPPFLAGS += $(IBVERBS_CFLAGS)
 
 libconduit_la_SOURCES = ibv.h ibv.c channel.c connect.c device.c fault.c locked.c message.c \
-	onesided.c port.c progress.c send.c trial.c
+	onesided.c paging.c port.c progress.c send.c trial.c
 libconduit_la_LIBADD = $(IBVERBS_LIBS)
 
 lib_LTLIBRARIES = libgasnet-ibv-seq.la libgasnet-ibv-par.la

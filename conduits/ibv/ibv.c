@@ -35,6 +35,9 @@ const struct pl_setting pl_ibv_settings[] = {
     [PL_IBV_RECEIVE_BUFFERS] = {"PLENUM_IBV_RECEIVE_BUFFERS", PL_NUMBER, "512", 8, 1 << 16,
                                 "How many buffers of 4.25 KiB a channel receives into, from all "
                                 "peers together."},
+    [PL_IBV_USE_ODP] = {"GASNET_USE_ODP", PL_SWITCH, "yes", 0, 1,
+                        "In the segment modes large and everything, use on-demand paging if all "
+                        "ranks' devices have it, and not messages."},
     {0},
 };
 
@@ -50,6 +53,7 @@ static struct pl_ibv_peer own_info(const struct pl_channel *first)
         .mtu = port->mtu,
         .reads = port->reads,
         .first_window = first->credits.first_window,
+        .paging = pl_ibv_paging(port->context),
         .ethernet = ethernet,
         .needs_grh = ethernet || port->attributes.flags & IBV_QPF_GRH_REQUIRED,
         .atomics = port->device.atomic_cap != IBV_ATOMIC_NONE,
@@ -102,6 +106,7 @@ static void open_conduit(struct pl_conduit_limits *limits)
         .one_sided = true,
         .atomics_64 = 1U << PL_FETCH_ADD | 1U << PL_COMPARE_SWAP,
         .ordering = PL_PUTS_ORDERED,
+        .paging = PL_PAGES_ALL,
     };
     /* Messages to a peer wait behind a transfer, so none is let grow very long. */
     pl_ibv.max_transfer = 16 << 20;
@@ -109,6 +114,7 @@ static void open_conduit(struct pl_conduit_limits *limits)
         check_same_network(all, rank);
         if (!all[rank].atomics)
             limits->atomics_64 = 0;
+        limits->paging = PL_MIN(limits->paging, (enum pl_paging)all[rank].paging);
         pl_ibv.max_transfer = PL_MIN(pl_ibv.max_transfer, all[rank].max_transfer);
         pl_channel_limit = PL_MIN(pl_channel_limit, all[rank].max_channels);
     }
@@ -200,4 +206,5 @@ const struct pl_conduit pl_conduit_ibv = {
     .register_memory = pl_ibv_register_memory,
     .deregister_memory = pl_ibv_deregister_memory,
     .channels = &channel_ops,
+    .register_on_demand = pl_ibv_register_on_demand,
 };

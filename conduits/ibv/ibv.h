@@ -48,6 +48,7 @@ enum pl_ibv_setting {
     PL_IBV_QP_RETRY_COUNT,
     PL_IBV_TIMEOUT,
     PL_IBV_RECEIVE_BUFFERS,
+    PL_IBV_USE_ODP,
 };
 
 extern const struct pl_setting pl_ibv_settings[];
@@ -88,6 +89,7 @@ struct pl_ibv_peer {
     uint8_t mtu, reads;
     uint8_t first_window;
     uint8_t max_channels; /* that fit its locked memory */
+    uint8_t paging;       /* an enum pl_paging */
     bool ethernet, needs_grh, atomics;
 };
 
@@ -220,6 +222,7 @@ extern struct pl_ibv {
     _Alignas(PL_NO_SHARING) struct pl_ibv_peer *peers;
     struct pl_ibv_port port;
     struct ibv_pd *pd;
+    struct ibv_mr *on_demand; /* the one region that pins nothing, if any */
     bool may_pin; /* large transfers may register the client's memory */
 
     uint32_t max_transfer;
@@ -370,6 +373,12 @@ void pl_ibv_deregister_memory(struct pl_region *region);
 size_t pl_ibv_put(struct pl_channel *channel, const struct pl_transfer *transfer);
 size_t pl_ibv_get(struct pl_channel *channel, const struct pl_transfer *transfer);
 bool pl_ibv_atomic(struct pl_channel *channel, const struct pl_atomic *atomic);
+
+/* paging.c */
+
+/* What the device can do, and GASNET_USE_ODP allows. */
+enum pl_paging pl_ibv_paging(struct ibv_context *context);
+bool pl_ibv_register_on_demand(void *base, size_t size, struct pl_region *region);
 
 /* progress.c */
 

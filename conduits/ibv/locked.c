@@ -57,7 +57,10 @@ struct ibv_mr *pl_ibv_register(void *base, size_t size, unsigned access, char wh
 
 void pl_ibv_deregister(struct ibv_mr *region)
 {
-    pl_ibv.registered -= region->length;
+    if (region == pl_ibv.on_demand)
+        pl_ibv.on_demand = NULL;
+    else
+        pl_ibv.registered -= region->length;
     pl_ibv_check(ibv_dereg_mr(region), "ibv_dereg_mr");
 }
 
@@ -95,7 +98,7 @@ static size_t less(size_t bytes, size_t taken)
 }
 
 /* Segments come first. A channel opens when a peer asks, and cannot then be refused, so further
- * channels get only what the largest segments would leave. */
+ * channels get only what the largest segments would leave; or half, if only created ones pin. */
 unsigned pl_ibv_budget_locked_memory(void)
 {
     if (pl_ibv.port.device.max_mr_size)
@@ -111,8 +114,8 @@ unsigned pl_ibv_budget_locked_memory(void)
                      (size_t)sizes->receives * RECEIVE_BYTES + QUEUE_PAIR_BYTES;
     size_t pinned = pinned_bytes(), room = less(limit, PL_MAX(pinned, channel));
     size_t all_peers = (size_t)pl_job.size * QUEUE_PAIR_BYTES;
-    const char *source;
-    size_t spare = less(less(room, all_peers), pl_share_max_host_total(&source));
+    size_t segments = pl_attaching_pins ? pl_share_max_host_total(NULL) : room / 2;
+    size_t spare = less(less(room, all_peers), segments);
 
     /* Most ranks of a large job connect to few others, so not all peers have their room kept. */
     size_t kept = PL_MIN(all_peers, PL_MAX(room / 16, LEAST_PEERS * QUEUE_PAIR_BYTES));

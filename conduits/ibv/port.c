@@ -277,6 +277,11 @@ void pl_ibv_describe(int fd)
     char *ports = survey_host(&port);
     if (port.context) {
         pl_print(fd, "ibv would use %s port %u:%s\n", port.device_name, port.number, ports);
+        static const char *const uses[] = {
+            [PL_PINS_ONLY] = "is not used, so the modes large and everything use messages",
+            [PL_PAGES_RANGES] = "serves the mode large; everything uses messages",
+            [PL_PAGES_ALL] = "serves the modes large and everything"};
+        pl_print(fd, "On-demand paging %s.\n", uses[pl_ibv_paging(port.context)]);
         ibv_close_device(port.context);
     } else {
         pl_print(fd, "ibv finds no usable port:%s\n", ports);

@@ -4,6 +4,7 @@
 
 #include "am/budget.h"
 #include "am/directory.h"
+#include "am/guard.h"
 #include "am/pieces.h"
 
 /* A peer's requests are held back while this much memory waits to be sent to it as replies. */
@@ -148,6 +149,7 @@ static bool advance(struct pl_link *link, struct queued *entry, bool *moved)
         const struct queued *next = PL_ENTRY(entry->node.next, struct queued, node);
         message->more = next && next->kind == MESSAGE;
         whole = pl_write_message(link, message);
+        pl_guard_end();
         begun = whole || message->size != size_before;
     } else if (entry->kind == TRANSFER) {
         size_t parts = start_parts(link, &entry->transfer);

@@ -3,8 +3,11 @@
 #include <string.h>
 
 #include "am/budget.h"
+#include "am/crosscopy.h"
 #include "am/directory.h"
 #include "am/dispatch.h"
+#include "am/guard.h"
+#include "am/mode.h"
 #include "am/progress_thread.h"
 #include "am/segment.h"
 #include "am/sleep.h"
@@ -46,12 +49,16 @@ int gex_Client_Init(gex_Client_t *client_p, gex_EP_t *ep_p, gex_TM_t *tm_p, cons
     pl_client.flags = flags;
     pl_reference_only = pl_setting_value(&pl_settings[PL_PLENUM_REFERENCE]);
 
+    pl_mode_start();
+    if (pl_segment_mode == PLI_SEGMENT_EVERYTHING)
+        pl_guard_start();
     pl_budget_start();
     pl_waiting_start();
     pl_sleep_start();
     pl_workers_start();
     pl_dispatch_start();
     pl_directory_start();
+    pl_cross_start();
     pl_endpoints_start();
     pl_library.start_extended();
     pl_progress_thread_start();

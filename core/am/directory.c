@@ -2,6 +2,9 @@
 
 #include <pthread.h>
 
+#include "am/crosscopy.h"
+#include "am/guard.h"
+#include "am/mode.h"
 #include "am/worker.h"
 #include "util/ordered.h"
 
@@ -33,7 +36,8 @@ static struct {
 } bound;
 
 struct pl_attached *pl_attached;
-bool pl_one_sided;
+struct pli_segment pl_first_segment;
+bool pl_first_segments_unregistered, pl_one_sided;
 
 static struct published *_Atomic *published; /* by job rank */
 
@@ -85,6 +89,7 @@ void pl_bind_segment(struct pli_endpoint *endpoint, struct pli_segment *segment)
     }
     reorder_bindings(endpoint);
     bound.version++;
+    pl_cross_show(endpoint);
     pthread_mutex_unlock(&writers);
 }
 
@@ -119,11 +124,13 @@ static PL_NOINLINE bool any_binding_holds(const void *address, size_t size)
 const struct pli_segment *pl_own_segment_holding(gex_EP_Index_t initiator, const void *address,
                                                  size_t size)
 {
-    const struct pli_endpoint *own = pl_endpoints[initiator], *first = pl_endpoints[0];
-    if (holds(own, address, size))
+    const struct pli_endpoint *own = pl_endpoints[initiator];
+    const struct pli_segment *first = &pl_first_segment;
+    if (holds(own, address, size) && own->segment->is_registered)
         return own->segment;
-    return pl_attached[pl_job.rank].segment.size && holds(first, address, size) ? first->segment
-                                                                                : NULL;
+    size_t offset = (uintptr_t)address - (uintptr_t)first->base;
+    return first->is_registered && offset < first->size && size <= first->size - offset ? first
+                                                                                        : NULL;
 }
 
 PL_INLINE bool is_bound(const void *address, size_t size)
@@ -134,7 +141,9 @@ PL_INLINE bool is_bound(const void *address, size_t size)
 
 void pl_check_own_range(pl_rank source, const void *address, size_t size, const char *what)
 {
-    if (pl_unlikely(size && !is_bound(address, size)))
+    if (pl_segment_mode == PLI_SEGMENT_EVERYTHING)
+        pl_guard_begin(source, address, size, what);
+    else if (pl_unlikely(size && !is_bound(address, size)))
         pl_fatal("%s from rank %u names %zu bytes at %p, which lie in no segment of this rank. "
                  "Complete all operations on a segment before gex_Segment_Destroy, and start none "
                  "after it.",
@@ -210,35 +219,64 @@ static char *local_base(gex_EP_Location_t owner, struct pl_remote_segment segmen
     return owner.gex_ep_index == 0 ? pl_attached[owner.gex_rank].mapped : NULL;
 }
 
+static bool reaches_everything(gex_EP_Location_t owner)
+{
+    return pl_segment_mode == PLI_SEGMENT_EVERYTHING && owner.gex_ep_index == 0;
+}
+
 static _Noreturn PL_COLD void fail_range(gex_EP_Location_t owner, const void *address, size_t size,
                                          const char *call)
 {
     struct pl_remote_segment segment = pl_segment_at(owner);
+    const char *otherwise = owner.gex_ep_index
+                                ? ""
+                                : " To reach any address, compile with -DGASNET_SEGMENT_EVERYTHING; "
+                                  "for a segment too large to pin, with -DGASNET_SEGMENT_LARGE.";
+    if (reaches_everything(owner))
+        pl_fatal("%s: %zu bytes at %p cannot be memory of rank %u. Use addresses as their owner "
+                 "sees them.",
+                 call, size, address, owner.gex_rank);
     if (!segment.size)
         pl_fatal("%s: %zu bytes at %p, but endpoint %u of rank %u has no segment that this rank "
-                 "knows of. Attach one, or bind and publish one, first.",
-                 call, size, address, owner.gex_ep_index, owner.gex_rank);
+                 "knows of. Attach one, or bind and publish one, first.%s",
+                 call, size, address, owner.gex_ep_index, owner.gex_rank, otherwise);
     pl_fatal("%s: %zu bytes at %p lie outside the segment of rank %u, which has %zu bytes from %p "
-             "to %p. Use addresses as their owner sees them.",
+             "to %p. Use addresses as their owner sees them.%s",
              call, size, address, owner.gex_rank, segment.size, (void *)segment.base,
-             (void *)(segment.base + segment.size));
+             (void *)(segment.base + segment.size), otherwise);
+}
+
+/* A null address must not pass: a message takes it for none. */
+static bool could_be_memory(const void *address, size_t size)
+{
+    return address && size <= UINTPTR_MAX - (uintptr_t)address;
 }
 
 struct pl_target pl_resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner, const void *address,
                             size_t size, const char *call)
 {
     struct pl_remote_segment segment = pl_segment_at(owner);
-    size_t offset = (uintptr_t)address - segment.base;
-    if (pl_unlikely(offset >= segment.size || size > segment.size - offset))
-        fail_range(owner, address, size, call);
-
     struct pl_target target = {
         .peer = owner.gex_rank, .initiator = initiator, .key = segment.key, .base = segment.base};
-    char *base = local_base(owner, segment);
-    if (base && !pl_reference_only)
-        target.local = base + offset;
-    else
-        target.one_sided = pl_one_sided && pl_transport_to(target.peer) == PL_NETWORK;
+    size_t offset = (uintptr_t)address - segment.base;
+    bool is_first_segment = true;
+    if (pl_likely(offset < segment.size && size <= segment.size - offset)) {
+        char *base = local_base(owner, segment);
+        target.local = base ? base + offset : NULL;
+        is_first_segment = owner.gex_ep_index == 0 && pl_attached[target.peer].segment.size;
+    } else if (reaches_everything(owner) && could_be_memory(address, size)) {
+        target.local = target.peer == pl_job.rank ? (char *)address : NULL;
+        target.key = pl_attached[target.peer].segment.key;
+    } else {
+        fail_range(owner, address, size, call);
+    }
+
+    if (pl_reference_only)
+        target.local = NULL;
+    else if (!target.local && pl_transport_to(target.peer) == PL_NETWORK)
+        target.one_sided = pl_one_sided && !(is_first_segment && pl_first_segments_unregistered);
+    else if (!target.local)
+        target.crosses = pl_cross_reaches(owner, segment);
     return target;
 }
 

@@ -16,12 +16,14 @@ struct pl_target {
     pl_rank peer;
     gex_EP_Index_t initiator; /* this rank's endpoint in the operation */
     bool one_sided;           /* the network can reach it with the key; local is then null */
+    bool crosses;             /* a copy between processes can; local is then null */
     char *local;              /* its address in this process, or null */
     uint64_t key;
     uintptr_t base; /* of the segment */
 };
 
-/* Ends the job unless the range, which is not empty, lies inside the owner's segment. */
+/* Ends the job unless the range, which is not empty, lies inside the owner's segment. Under
+ * GASNET_SEGMENT_EVERYTHING, that of a first endpoint is its whole address space. */
 struct pl_target pl_resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner, const void *address,
                             size_t size, const char *call);
 
@@ -32,7 +34,8 @@ struct pl_remote_segment pl_segment_at(gex_EP_Location_t owner);
 void pl_segment_learn(gex_EP_Location_t owner, struct pl_remote_segment segment);
 
 /* For a handler, before it reads or writes where a message says: ends the job unless the range is
- * empty or lies inside a segment that is bound here. "what" names the operation, as in "a put". */
+ * empty or lies inside a segment that is bound here. "what" names the operation, as in "a put".
+ * Under GASNET_SEGMENT_EVERYTHING it begins a guard instead, which the dispatcher ends. */
 void pl_check_own_range(pl_rank source, const void *address, size_t size, const char *what);
 
 /* The rest is for core. */
@@ -42,6 +45,11 @@ extern struct pl_attached {
     struct pl_remote_segment segment;
     char *mapped;
 } * pl_attached;
+
+/* Under GASNET_SEGMENT_EVERYTHING this rank's address space, whose key alone is in pl_attached.
+ * Otherwise what it has attached. Either all ranks register theirs, or none does. */
+extern struct pli_segment pl_first_segment;
+extern bool pl_first_segments_unregistered;
 
 void pl_directory_start(void);
 

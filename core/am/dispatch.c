@@ -5,6 +5,7 @@
 
 #include "am/backlog.h"
 #include "am/directory.h"
+#include "am/guard.h"
 #include "am/hold.h"
 
 /* A Medium that is arriving in pieces. A peer's threads may each have one under way. */
@@ -203,13 +204,15 @@ void pl_am_run_client_handler(const struct pli_token *token, gex_EP_Index_t endp
 PL_INLINE void run_handler(struct pli_token *token, struct pl_header header)
 {
     token->may_reply = header.kind & GEX_FLAG_AM_REQUEST;
-    if (!(header.kind & PL_INTERNAL))
+    if (!(header.kind & PL_INTERNAL)) {
         run_client_handler(token, header);
-    else if (pl_likely(header.handler < MAX_INTERNAL_HANDLERS &&
-                       internal_handlers[header.handler].run))
-        internal_handlers[header.handler].run(token);
-    else
+        return;
+    }
+    if (pl_unlikely(header.handler >= MAX_INTERNAL_HANDLERS ||
+                    !internal_handlers[header.handler].run))
         fail_malformed(token->source);
+    internal_handlers[header.handler].run(token);
+    pl_guard_end();
 }
 
 /* The pointer to the assembly in its peer's list. It is made if need be. */
@@ -253,6 +256,7 @@ static void place_piece(struct pl_worker *worker, const struct pl_arrival *arriv
                      ? (char *)where
                      : (*find_assembly(worker, arrival->peer, where, size))->data + (uint32_t)where;
     memcpy(dest, (char *)arrival->data + PL_PIECE_DATA_AT, size);
+    pl_guard_end();
 }
 
 static void finish_with_tail(struct pl_worker *worker, struct pli_token *token,
@@ -280,6 +284,7 @@ static void finish_with_tail(struct pl_worker *worker, struct pli_token *token,
     }
     if (size)
         memcpy((char *)token->data + tail.total - size, (char *)arrival->data + data_at, size);
+    pl_guard_end();
     run_handler(token, header);
     if (assembly) {
         free(worker->spare_assembly);

@@ -20,6 +20,7 @@ struct pli_segment {
     gex_Flags_t flags;
     const void *cdata;
     enum { PL_ATTACHED, PL_ALLOCATED, PL_BORROWED } origin;
+    bool is_registered;
     struct pl_region region;
 };
 

@@ -1,13 +1,14 @@
 #include "am/onesided.h"
 
 #include "am/backlog.h"
+#include "am/crosscopy.h"
 #include "am/wait.h"
 
 static const struct pl_conduit_limits *const network = &pl_transports[PL_NETWORK].limits;
 
 unsigned pl_network_atomics(size_t size)
 {
-    if (!pl_one_sided)
+    if (!pl_one_sided || !pl_attaching_pins)
         return 0;
     return size == sizeof(uint64_t) ? network->atomics_64 : network->atomics_32;
 }
@@ -97,9 +98,19 @@ void pl_order_after_puts(const struct pl_counter *counter, const char *call)
 
 /* A put lands at once, and data in a message only when the target polls. So the way must not depend
  * on the size, or older data would be copied over newer. */
-static bool send_to_remote(struct pl_outgoing *message, const struct pl_target *target,
+static bool send_with_data(struct pl_outgoing *message, const struct pl_target *target,
                            enum pl_when_full when_full, const char *call)
 {
+    if (target->local || target->crosses) {
+        /* A refusal must leave the destination untouched, so decide before the copy. */
+        if (when_full == PL_REFUSE && !pl_may_queue(message->peer, pl_lane_of(message->header), 0))
+            return false;
+        if (target->local)
+            memmove(target->local, message->data, message->size);
+        if (target->local || pl_cross_put(target, (void *)message->tail.where, message->data, message->size))
+            message->size = 0;
+        return pl_send(message, when_full == PL_REFUSE ? PL_QUEUE : when_full);
+    }
     if (!target->one_sided || network->ordering != PL_PUTS_ORDERED ||
         pl_lane_of(message->header) == PL_REPLY_LANE)
         return pl_send(message, when_full);
@@ -119,12 +130,12 @@ static bool send_to_remote(struct pl_outgoing *message, const struct pl_target *
 bool pl_am_request_long(const struct pl_target *target, const struct pl_message *message,
                         enum pl_when_full when_full, const char *call)
 {
-    if (!message->size || !target->one_sided)
+    if (!message->size || !(target->one_sided || target->crosses))
         return pl_am_request(target->peer, message, when_full);
     if (when_full == PL_POLL)
         pl_poll_occasionally(0);
     struct pl_outgoing outgoing = pl_outgoing_of(target->peer, message, GEX_FLAG_AM_REQUEST);
-    return send_to_remote(&outgoing, target, when_full, call);
+    return send_with_data(&outgoing, target, when_full, call);
 }
 
 bool pl_send_long(struct pl_outgoing *message, enum pl_when_full when_full, const char *call)
@@ -135,12 +146,5 @@ bool pl_send_long(struct pl_outgoing *message, enum pl_when_full when_full, cons
     gex_EP_Location_t owner = {message->peer, message->header.endpoint};
     struct pl_target target = pl_resolve(message->header.source_endpoint, owner,
                                          (void *)message->tail.where, message->size, call);
-    if (!target.local)
-        return send_to_remote(message, &target, when_full, call);
-    /* A refusal must leave the destination untouched, so decide before the copy. */
-    if (when_full == PL_REFUSE && !pl_may_queue(message->peer, pl_lane_of(message->header), 0))
-        return false;
-    memmove(target.local, message->data, message->size);
-    message->size = 0;
-    return pl_send(message, when_full == PL_REFUSE ? PL_QUEUE : when_full);
+    return send_with_data(message, &target, when_full, call);
 }

@@ -10,7 +10,7 @@
 enum { PL_COPY_PUTS_UP_TO = 32 << 10 };
 
 /* Bit 1 << op for each enum pl_atomic_op that the network does on words of that size. None without
- * a network, and under PLENUM_REFERENCE. */
+ * a network, under PLENUM_REFERENCE, and outside GASNET_SEGMENT_FAST. */
 unsigned pl_network_atomics(size_t size);
 
 /* Each starts or queues the whole operation, counts its parts unless the counter is null, and

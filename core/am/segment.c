@@ -6,59 +6,98 @@
 #include <sys/mman.h>
 
 #include "am/directory.h"
+#include "am/mode.h"
 #include "am/thread.h"
 #include "am/worker.h"
 #include "job/pages.h"
 #include "library.h"
 #include "util/cancel.h"
 
-size_t pl_max_global_segment;
 void (*gasnet_client_attach_hook)(void *base, uintptr_t size);
 
-void pl_segments_agree(void)
+static size_t max_global_segment;
+
+static bool is_everything(void)
 {
-    const char *source;
-    size_t mine = pl_share_max_segment(&source), *all = pl_calloc(pl_job.size, sizeof *all);
-    pl_job_allgather(&mine, sizeof mine, all);
-    pl_max_global_segment = mine;
-    for (pl_rank rank = 0; rank < pl_job.size; rank++)
-        pl_max_global_segment = PL_MIN(pl_max_global_segment, all[rank]);
-    free(all);
+    return pl_segment_mode == PLI_SEGMENT_EVERYTHING;
 }
 
-uintptr_t gasnet_getMaxLocalSegmentSize(void)
-{
-    const char *source;
-    pl_check_started(__func__);
-    return pl_share_max_segment(&source);
-}
-
-uintptr_t gasnet_getMaxGlobalSegmentSize(void)
-{
-    pl_check_started(__func__);
-    return pl_max_global_segment;
-}
-
+/* Returns false if the network needs to know of the segment, and cannot take it. */
 static bool register_memory(struct pli_segment *segment)
 {
-    if (!pl_one_sided)
+    const struct pl_conduit *network = pl_transports[PL_NETWORK].conduit;
+    bool is_first = segment == &pl_first_segment;
+    if (!pl_one_sided || (is_first && pl_first_segments_unregistered))
         return true;
     PL_NO_CANCELLATION;
     pl_lock_channels(&pl_first_worker);
-    bool registered = pl_transports[PL_NETWORK].conduit->register_memory(
-        segment->base, segment->size, &segment->region);
+    segment->is_registered =
+        (is_first && !pl_attaching_pins ? network->register_on_demand : network->register_memory)(
+            segment->base, segment->size, &segment->region);
     pl_unlock_channels(&pl_first_worker);
-    return registered;
+    return segment->is_registered;
 }
 
 static void deregister_memory(struct pli_segment *segment)
 {
-    if (!pl_one_sided)
+    if (!segment->is_registered)
         return;
     PL_NO_CANCELLATION;
     pl_lock_channels(&pl_first_worker);
     pl_transports[PL_NETWORK].conduit->deregister_memory(&segment->region);
     pl_unlock_channels(&pl_first_worker);
+    segment->is_registered = false;
+}
+
+/* What each rank tells the others at the start. */
+struct offer {
+    uint64_t max_segment, key;
+    uint32_t mode, can_register;
+};
+
+static struct offer own_offer(void)
+{
+    enum pl_paging needed = is_everything() ? PL_PAGES_ALL : PL_PAGES_RANGES;
+    pl_first_segments_unregistered =
+        !pl_attaching_pins && pl_transports[PL_NETWORK].limits.paging < needed;
+    struct offer offer = {
+        .max_segment = pl_share_max_segment(NULL), .mode = pl_segment_mode, .can_register = true};
+    if (is_everything()) {
+        pl_first_segment = (struct pli_segment){.size = SIZE_MAX, .origin = PL_ATTACHED};
+        offer.can_register = register_memory(&pl_first_segment);
+        offer.key = pl_first_segment.region.key;
+    }
+    return offer;
+}
+
+void pl_segments_agree(void)
+{
+    struct offer mine = own_offer(), *all = pl_calloc(pl_job.size, sizeof *all);
+    pl_job_allgather(&mine, sizeof mine, all);
+    max_global_segment = mine.max_segment;
+    for (pl_rank rank = 0; rank < pl_job.size; rank++) {
+        if (all[rank].mode != all[0].mode)
+            pl_fatal_once("rank 0 was compiled for %s, but rank %u for %s. Compile all of a job's "
+                          "programs with -D and one of these.",
+                          pl_mode_name(all[0].mode), rank, pl_mode_name(all[rank].mode));
+        max_global_segment = PL_MIN(max_global_segment, all[rank].max_segment);
+        pl_first_segments_unregistered |= !all[rank].can_register;
+        if (all[rank].key)
+            pl_attached[rank].segment.key = all[rank].key;
+    }
+    free(all);
+}
+
+uintptr_t gasnet_getMaxLocalSegmentSize(void)
+{
+    pl_check_started(__func__);
+    return is_everything() ? UINTPTR_MAX : pl_share_max_segment(NULL);
+}
+
+uintptr_t gasnet_getMaxGlobalSegmentSize(void)
+{
+    pl_check_started(__func__);
+    return is_everything() ? UINTPTR_MAX : max_global_segment;
 }
 
 /* Collective. An attach fails on every rank or on none, so that nobody is left waiting. */
@@ -127,9 +166,14 @@ static void publish(const struct pli_segment *segment, size_t size, const char *
 
 int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *call)
 {
-    static struct pli_segment segment;
+    struct pli_segment *segment = &pl_first_segment;
     static bool attached;
     PL_NO_CANCELLATION; /* the other ranks would wait for ever */
+    if (is_everything()) {
+        *segment_p = NULL;
+        pl_library.all_gather(NULL, 0, NULL, call);
+        return GASNET_OK;
+    }
     if (attached || pl_world.endpoint->segment)
         return pl_error(GASNET_ERR_BAD_ARG,
                         "%s: the first endpoint has a segment. gex_Segment_Create makes more.",
@@ -143,15 +187,13 @@ int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *c
         size_t total = total_size(&pl_job.nbrhd, sizes);
         char *memory = total ? pl_share(total, "segments") : NULL;
         map_neighbours(memory, sizes);
-        segment = (struct pli_segment){
+        *segment = (struct pli_segment){
             .base = pl_attached[pl_job.rank].mapped, .size = size, .origin = PL_ATTACHED};
         if (size && gasnet_client_attach_hook)
-            gasnet_client_attach_hook(segment.base, size);
-        bool registered = size && register_memory(&segment);
-        error = agree_on_error(size && !registered ? GASNET_ERR_RESOURCE : GASNET_OK, call);
+            gasnet_client_attach_hook(segment->base, size);
+        error = agree_on_error(size && !register_memory(segment) ? GASNET_ERR_RESOURCE : GASNET_OK, call);
         if (error) {
-            if (registered)
-                deregister_memory(&segment);
+            deregister_memory(segment);
             if (memory)
                 munmap(memory, total);
             map_neighbours(NULL, sizes);
@@ -162,9 +204,9 @@ int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *c
         return error;
 
     attached = true;
-    *segment_p = size ? &segment : NULL;
+    *segment_p = size ? segment : NULL;
     pl_bind_segment(pl_world.endpoint, *segment_p);
-    publish(&segment, size, call);
+    publish(segment, size, call);
     return GASNET_OK;
 }
 

@@ -4,13 +4,11 @@
 
 #include "am/objects.h"
 
-/* The largest segment that every rank can attach. */
-extern size_t pl_max_global_segment;
-
-/* Collective, during start-up: finds that. */
+/* Collective, during start-up: compares the ranks' segment modes and limits. */
 void pl_segments_agree(void);
 
-/* gex_Segment_Attach, except that the size may be 0: *segment_p is then null. */
+/* gex_Segment_Attach, except that the size may be 0: *segment_p is then null, as it always is
+ * under GASNET_SEGMENT_EVERYTHING. */
 int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *call);
 
 #endif

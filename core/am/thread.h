@@ -6,6 +6,14 @@
 
 #include "util/base.h"
 
+/* What a peer's message has this rank read or write. */
+struct pl_access {
+    const char *what; /* as in "a put"; null if there is none */
+    const void *address;
+    size_t size;
+    pl_rank source;
+};
+
 struct pl_thread {
     /* Its messages go through this: its own worker, or in a handler the one that it is serving.
      * Until it first sends, this is pl_no_worker, whose direct path is always closed. */
@@ -23,6 +31,7 @@ struct pl_thread {
     bool is_first;      /* it started the library */
     bool counted;       /* in pl_thread_count */
     bool claims_worker; /* it counts among its worker's threads */
+    struct pl_access guarded; /* guard.h's */
 };
 
 extern _Thread_local struct pl_thread pl_self __attribute__((tls_model("initial-exec")));

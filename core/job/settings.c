@@ -39,6 +39,11 @@ const char *pl_setting_text(const struct pl_setting *setting)
     return text && text[strspn(text, " \t\r\n")] ? text : setting->fallback;
 }
 
+bool pl_setting_is_given(const struct pl_setting *setting)
+{
+    return pl_setting_text(setting) != setting->fallback;
+}
+
 static bool is_bounded(const struct pl_setting *setting)
 {
     return setting->least || setting->most;

@@ -43,6 +43,9 @@ bool pl_setting_is_valid(const struct pl_setting *setting, char *why, size_t siz
 /* The text as given, or else the fallback. Never null. */
 const char *pl_setting_text(const struct pl_setting *setting);
 
+/* Whether the environment sets it. */
+bool pl_setting_is_given(const struct pl_setting *setting);
+
 /* Ends the job over a PL_TEXT setting that its owner cannot parse. */
 _Noreturn void pl_setting_refuse(const struct pl_setting *setting, const char *accepted_forms);
 

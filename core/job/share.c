@@ -1,6 +1,7 @@
 #include "job/share.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -27,6 +28,12 @@ struct limit {
 
 /* On the sum of the host's segments. */
 static struct limit host_limit = {UINT64_MAX, ""};
+
+bool pl_attaching_pins = true;
+
+/* Weak, since a client may define them as well as assign them. */
+__attribute__((weak)) const char *gasnet_max_segsize_str;
+__attribute__((weak)) uint64_t gasnet_max_segsize;
 
 static void lower(struct limit *limit, uint64_t bytes, const char *source)
 {
@@ -72,17 +79,29 @@ const char *pl_segment_limit_fault(const char *text)
     return parse_wish(text, UINT64_C(1) << 40, &(struct wish){0});
 }
 
+/* The user's setting comes first, then the client's variables, then the default. */
+static const char *segment_limit_text(const char **name)
+{
+    static char number[32];
+    const struct pl_setting *setting = &pl_settings[PL_GASNET_MAX_SEGSIZE];
+    *name = setting->name;
+    if (pl_setting_is_given(setting) || (!gasnet_max_segsize_str && !gasnet_max_segsize))
+        return pl_setting_text(setting);
+    *name = gasnet_max_segsize_str ? "gasnet_max_segsize_str" : "gasnet_max_segsize";
+    snprintf(number, sizeof number, "%" PRIu64 "B", PL_MIN(gasnet_max_segsize, UINT64_C(1) << 62));
+    return gasnet_max_segsize_str ? gasnet_max_segsize_str : number;
+}
+
 static void apply_setting(const struct limit *memory)
 {
-    const struct pl_setting *setting = &pl_settings[PL_GASNET_MAX_SEGSIZE];
-    const char *text = pl_setting_text(setting);
+    const char *name, *text = segment_limit_text(&name);
     struct wish wish;
     const char *forms = parse_wish(text, memory->bytes, &wish);
     if (forms)
-        pl_setting_refuse(setting, forms);
+        pl_fatal_once("%s='%.200s' is not understood. Give %s.", name, text, forms);
 
     static char source[256];
-    int used = snprintf(source, sizeof source, "GASNET_MAX_SEGSIZE=%.80s", text);
+    int used = snprintf(source, sizeof source, "%s=%.80s", name, text);
     if (wish.is_fraction)
         snprintf(source + used, sizeof source - (size_t)used, " of %s, %s", memory->source,
                  pl_format_bytes(memory->bytes).text);
@@ -115,7 +134,7 @@ void pl_share_start(const struct pl_resources *host)
 void pl_share_limit_segment(size_t size, const char *source)
 {
     /* Otherwise no segment is ever registered. */
-    if (pl_job.nbrhd.count > 1 && !pl_setting_value(&pl_settings[PL_PLENUM_REFERENCE]))
+    if (pl_attaching_pins && pl_job.nbrhd.count > 1 && !pl_setting_value(&pl_settings[PL_PLENUM_REFERENCE]))
         limit_each_rank(size, source);
 }
 

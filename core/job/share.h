@@ -17,6 +17,9 @@ size_t pl_share_max_segment(const char **source);
 /* The same for the sum of a host's segments, which one rank may use unevenly. */
 size_t pl_share_max_host_total(const char **source);
 
+/* Whether register_memory gets the attached segment. It does only under GASNET_SEGMENT_FAST. */
+extern bool pl_attaching_pins;
+
 /* For a conduit's open: lowers both to what it can register for each rank. The source is kept. */
 void pl_share_limit_segment(size_t size, const char *source);
 

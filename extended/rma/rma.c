@@ -1,5 +1,5 @@
-/* Put and get where the inline path does not reach: by the network's own transfers, or by active
- * messages, which any conduit has. */
+/* Put and get where the inline path does not reach: by a copy between processes, by the network's
+ * own transfers, or by active messages, which any conduit has. */
 #include "rma/rma.h"
 
 #include "core.h"
@@ -44,6 +44,8 @@ bool pl_start_put(struct pl_target target, void *dest, const void *source, size_
                   bool may_borrow, struct pl_counter *counter, enum pl_when_full when_full,
                   const char *call)
 {
+    if (target.crosses && pl_cross_put(&target, dest, source, size))
+        return true;
     if (!target.one_sided) {
         struct pl_message message = {.handler = put_id,
                                      .head = &counter,
@@ -105,6 +107,8 @@ gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source
 bool pl_start_get(struct pl_target target, void *dest, const void *source, size_t size,
                   struct pl_counter *counter, enum pl_when_full when_full)
 {
+    if (target.crosses && pl_cross_get(&target, dest, source, size))
+        return true;
     if (target.one_sided)
         return pl_network_get(&target, dest, source, size, counter, when_full);
     struct get_request head = {counter, dest, source, size};

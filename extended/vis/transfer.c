@@ -5,7 +5,7 @@
 #include "extended.h"
 
 /* Runs of this average size are worth a put or get each. Shorter ones are packed. */
-enum { LONG_FOR_NETWORK = 1024, LONG_FOR_MESSAGES = 16 * 1024 };
+enum { LONG_FOR_NETWORK = 1024, LONG_FOR_KERNEL = 4096, LONG_FOR_MESSAGES = 16 * 1024 };
 
 _Thread_local struct pl_vis_completion pl_vis_completion;
 
@@ -69,7 +69,7 @@ static PL_NOINLINE gex_Event_t transfer_remotely(const struct pli_vis_call *call
     pl_side_simplify(dest);
     pl_side_simplify(source);
     size_t runs = PL_MAX(dest->runs, source->runs);
-    size_t long_run = target.one_sided ? LONG_FOR_NETWORK : LONG_FOR_MESSAGES;
+    size_t long_run = target.one_sided ? LONG_FOR_NETWORK : target.crosses ? LONG_FOR_KERNEL : LONG_FOR_MESSAGES;
     struct pl_vis_rest rest = {.target = target,
                                .dest = &dest->walk,
                                .source = &source->walk,

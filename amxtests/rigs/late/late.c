@@ -19,7 +19,8 @@ static void late_open(struct pl_conduit_limits *limits)
                                          .one_sided = true,
                                          .atomics_32 = (1U << PL_ATOMIC_OPS) - 1,
                                          .atomics_64 = (1U << PL_ATOMIC_OPS) - 1,
-                                         .ordering = PL_PUTS_UNORDERED};
+                                         .ordering = PL_PUTS_UNORDERED,
+.paging = PL_PAGES_ALL};
 }
 
 static struct pl_channel *open_channel(unsigned index)
@@ -264,6 +265,7 @@ const struct pl_conduit pl_conduit_late = {
     .open = late_open,
     .wake = late_wake,
     .register_memory = late_register,
+    .register_on_demand = late_register,
     .deregister_memory = late_deregister,
     .channels = &channel_ops,
 };

@@ -41,7 +41,7 @@ static uint8_t *locate(uint64_t key, uint64_t offset, size_t size, const char *s
         pl_fatal("the late conduit was given %zu bytes at the %s offset %" PRIu64
                  ", in a region of %zu.",
                  size, side, offset, slot->size);
-    return slot->base + offset;
+    return (uint8_t *)((uintptr_t)slot->base + offset); /* the base may be null */
 }
 
 void late_deregister(struct pl_region *region)

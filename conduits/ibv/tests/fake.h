@@ -33,6 +33,7 @@ struct fake_device {
     struct ibv_device verbs;
     struct ibv_device_attr attributes;
     struct fake_port ports[2];
+    struct ibv_odp_caps paging;
     uint32_t max_inline; /* asking for more fails */
 
     /* Asking for more than these succeeds, and gets these. */
@@ -82,7 +83,7 @@ extern struct fake {
 /* fake_device.c */
 
 struct fake_context {
-    struct ibv_context verbs;
+    struct ibv_context verbs; /* the last member of a struct verbs_context */
     struct fake_device device;
     struct ibv_async_event event;
 };

@@ -161,12 +161,23 @@ const char *ibv_get_device_name(struct ibv_device *device)
     return device->name;
 }
 
+static int query_extended(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+                          struct ibv_device_attr_ex *attributes, size_t size)
+{
+    (void)input, (void)size;
+    *attributes = (struct ibv_device_attr_ex){.odp_caps = device_of(context)->paging};
+    return 0;
+}
+
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
     if (fake_fails(__func__))
         return NULL;
-    struct fake_context *context = fake_alloc(sizeof *context);
-    context->verbs = (struct ibv_context){
+    struct verbs_context *extended = fake_alloc(sizeof *extended + sizeof(struct fake_context));
+    extended->sz = sizeof *extended;
+    extended->query_device_ex = query_extended;
+    struct fake_context *context = (struct fake_context *)&extended->context;
+    context->verbs = (struct ibv_context){.abi_compat = __VERBS_ABI_IS_EXTENDED,
         .ops = fake_operations, .async_fd = fake_eventfd(), .num_comp_vectors = 1};
     context->device = *(struct fake_device *)device;
     for (struct fake_port *port = context->device.ports; port < context->device.ports + 2; port++) {
@@ -244,8 +255,12 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
     if (access & IBV_ACCESS_REMOTE_ATOMIC)
         assert_int_not_equal(device_of(pd->context)->attributes.atomic_cap, IBV_ATOMIC_NONE);
     errno = EINVAL;
-    if (fake_fails("ibv_reg_mr") || length > device_of(pd->context)->attributes.max_mr_size ||
-        !fake_lock(length))
+    bool pins = !(access & IBV_ACCESS_ON_DEMAND), implicit = !addr && length == SIZE_MAX;
+    if (!pins)
+        assert_true(device_of(pd->context)->paging.general_caps &
+                    (implicit ? IBV_ODP_SUPPORT_IMPLICIT : IBV_ODP_SUPPORT));
+    if (fake_fails("ibv_reg_mr") ||
+        (pins && (length > device_of(pd->context)->attributes.max_mr_size || !fake_lock(length))))
         return NULL;
     static uint32_t key;
     key += 2;
@@ -267,7 +282,8 @@ struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int ac
 
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
-    fake_unlock(mr->length);
+    if (!(((struct region *)mr)->access & IBV_ACCESS_ON_DEMAND))
+        fake_unlock(mr->length);
     mr->length = 0;
     fake.regions--;
     return 0;

@@ -12,10 +12,11 @@ struct fake fake;
 struct pl_job pl_job;
 struct pl_conduit_limits fake_limits;
 unsigned pl_channel_limit;
+bool pl_attaching_pins;
 
 static struct pl_ibv states[FAKE_RANKS];
 static struct pl_ibv_peer addresses[FAKE_RANKS];
-static const char *settings[PL_IBV_RECEIVE_BUFFERS + 1];
+static const char *settings[PL_IBV_USE_ODP + 1];
 
 /* The conduit's memory lasts as long as its process, which here holds many jobs. */
 const char *__asan_default_options(void);
@@ -37,6 +38,7 @@ int fake_reset(void **state)
     pl_ibv = states[0];
     pl_job = (struct pl_job){.key = 0xfedcba9887654321};
     pl_channel_limit = 4;
+    pl_attaching_pins = true;
     fake = (struct fake){.locked_limit = RLIM_INFINITY,
                          .segment_limit = SIZE_MAX,
                          .host_segments = 1 << 30,
@@ -123,7 +125,7 @@ void fake_connect(pl_rank from, pl_rank to)
 
 size_t pl_share_max_host_total(const char **source)
 {
-    *source = "the test";
+    (void)source;
     return fake.host_segments;
 }
 
@@ -154,6 +156,8 @@ const char *pl_setting_text(const struct pl_setting *setting)
 
 int64_t pl_setting_value(const struct pl_setting *setting)
 {
+    if (setting->kind == PL_SWITCH)
+        return strcmp(pl_setting_text(setting), "yes") == 0;
     int64_t value = strtoll(pl_setting_text(setting), NULL, 0);
     return setting->kind == PL_SECONDS ? value * (int64_t)PL_SECOND : value;
 }

@@ -401,6 +401,61 @@ TEST(alarms_ring_for_work_and_then_fall_silent)
     assert_true(rings(alarm));
 }
 
+static const struct ibv_odp_caps implicit_paging = {
+    IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT, {IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ, 0, 0}};
+
+static void weaken_paging_of_rank_1(pl_rank rank)
+{
+    fake.devices[0].paging = implicit_paging;
+    if (rank == 1)
+        fake.devices[0].paging.general_caps = IBV_ODP_SUPPORT;
+}
+
+TEST(pages_on_demand_as_far_as_every_device_can)
+{
+    fake_add_device("ib0", IB);
+    fake.before_open = weaken_paging_of_rank_1;
+    fake_start(3);
+    assert_int_equal(fake_limits.paging, PL_PAGES_RANGES);
+}
+
+TEST(says_what_on_demand_paging_serves)
+{
+    struct fake_device *device = fake_add_device("ib0", IB);
+    device->paging = implicit_paging;
+    read_text(pl_conduit_ibv.describe);
+    assert_said("paging serves the modes large and everything");
+    fake_set(PL_IBV_USE_ODP, "no");
+    read_text(pl_conduit_ibv.describe);
+    assert_said("paging is not used");
+    fake_set(PL_IBV_USE_ODP, "yes");
+    device->paging.per_transport_caps.rc_odp_caps = IBV_ODP_SUPPORT_WRITE;
+    read_text(pl_conduit_ibv.describe);
+    assert_said("paging is not used");
+}
+
+TEST(a_region_on_demand_locks_nothing_and_reaches_any_address)
+{
+    struct pl_region region;
+    fake_add_device("ib0", IB)->paging = implicit_paging;
+    fake.locked_limit = 16 << 20;
+    pl_attaching_pins = false;
+    fake_start(2);
+    assert_int_equal(fake_limits.paging, PL_PAGES_ALL);
+    assert_true(pl_channel_limit > 1);
+    size_t locked = fake_locked(), registered = pl_ibv.registered;
+    assert_true(pl_conduit_ibv.register_on_demand(NULL, SIZE_MAX, &region));
+    assert_int_equal(fake_locked(), locked);
+    assert_true(fake_is_registered(pl_ibv.pd, (uint32_t)region.key, (uintptr_t)&region,
+                                   sizeof region, IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ));
+    pl_conduit_ibv.deregister_memory(&region);
+    assert_int_equal(pl_ibv.registered, registered);
+
+    fake_fail("ibv_reg_mr", EOPNOTSUPP, 1);
+    assert_false(pl_conduit_ibv.register_on_demand(NULL, SIZE_MAX, &region));
+    assert_said("ib0 offers on-demand paging, but refuses it .*GASNET_USE_ODP=0");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -422,6 +477,9 @@ int main(void)
         ENTRY(refuses_queues_that_are_too_small),
         ENTRY(names_each_call_that_fails),
         ENTRY(gives_the_locked_bytes_needed_and_allowed),
+        ENTRY(pages_on_demand_as_far_as_every_device_can),
+        ENTRY(says_what_on_demand_paging_serves),
+        ENTRY(a_region_on_demand_locks_nothing_and_reaches_any_address),
         ENTRY(prepares_for_fork_only_on_old_kernels),
         ENTRY(memory_follows_the_peers_in_use),
         ENTRY(connects_from_both_sides_despite_loss),

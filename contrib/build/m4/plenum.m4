@@ -71,6 +71,21 @@ AC_SUBST([TSAN_CFLAGS])
 AM_CONDITIONAL([HAVE_TSAN], [test "$plenum_cv_tsan" = yes])
 ])
 
+# Sets PLENUM_SEGMENT_MODE to the mode of clients that choose none.
+AC_DEFUN([PLENUM_SEGMENT_DEFAULT], [
+PLENUM_SEGMENT_MODE=
+m4_foreach([mode], [fast, large, everything], [
+AC_ARG_ENABLE([segment-]mode, [AS_HELP_STRING([--enable-segment-]mode,
+              [make GASNET_SEGMENT_]m4_toupper(mode)[ the mode of clients that choose none])])
+AS_IF([test "$enable_segment_[]mode" = yes], [
+  AS_IF([test -n "$PLENUM_SEGMENT_MODE"], [AC_MSG_ERROR([give only one --enable-segment option. It sets a default: every install serves all three modes.])])
+  PLENUM_SEGMENT_MODE=m4_toupper(mode)])
+])
+AS_IF([test "$PLENUM_SEGMENT_MODE:$enable_segment_fast" = :no],
+      [AC_MSG_ERROR([--disable-segment-fast leaves no default. Give --enable-segment-large or --enable-segment-everything.])])
+AC_SUBST([PLENUM_SEGMENT_MODE], [${PLENUM_SEGMENT_MODE:-FAST}])
+])
+
 # PLENUM_CONDUIT(NAME [, off]) builds conduits/NAME; with "off", only on request. That folder's
 # probe.m4, if there is one, looks for what the conduit needs, and sets conduit_missing to the
 # reason and the remedy if it is absent.
@@ -100,6 +115,7 @@ AC_MSG_NOTICE([
 
 Plenum $PACKAGE_VERSION$conduit_summary
   PMIx: $pmix_summary
+  default segment mode: GASNET_SEGMENT_$PLENUM_SEGMENT_MODE
   internal assertions: $enable_debug
   make check: ${CHECK_REFUSAL:+off: }${CHECK_REFUSAL:-on}
   unit tests under ThreadSanitizer: $plenum_cv_tsan

@@ -1,5 +1,6 @@
 #include "facts.h"
 
+#include "am/crosscopy.h"
 #include "bootstrap/bootstrap.h"
 #include "job/job.h"
 #include "job/resources.h"
@@ -23,6 +24,13 @@ static void gather_build(struct facts *facts)
 #endif
 #ifdef GASNET_DEBUG
     facts->assertions = true;
+#endif
+#if defined(GASNET_SEGMENT_EVERYTHING)
+    facts->segment_mode = "everything";
+#elif defined(GASNET_SEGMENT_LARGE)
+    facts->segment_mode = "large";
+#else
+    facts->segment_mode = "fast";
 #endif
     facts->pmix = PMIx_Get_version();
 }
@@ -58,6 +66,7 @@ static void gather_segment(struct facts *facts, const struct pl_resources *resou
         (struct pl_group){.members = &first, .size = 1, .count = 1, .of = &first};
     pl_share_start(resources);
     facts->max_segment = pl_share_max_segment(&facts->max_segment_source);
+    facts->unshared_memory = pl_cross_describe();
 }
 
 void gather_facts(struct facts *facts)

@@ -9,7 +9,7 @@
 #define UNLIMITED UINT64_MAX
 
 struct facts {
-    const char *compiler, *pmix;
+    const char *compiler, *pmix, *segment_mode;
     bool assertions;
 
     struct utsname host;
@@ -20,6 +20,7 @@ struct facts {
     char launcher[1024], bootstrap[1024], network[1024];
     uint64_t max_segment; /* of a host's only rank */
     const char *max_segment_source;
+    const char *unshared_memory; /* how neighbours reach it */
 };
 
 /* Call review_settings first. */

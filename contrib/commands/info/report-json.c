@@ -22,6 +22,7 @@ static void print_build(const struct facts *facts)
     json_text("gasnet_ex_specification", version);
     json_text("compiler", facts->compiler);
     json_switch("assertions", facts->assertions);
+    json_text("default_segment_mode", facts->segment_mode);
     json_text("pmix", facts->pmix);
     json_number("max_arguments", gex_AM_MaxArgs());
     json_number("max_medium_bytes", gex_AM_LUBRequestMedium());
@@ -60,6 +61,7 @@ static void print_job(const struct facts *facts)
     json_text("network", facts->network);
     json_number("max_segment_bytes", facts->max_segment);
     json_text("max_segment_source", facts->max_segment_source);
+    json_text("unshared_memory", facts->unshared_memory);
     json_close('}');
 }
 

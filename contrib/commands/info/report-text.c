@@ -26,6 +26,7 @@ static void print_build(const struct facts *facts)
     printf("\n  compiler: %s\n", facts->compiler);
     if (facts->assertions)
         printf("  internal assertions: on\n");
+    printf("  default segment mode: %s\n", facts->segment_mode);
     printf("  PMIx: %s\n", facts->pmix);
     printf("  active messages: %u arguments, Medium %zu bytes, Long %zu bytes\n", gex_AM_MaxArgs(),
            gex_AM_LUBRequestMedium(), gex_AM_LUBRequestLong());
@@ -62,6 +63,7 @@ static void print_job(const struct facts *facts)
            facts->launcher, facts->bootstrap, facts->network);
     printf("  largest segment: %s for a host's only rank (%s)\n",
            pl_format_bytes(facts->max_segment).text, facts->max_segment_source);
+    printf("  a neighbour's unshared memory: %s\n", facts->unshared_memory);
 }
 
 static void print_devices(void)

@@ -1,12 +1,17 @@
-/* Which library a client is compiled for. This is the only header that looks at the conduit and
- * the thread mode. With PLENUM_ANY_LIBRARY, an object suits them all. */
+/* Which library and segment mode a client is compiled for. This is the only header that looks at
+ * those. With PLENUM_ANY_LIBRARY, an object suits them all. */
 #ifndef PLENUM_LIBRARY_H
 #define PLENUM_LIBRARY_H
 
 #include <plenum/base.h>
 
-#define GASNET_SEGMENT_FAST 1
 #define GASNET_PSHM 1
+
+enum pli_segment_mode { PLI_SEGMENT_FAST, PLI_SEGMENT_LARGE, PLI_SEGMENT_EVERYTHING };
+
+PLI_BEGIN_C
+void pli_compiled_for(enum pli_segment_mode mode, const char *file);
+PLI_END_C
 
 #ifndef PLENUM_ANY_LIBRARY
 
@@ -14,6 +19,19 @@
 
 #if defined(GASNET_SEQ) + defined(GASNET_PAR) + defined(GASNET_PARSYNC) != 1
 #error "Define exactly one of GASNET_SEQ, GASNET_PAR and GASNET_PARSYNC."
+#endif
+
+#if defined(GASNET_SEGMENT_FAST) + defined(GASNET_SEGMENT_LARGE) + defined(GASNET_SEGMENT_EVERYTHING) != 1
+#error "Define at most one of GASNET_SEGMENT_FAST, GASNET_SEGMENT_LARGE and GASNET_SEGMENT_EVERYTHING."
+#elif defined(GASNET_SEGMENT_EVERYTHING)
+#define PLI_SEGMENT_MODE PLI_SEGMENT_EVERYTHING
+#define PLI_SEGMENT_NAME "EVERYTHING"
+#elif defined(GASNET_SEGMENT_LARGE)
+#define PLI_SEGMENT_MODE PLI_SEGMENT_LARGE
+#define PLI_SEGMENT_NAME "LARGE"
+#else
+#define PLI_SEGMENT_MODE PLI_SEGMENT_FAST
+#define PLI_SEGMENT_NAME "FAST"
 #endif
 
 /* The PAR library serves PARSYNC. */
@@ -43,8 +61,8 @@
 
 #define GASNET_CONFIG_STRING                                                           \
     "RELEASE=" PLI_RELEASE ",SPEC=" PLI_SPEC ",PLENUM=" PLENUM_VERSION                 \
-    ",CONDUIT=" GASNET_CONDUIT_NAME_STR ",THREADMODEL=" PLI_MODE_NAME ",SEGMENT=FAST," \
-    "pshm," PLI_DEBUG_NAME
+    ",CONDUIT=" GASNET_CONDUIT_NAME_STR ",THREADMODEL=" PLI_MODE_NAME ",SEGMENT=" \
+    PLI_SEGMENT_NAME ",pshm," PLI_DEBUG_NAME
 
 /* Only the matching library defines this, as in pli_needs_libgasnet_udp_seq. */
 #define PLI_LIBRARY_MARK PLI_PASTE(PLI_CONDUIT_MARK, PLI_MODE)
@@ -68,15 +86,19 @@ static const char *const pli_library_reference PLI_KEPT = PLI_LIBRARY_MARK;
 static const char pli_identification[] PLI_KEPT =
     "$GASNetConduitName: " GASNET_CONDUIT_NAME_STR " $\0"
     "$GASNetThreadModel: GASNET_" PLI_MODE_NAME " $\0"
+    "$GASNetSegment: GASNET_SEGMENT_" PLI_SEGMENT_NAME " $\0"
     "$GASNetConfig: " GASNET_CONFIG_STRING " $\0"
     "$PlenumVersion: " PLENUM_VERSION " $";
 #pragma GCC diagnostic pop
 
-/* For gcc before 11 and clang before 13: a linker keeps constructors, and what they refer to. */
-#if !__has_attribute(__retain__)
-__attribute__((__constructor__)) static void pli_keep_identification(void)
+/* One library serves every segment mode, so each object tells it its own, before the client's
+ * constructors can start a job. A linker keeps constructors and what they refer to, which saves the
+ * two above where the compiler cannot retain them. */
+#ifndef PLI_IS_THE_LIBRARY
+__attribute__((__constructor__(101))) static void pli_declare_object(void)
 {
     __asm__ __volatile__("" : : "r"(&pli_library_reference), "r"(pli_identification));
+    pli_compiled_for(PLI_SEGMENT_MODE, __BASE_FILE__);
 }
 #endif
 

@@ -20,6 +20,11 @@ int gasnet_getNodeInfo(gasnet_nodeinfo_t *table, int count);
  * segment once that is mapped, before the network pins it. */
 extern void (*gasnet_client_attach_hook)(void *base, uintptr_t size);
 
+/* OpenUH. A client may set or define one before it starts the job, as its default for
+ * GASNET_MAX_SEGSIZE: text in that syntax, or else bytes for each rank. */
+extern const char *gasnet_max_segsize_str;
+extern uint64_t gasnet_max_segsize;
+
 /* Chapel starts at most this many threads, less one. It is gex_System_QueryMaxThreads(). */
 #ifdef GASNET_SEQ
 #define GASNETI_MAX_THREADS 1

@@ -1,0 +1,33 @@
+/* On-demand paging: regions whose pages the adapter faults in itself, and that munmap cannot make
+ * stale. */
+#include "ibv.h"
+
+#include <errno.h>
+
+enum pl_paging pl_ibv_paging(struct ibv_context *context)
+{
+    /* Core sends a region's owner no atomics, and receives into none. */
+    const uint32_t needed = IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ;
+    struct ibv_device_attr_ex device = {0};
+    if (!pl_ibv_setting(PL_IBV_USE_ODP) || ibv_query_device_ex(context, NULL, &device) != 0 ||
+        !(device.odp_caps.general_caps & IBV_ODP_SUPPORT) ||
+        (device.odp_caps.per_transport_caps.rc_odp_caps & needed) != needed)
+        return PL_PINS_ONLY;
+    return device.odp_caps.general_caps & IBV_ODP_SUPPORT_IMPLICIT ? PL_PAGES_ALL : PL_PAGES_RANGES;
+}
+
+bool pl_ibv_register_on_demand(void *base, size_t size, struct pl_region *region)
+{
+    struct ibv_mr *registered = ibv_reg_mr(pl_ibv.pd, base, size,
+                                           IBV_ACCESS_ON_DEMAND | IBV_ACCESS_LOCAL_WRITE |
+                                               IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ);
+    if (!registered) {
+        pl_warn("%s offers on-demand paging, but refuses it for %zu bytes at %p: %s. Set "
+                "GASNET_USE_ODP=0.",
+                pl_ibv.port.device_name, size, base, strerror(errno));
+        return false;
+    }
+    pl_ibv.on_demand = registered;
+    *region = (struct pl_region){.key = registered->rkey, .handle = registered};
+    return true;
+}

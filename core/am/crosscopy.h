@@ -1,0 +1,26 @@
+/* Copies to and from a neighbour's private memory, by the kernel (cross-memory attach). */
+#ifndef PL_CROSSCOPY_H
+#define PL_CROSSCOPY_H
+
+#include "am/directory.h"
+
+/* Each returns whether it has moved all the bytes. If not, the caller uses messages, by which the
+ * target also reports a bad address. The target must have "crosses" set. */
+bool pl_cross_put(const struct pl_target *target, void *dest, const void *source, size_t size);
+bool pl_cross_get(const struct pl_target *target, void *dest, const void *source, size_t size);
+
+/* For plenum-info: tries such a copy with a child, and says in a phrase what a job would do. */
+const char *pl_cross_describe(void);
+
+/* The rest is for core. */
+
+/* Collective. A barrier must follow before any copy. */
+void pl_cross_start(void);
+
+/* Shows the neighbours what an endpoint is bound to now. */
+void pl_cross_show(const struct pli_endpoint *endpoint);
+
+/* Whether the owner is a neighbour that this process may copy with, and still has that segment. */
+bool pl_cross_reaches(gex_EP_Location_t owner, struct pl_remote_segment segment);
+
+#endif
