@@ -3,3 +3,4 @@
 
 variant network --ranks '1 2 3' --env GASNET_SUPERNODE_MAXSIZE=1 --refusals
 variant bypass --ranks 4 --env GASNET_SUPERNODE_MAXSIZE=2
+segment_modes --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2 --scale 10

@@ -319,6 +319,14 @@ variant() {
     fi
 }
 
+# segment_modes OPTION...: the variants "large" and "everything", of the programs that use a segment.
+segment_modes() {
+    local mode users=(test{messages,immediate,prepared,rma,atomic,vis,signal,ownsegment,team,threads,mix})
+    for mode in large everything; do
+        variant "$mode" --env "AMXTEST_SEGMENT=$mode" --only "${users[*]}" "$@"
+    done
+}
+
 script() {
     local name=$1 limit=300 status elapsed fault=''
     shift

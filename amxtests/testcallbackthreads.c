@@ -393,6 +393,7 @@ static void publish_own_memory(void)
 int main(int argc, char **argv)
 {
     gex_AM_Entry_t table[] = {HANDLER(NOTICE, on_notice, REPLY, MEDIUM, 0)};
+    setenv("PLENUM_CROSS_PROCESS_COPY", "no", 1); /* a get must have to wait */
     test_start(&argc, &argv, sizeof fetched);
     test_register(table, COUNT(table));
     spmd_start(&argc, &argv);

@@ -171,6 +171,7 @@ int main(int argc, char **argv)
     gex_EP_t endpoint;
     gex_Segment_t segment;
     void *base = NULL;
+    setenv("PLENUM_CROSS_PROCESS_COPY", "no", 1); /* which would complete at once */
     test_start(&argc, &argv, 0);
     for (size_t slot = 0; slot < SLOTS; slot++)
         test_fill(memory[slot], SIZE, slot);

@@ -172,6 +172,7 @@ int main(int argc, char **argv)
         HANDLER(ANSWER, on_answer, REPLY, MEDIUM, 0),
     };
     gex_Segment_t segment;
+    setenv("PLENUM_CROSS_PROCESS_COPY", "no", 1); /* which never has to wait */
     CHECK_OK(gex_Client_Init(&test.client, &test.ep, &test.tm, "AMXTEST", &argc, &argv, 0));
     test_adopt(test.tm);
     peer = test.size - 1;

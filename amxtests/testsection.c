@@ -275,7 +275,7 @@ static void a_creator_need_not_poll(void)
 {
     enum { HUGE_SIZE = 3 << 20, TIMES = 2 };
     void *arrived = NULL;
-    if (test.rank == 0 && test.size > 1)
+    if (test.rank == 0 && test.size > 1 && !test.everything)
         CHECK_OK(gex_Segment_QueryBound(test.tm, 1, NULL, &arrived, NULL));
     if (arrived) {
         char *data = test_alloc(HUGE_SIZE);

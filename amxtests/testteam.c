@@ -94,7 +94,7 @@ static void create_takes_a_list(void)
         gex_Memvec_t scratch;
         check_members(team, members, size);
         CHECK(gex_TM_Destroy(team, &scratch, 0));
-        CHECK_EQ(scratch.gex_addr, test.base + 512);
+        CHECK_EQ(scratch.gex_addr, test.everything ? offset : test.base + 512);
     }
     free(members);
     free(locations);

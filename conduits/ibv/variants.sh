@@ -18,6 +18,7 @@ if has_adapter && [[ -z ${SOFTROCE_GUEST-} ]]; then
     variant network --ranks "1 2 3 $crowd" "${network[@]}" --refusals
     variant bypass --ranks 4 --env GASNET_SUPERNODE_MAXSIZE=2
     variant starved --ranks 5 "${network[@]}" --env PLENUM_IBV_RECEIVE_BUFFERS=8 --scale 10
+    segment_modes --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2
     two_devices=("${guest[@]}")
 else
     [[ ${SOFTROCE_GUEST-} ]] || all_inside "${guest[@]}"
@@ -29,6 +30,8 @@ else
         --only 'testatomic testcoll testmessages testrma'
     variant starved --ranks 3 "${network[@]}" --env PLENUM_IBV_RECEIVE_BUFFERS=8 "${emulated[@]}" \
         --only testflood
+    segment_modes --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2 "${emulated[@]}" \
+        --only 'testatomic testmessages testrma'
     two_devices=()
 fi
 

@@ -6,6 +6,9 @@ variant reference --ranks "2 $crowd" --env PLENUM_REFERENCE=1
 threaded=(--ranks '1 3' --only 'test*threads testworkers testmix testsignal' --scale 30)
 variant concurrent "${threaded[@]}" --env PLENUM_CONCURRENT_HANDLERS=1 --env PLENUM_WORKERS=5
 variant one-worker "${threaded[@]}" --env PLENUM_WORKERS=1
+segment_modes --ranks '1 3' --scale 30
+variant no-cross-copy --ranks 3 --env AMXTEST_SEGMENT=everything --env PLENUM_CROSS_PROCESS_COPY=0 \
+    --only 'test*everything testownsegment testrma testvis testmix' --scale 30
 variant endless-naps --ranks 3 --env PLENUM_ENDLESS_NAPS=1 --scale 10
 # Beyond 16 ranks, senders share rings.
 variant many --ranks 19 --scale 10

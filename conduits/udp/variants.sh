@@ -8,6 +8,7 @@ apart=(--env GASNET_SUPERNODE_MAXSIZE=1)
 variant network --ranks '2 3' "${apart[@]}" --refusals
 variant bypass --ranks '1 3'
 variant mixed --ranks 5 --env GASNET_SUPERNODE_MAXSIZE=2 --scale 50
+segment_modes --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2 --scale 30
 variant lossy --ranks 3 "${apart[@]}" --env PLENUM_UDP_LOSS=5 --env PLENUM_UDP_MTU=1500 --scale 20
 variant small-buffer --ranks 4 "${apart[@]}" --env PLENUM_UDP_BUFFER=208KiB --scale 50
 variant concurrent --ranks 3 "${apart[@]}" --only 'test*threads testworkers testmix testsignal' \

@@ -2,12 +2,13 @@
 # How amxtests run on the late conduit: the programs that move data.
 
 movers=(conformance test{messages,flood,immediate,nowait,prepared,endpoints,rma,events,ownsegment,signal}
-    test{manysegments,vis,atomic,gasnet1,threads,manythreads,cancel,mix,coll,collthreads,section})
+    test{manysegments,vis,atomic,gasnet1,threads,manythreads,cancel,mix,everything,coll,collthreads,section})
 variant network --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=1 --env PLENUM_ENDLESS_NAPS=1 --scale 30 \
     --only "${movers[*]}"
 # Rank 3 carries only the shortest messages that the contract allows.
 variant bypass --ranks 4 --env GASNET_SUPERNODE_MAXSIZE=2 --scale 10 \
     --only 'conformance testmessages testprepared testrma testsignal testvis testatomic testcoll'
+segment_modes --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2 --scale 10
 
 # This conduit has every optional operation that a rule names, so each can be broken on it.
 # shellcheck disable=SC2034 # the runner's list
