@@ -204,6 +204,8 @@ void test_needs_no_poll(gex_TM_t tm, uint64_t *own, uint64_t *at_next)
     *own = 0;
     bool may = may_copy_across();
     double start = test_seconds();
+    if (test.rank == 0)
+        printf("the kernel allows %scopies\n", may ? "" : "no ");
     if (may && test.rank == 1) {
         __atomic_store_n(own, BUSY, __ATOMIC_RELEASE);
         for (; __atomic_load_n(own, __ATOMIC_ACQUIRE) != DONE; test_sleep_ms(1))

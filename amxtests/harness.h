@@ -80,8 +80,8 @@ char **test_addresses_of(const void *mine);
  * with all ranks from 0 to last. Otherwise null. */
 char *test_shared_segment(gex_Rank_t rank, gex_Rank_t last);
 
-/* Collective. Where the kernel lets ranks 0 and 1 copy across, rank 0 gets and puts a word of unshared
- * memory while rank 1 does not poll. */
+/* Collective. Where the kernel lets ranks 0 and 1 copy across, rank 0 gets and puts a word of
+ * unshared memory while rank 1 does not poll. */
 void test_needs_no_poll(gex_TM_t tm, uint64_t *own, uint64_t *at_next);
 
 /* Checks. A failure prints the place and the values, and ends the job. */

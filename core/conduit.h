@@ -217,9 +217,9 @@ struct pl_conduit {
     /* Whether its programs start their own job under GASNET_SPAWNFN. */
     bool obeys_spawnfn;
 
-    /* Optional, with "paging" in the limits. As register_memory, but it pins nothing, and the region
-     * follows later changes to the mappings. It needs no atomics. Without it, peers reach the
-     * segments of GASNET_SEGMENT_LARGE and _EVERYTHING by messages. */
+    /* Optional, with "paging" in the limits. As register_memory, but it pins nothing, and the
+     * region follows later changes to the mappings. It needs no atomics. Without it, peers reach
+     * the segments of GASNET_SEGMENT_LARGE and _EVERYTHING by messages. */
     bool (*register_on_demand)(void *base, size_t size, struct pl_region *region);
 };
 

@@ -66,7 +66,8 @@ void pl_ibv_fail_completion(const struct pl_channel *channel, const struct ibv_w
                  peer, host, device, pl_ibv.port.number, status, completion->vendor_err);
     case IBV_WC_REM_ACCESS_ERR:
         pl_fatal("remote access error: rank %u on host %s refused a put, get or atomic. Keep a "
-                 "segment until every rank's operations on it have finished, and name only memory that it has mapped.",
+                 "segment until every rank's operations on it have finished, and name only memory "
+                 "that it has mapped.",
                  peer, host);
     case IBV_WC_LOC_PROT_ERR:
         pl_fatal("local protection error in a transfer with rank %u on host %s. Keep a segment "

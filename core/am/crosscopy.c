@@ -26,7 +26,7 @@ enum reach { UNTRIED, OPEN, CLOSED };
 static struct neighbour {
     const struct card *card; /* null for other ranks */
     _Atomic(enum reach) reach;
-} *neighbours;                /* by job rank, up to the last neighbour, from the first */
+} * neighbours; /* by job rank, up to the last neighbour, from the first */
 static pl_rank first, span;
 static struct card *own_card;
 
@@ -44,7 +44,8 @@ static bool copy(pid_t pid, bool is_put, const void *local, const void *remote, 
     for (size_t done = 0; done < size;) {
         struct iovec here = {(char *)local + done, size - done};
         struct iovec there = {(char *)remote + done, size - done};
-        ssize_t moved = (is_put ? process_vm_writev : process_vm_readv)(pid, &here, 1, &there, 1, 0);
+        ssize_t moved =
+            (is_put ? process_vm_writev : process_vm_readv)(pid, &here, 1, &there, 1, 0);
         if (moved <= 0)
             return false;
         done += (size_t)moved;

@@ -228,10 +228,10 @@ static _Noreturn PL_COLD void fail_range(gex_EP_Location_t owner, const void *ad
                                          const char *call)
 {
     struct pl_remote_segment segment = pl_segment_at(owner);
-    const char *otherwise = owner.gex_ep_index
-                                ? ""
-                                : " To reach any address, compile with -DGASNET_SEGMENT_EVERYTHING; "
-                                  "for a segment too large to pin, with -DGASNET_SEGMENT_LARGE.";
+    const char *otherwise =
+        owner.gex_ep_index ? ""
+                           : " To reach any address, compile with -DGASNET_SEGMENT_EVERYTHING; "
+                             "for a segment too large to pin, with -DGASNET_SEGMENT_LARGE.";
     if (reaches_everything(owner))
         pl_fatal("%s: %zu bytes at %p cannot be memory of rank %u. Use addresses as their owner "
                  "sees them.",

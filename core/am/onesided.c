@@ -107,7 +107,8 @@ static bool send_with_data(struct pl_outgoing *message, const struct pl_target *
             return false;
         if (target->local)
             memmove(target->local, message->data, message->size);
-        if (target->local || pl_cross_put(target, (void *)message->tail.where, message->data, message->size))
+        if (target->local ||
+            pl_cross_put(target, (void *)message->tail.where, message->data, message->size))
             message->size = 0;
         return pl_send(message, when_full == PL_REFUSE ? PL_QUEUE : when_full);
     }

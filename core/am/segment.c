@@ -191,7 +191,8 @@ int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *c
             .base = pl_attached[pl_job.rank].mapped, .size = size, .origin = PL_ATTACHED};
         if (size && gasnet_client_attach_hook)
             gasnet_client_attach_hook(segment->base, size);
-        error = agree_on_error(size && !register_memory(segment) ? GASNET_ERR_RESOURCE : GASNET_OK, call);
+        error = agree_on_error(size && !register_memory(segment) ? GASNET_ERR_RESOURCE : GASNET_OK,
+                               call);
         if (error) {
             deregister_memory(segment);
             if (memory)

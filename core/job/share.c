@@ -134,7 +134,8 @@ void pl_share_start(const struct pl_resources *host)
 void pl_share_limit_segment(size_t size, const char *source)
 {
     /* Otherwise no segment is ever registered. */
-    if (pl_attaching_pins && pl_job.nbrhd.count > 1 && !pl_setting_value(&pl_settings[PL_PLENUM_REFERENCE]))
+    if (pl_attaching_pins && pl_job.nbrhd.count > 1 &&
+        !pl_setting_value(&pl_settings[PL_PLENUM_REFERENCE]))
         limit_each_rank(size, source);
 }
 

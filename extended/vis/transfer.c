@@ -69,7 +69,9 @@ static PL_NOINLINE gex_Event_t transfer_remotely(const struct pli_vis_call *call
     pl_side_simplify(dest);
     pl_side_simplify(source);
     size_t runs = PL_MAX(dest->runs, source->runs);
-    size_t long_run = target.one_sided ? LONG_FOR_NETWORK : target.crosses ? LONG_FOR_KERNEL : LONG_FOR_MESSAGES;
+    size_t long_run = target.one_sided ? LONG_FOR_NETWORK
+                      : target.crosses ? LONG_FOR_KERNEL
+                                       : LONG_FOR_MESSAGES;
     struct pl_vis_rest rest = {.target = target,
                                .dest = &dest->walk,
                                .source = &source->walk,

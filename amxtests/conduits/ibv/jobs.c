@@ -169,6 +169,26 @@ static void memory(void)
         CHECK(pl_ibv.channels[0]->counts.pinned >= 6);
 }
 
+/* Most of the host's memory, under a far smaller ulimit -l. Only the pages in use may exist. */
+static void large(void)
+{
+    static char source[200 * KIB], dest[sizeof source];
+    size_t last = test.segment_size - sizeof source;
+    CHECK(test.segment_size * test.size > (size_t)sysconf(_SC_PHYS_PAGES) * GASNET_PAGESIZE / 2);
+    test_fill(source, sizeof source, 1);
+    gex_RMA_PutBlocking(test.tm, test.next, test_segment_of(test.next) + last, source,
+                        sizeof source, 0);
+    gex_RMA_GetBlocking(test.tm, dest, test.next, test_segment_of(test.next) + last, sizeof dest,
+                        0);
+    CHECK_PATTERN(dest, sizeof dest, 1);
+    test_barrier();
+    CHECK_PATTERN(test.base + last, sizeof source, 1);
+    unsigned char resident;
+    CHECK(mincore(test.base, GASNET_PAGESIZE, &resident) == 0 && !(resident & 1));
+    CHECK_EQ(pl_ibv.channels[0]->counts.puts > 0, pl_ibv.on_demand != NULL);
+    printf("by %s\n", pl_ibv.on_demand ? "on-demand paging" : "messages");
+}
+
 /* While a child lives, the parent's stores must reach the pages that the adapter uses. */
 static void children(void)
 {
@@ -331,6 +351,7 @@ static const struct {
     {"one-channel", one_channel, LARGEST, 0},
     {"flood", flood, 0, 0},
     {"memory", memory, 8 * MIB + 64 * KIB, 0},
+    {"large", large, LARGEST, 0},
     {"children", children, 64 * KIB, 0},
     {"receive-thread", receive_thread, 0, 0},
     {"deferred-thread", deferred_thread, 0, GEX_FLAG_DEFER_THREADS},
@@ -349,6 +370,8 @@ int main(int argc, char **argv)
     while (at < COUNT(cases) && (argc != 2 || strcmp(argv[1], cases[at].name) != 0))
         at++;
     CHECK_THAT(at < COUNT(cases), "name one case");
+    if (cases[at].run == large)
+        pli_compiled_for(PLI_SEGMENT_LARGE, __FILE__);
     CHECK_OK(
         gex_Client_Init(&test.client, &test.ep, &test.tm, "IBV", &argc, &argv, cases[at].flags));
     test_adopt(test.tm);

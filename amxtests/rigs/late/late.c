@@ -20,7 +20,7 @@ static void late_open(struct pl_conduit_limits *limits)
                                          .atomics_32 = (1U << PL_ATOMIC_OPS) - 1,
                                          .atomics_64 = (1U << PL_ATOMIC_OPS) - 1,
                                          .ordering = PL_PUTS_UNORDERED,
-.paging = PL_PAGES_ALL};
+                                         .paging = PL_PAGES_ALL};
 }
 
 static struct pl_channel *open_channel(unsigned index)

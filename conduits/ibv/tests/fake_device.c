@@ -161,11 +161,13 @@ const char *ibv_get_device_name(struct ibv_device *device)
     return device->name;
 }
 
-static int query_extended(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+static int query_extended(struct ibv_context *context,
+                          const struct ibv_query_device_ex_input *input,
                           struct ibv_device_attr_ex *attributes, size_t size)
 {
     (void)input, (void)size;
-    *attributes = (struct ibv_device_attr_ex){.odp_caps = device_of(context)->paging};
+    *attributes = (struct ibv_device_attr_ex){.orig_attr = device_of(context)->attributes,
+                                              .odp_caps = device_of(context)->paging};
     return 0;
 }
 
@@ -178,7 +180,9 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
     extended->query_device_ex = query_extended;
     struct fake_context *context = (struct fake_context *)&extended->context;
     context->verbs = (struct ibv_context){.abi_compat = __VERBS_ABI_IS_EXTENDED,
-        .ops = fake_operations, .async_fd = fake_eventfd(), .num_comp_vectors = 1};
+                                          .ops = fake_operations,
+                                          .async_fd = fake_eventfd(),
+                                          .num_comp_vectors = 1};
     context->device = *(struct fake_device *)device;
     for (struct fake_port *port = context->device.ports; port < context->device.ports + 2; port++) {
         port->attributes.lid += port->attributes.lid ? pl_job.rank : 0;

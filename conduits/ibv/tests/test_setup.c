@@ -402,7 +402,8 @@ TEST(alarms_ring_for_work_and_then_fall_silent)
 }
 
 static const struct ibv_odp_caps implicit_paging = {
-    IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT, {IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ, 0, 0}};
+    IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+    {IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ, 0, 0}};
 
 static void weaken_paging_of_rank_1(pl_rank rank)
 {
@@ -429,6 +430,10 @@ TEST(says_what_on_demand_paging_serves)
     read_text(pl_conduit_ibv.describe);
     assert_said("paging is not used");
     fake_set(PL_IBV_USE_ODP, "yes");
+    device->attributes.vendor_id = 0xffffff; /* Soft-RoCE */
+    read_text(pl_conduit_ibv.describe);
+    assert_said("paging is not used");
+    device->attributes.vendor_id = 0;
     device->paging.per_transport_caps.rc_odp_caps = IBV_ODP_SUPPORT_WRITE;
     read_text(pl_conduit_ibv.describe);
     assert_said("paging is not used");
@@ -447,7 +452,8 @@ TEST(a_region_on_demand_locks_nothing_and_reaches_any_address)
     assert_true(pl_conduit_ibv.register_on_demand(NULL, SIZE_MAX, &region));
     assert_int_equal(fake_locked(), locked);
     assert_true(fake_is_registered(pl_ibv.pd, (uint32_t)region.key, (uintptr_t)&region,
-                                   sizeof region, IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ));
+                                   sizeof region,
+                                   IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ));
     pl_conduit_ibv.deregister_memory(&region);
     assert_int_equal(pl_ibv.registered, registered);
 

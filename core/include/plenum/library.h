@@ -21,8 +21,11 @@ PLI_END_C
 #error "Define exactly one of GASNET_SEQ, GASNET_PAR and GASNET_PARSYNC."
 #endif
 
-#if defined(GASNET_SEGMENT_FAST) + defined(GASNET_SEGMENT_LARGE) + defined(GASNET_SEGMENT_EVERYTHING) != 1
-#error "Define at most one of GASNET_SEGMENT_FAST, GASNET_SEGMENT_LARGE and GASNET_SEGMENT_EVERYTHING."
+#if defined(GASNET_SEGMENT_FAST) + defined(GASNET_SEGMENT_LARGE) + \
+        defined(GASNET_SEGMENT_EVERYTHING) !=                      \
+    1
+#error \
+    "Define at most one of GASNET_SEGMENT_FAST, GASNET_SEGMENT_LARGE and GASNET_SEGMENT_EVERYTHING."
 #elif defined(GASNET_SEGMENT_EVERYTHING)
 #define PLI_SEGMENT_MODE PLI_SEGMENT_EVERYTHING
 #define PLI_SEGMENT_NAME "EVERYTHING"
@@ -59,10 +62,10 @@ PLI_END_C
     "." PLI_QUOTE(GASNET_RELEASE_VERSION_MINOR) "." PLI_QUOTE(GASNET_RELEASE_VERSION_PATCH)
 #define PLI_SPEC PLI_QUOTE(GEX_SPEC_VERSION_MAJOR) "." PLI_QUOTE(GEX_SPEC_VERSION_MINOR)
 
-#define GASNET_CONFIG_STRING                                                           \
-    "RELEASE=" PLI_RELEASE ",SPEC=" PLI_SPEC ",PLENUM=" PLENUM_VERSION                 \
-    ",CONDUIT=" GASNET_CONDUIT_NAME_STR ",THREADMODEL=" PLI_MODE_NAME ",SEGMENT=" \
-    PLI_SEGMENT_NAME ",pshm," PLI_DEBUG_NAME
+#define GASNET_CONFIG_STRING                                                                       \
+    "RELEASE=" PLI_RELEASE ",SPEC=" PLI_SPEC ",PLENUM=" PLENUM_VERSION                             \
+    ",CONDUIT=" GASNET_CONDUIT_NAME_STR ",THREADMODEL=" PLI_MODE_NAME ",SEGMENT=" PLI_SEGMENT_NAME \
+    ",pshm," PLI_DEBUG_NAME
 
 /* Only the matching library defines this, as in pli_needs_libgasnet_udp_seq. */
 #define PLI_LIBRARY_MARK PLI_PASTE(PLI_CONDUIT_MARK, PLI_MODE)
