@@ -4,9 +4,14 @@
 # Only the -L and -l words, as Caffeine keeps them.
 test_static() {
     need_library a
-    $cc -o ring "$here"/{main,ring}.c $(pkg-config --cflags "$seq") $(variable "$seq" GASNET_LIBS)
-    ! grep libgasnet <(readelf -d ring) || fail 'it needs a shared library'
-    expect_ring launch ./ring
+    local mode package libraries
+    for mode in seq parsync; do
+        package=gasnet-$conduit-$mode
+        libraries=$(variable "$package" GASNET_LIBS | xargs -n1 | grep '^-[Ll]')
+        $cc -o ring "$here"/{main,ring}.c $(pkg-config --cflags "$package") $libraries
+        ! grep libgasnet <(readelf -d ring) || fail 'it needs a shared library'
+        expect_ring launch ./ring
+    done
 }
 
 # As with conda's compilers, whose linker does not search the system's folders.

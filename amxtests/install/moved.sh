@@ -8,14 +8,14 @@ move_install() {
         $bindir == "$old_prefix/bin" && $datadir == "$old_prefix/share" ]] ||
         { echo 'the folders are not the usual ones' && exit $SKIP; }
     mkdir "$moved"
-    (cd "$old_prefix" && cp -a --parents bin/{plenum-*,gasnetrun_*,amudprun} share/plenum \
-        include/{{gasnet,amx,amudp,plenum}*,*-conduit} "${libdir##*/}"/{libgasnet*,pkgconfig/gasnet*} "$moved")
+    (cd "$old_prefix" && shopt -s nullglob && cp -a --parents bin/{plenum-*,gasnetrun_*,amudprun} share/plenum \
+        include/{{gasnet,amx,amudp,plenum}*,*-conduit} "${libdir##*/}"/{libgasnet*,plenum*,cmake/Plenum,pkgconfig/gasnet*} "$moved")
     bindir=$moved/bin PKG_CONFIG_PATH=$moved/${libdir##*/}/pkgconfig
 }
 
 # expect_moved TEXT: it leads to the moved headers or libraries, and never to the old ones.
 expect_moved() {
-    [[ $1 == *"$moved/"* && $1 != *@("$includedir"|"$libdir")@([[:space:]:\]]*|/*-conduit*|) ]] ||
+    [[ $1 == *"$moved/"* && $1 != *@("$includedir"|"$libdir")@([[:space:]:\]]*|/*-conduit*|/plenum/*|) ]] ||
         fail "this has not moved: $1"
 }
 

@@ -3,21 +3,13 @@ cmake_minimum_required(VERSION 3.13)
 project(hello C)
 
 set(CONDUIT smp CACHE STRING "The conduit to build for")
-find_package(PkgConfig REQUIRED)
 
-# Installed, this folder is PREFIX/share/plenum/examples.
-get_filename_component(own_prefix "${CMAKE_CURRENT_SOURCE_DIR}/../../.." ABSOLUTE)
-if(NOT CMAKE_PREFIX_PATH AND EXISTS "${own_prefix}/include/plenum.h")
-  set(CMAKE_PREFIX_PATH "${own_prefix}")
-endif()
-
-# An install that has been moved still names its old place.
-pkg_get_variable(headers gasnet-${CONDUIT}-seq includedir)
-if(NOT EXISTS "${headers}/plenum.h")
-  list(APPEND PKG_CONFIG_EXECUTABLE --define-prefix)
-endif()
-
-pkg_check_modules(PLENUM REQUIRED IMPORTED_TARGET gasnet-${CONDUIT}-seq)
+# Installed, this folder is PREFIX/share/plenum/examples. An install that only pkg-config knows of
+# has its package beside the pkgconfig folder.
+string(REPLACE ":" ";" packages "$ENV{PKG_CONFIG_PATH}")
+list(TRANSFORM packages APPEND /../cmake)
+find_package(Plenum REQUIRED COMPONENTS ${CONDUIT}
+  HINTS "${CMAKE_CURRENT_SOURCE_DIR}/../../.." ${packages})
 
 add_executable(hello hello.c)
-target_link_libraries(hello PRIVATE PkgConfig::PLENUM)
+target_link_libraries(hello PRIVATE Plenum::${CONDUIT}-seq)
