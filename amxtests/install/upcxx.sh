@@ -28,3 +28,106 @@ test_moved_upcxx_folder() {
     $cc -M -DGASNET_SEQ -Imoved/include{,/"$conduit-conduit"} moved/share/plenum/upcxx/gasnetex.h >included
     ! grep -F "$includedir/gasnet" included || fail 'the stand-in header leads to the old one'
 }
+
+# stand_in OPTION...: configures in a fresh ./tree, and lists the PAR fragment in ./variables.
+stand_in() {
+    rm -rf tree variables
+    mkdir tree
+    (cd tree && "$datadir/plenum/upcxx/configure" "$@") || return
+    local fragment=tree/$conduit-conduit/$conduit-par.mak
+    [[ ! -e $fragment ]] || from_fragment "$fragment" >variables
+}
+
+test_upcxx_prefix() {
+    local odd="$PWD/a b'\$c#d" installed
+    stand_in
+    make -C tree install DESTDIR="$PWD/usual"
+    [[ -x usual/usr/local/gasnet/bin/amudprun ]]
+    stand_in --prefix /opt/other
+    make -C tree install DESTDIR="$PWD/staged"
+    [[ $(echo staged/* staged/opt/other/*) == 'staged/opt staged/opt/other/bin staged/opt/other/include' ]]
+    stand_in --prefix="$odd"
+    make -C tree install
+    make -C tree install
+    make -C tree install prefix="$PWD/later"
+    for installed in "$odd" later; do
+        [[ -x $installed/bin/amudprun && -f $installed/include/$conduit-conduit/$conduit-seq.mak ]]
+    done
+    refused "prefix=: give a folder's full path" make -C tree install prefix= DESTDIR="$PWD/none"
+    refused "prefix=here: give a folder's full path" stand_in --prefix=here
+    refused "prefix=: give a folder's full path" stand_in --prefix
+}
+
+test_upcxx_spares_plenum() {
+    move_install
+    datadir=$moved/share stand_in --prefix="$moved"
+    refused 'Plenum itself is installed there' make -C tree install
+    diff -r "$moved/include/$conduit-conduit" "$includedir/$conduit-conduit"
+}
+
+test_upcxx_obeys() {
+    local mode name
+    stand_in --with-cflags=-DC --enable-cxxflags=-DCXX CPPFLAGS=-DCPP -with-ldflags=-Lthere --with-libs=-lmine
+    grep -qx 'GASNET_CFLAGS=-O3 .*-DC' variables
+    grep -qx 'GASNET_CXXFLAGS=-O3 .*-DCXX' variables
+    [[ $(grep -cE '^GASNET_(CXX)?CPPFLAGS=-DCPP ' variables) == 2 ]]
+    grep -qx 'GASNET_LDFLAGS=.* -Lthere' variables
+    grep -qx 'GASNET_LIBS=.* -lmine' variables
+    stand_in --enable-debug
+    grep -q '^GASNET_CXXFLAGS=-O0 -g' variables
+    stand_in --enable-debug --enable-debug=no
+    grep -q '^GASNET_CXXFLAGS=-O3' variables
+
+    stand_in --disable-auto-conduit-detect --disable-"$conduit" --with-"$conduit" --without-parsync --enable-ofi=probe
+    [[ $(cd tree && echo ./*/*.mak) == "./$conduit-conduit/$conduit-par.mak ./$conduit-conduit/$conduit-seq.mak" ]]
+    stand_in --disable-pthreads
+    for name in "${conduits[@]}"; do
+        [[ $(echo "tree/$name-conduit"/*.mak) == "tree/$name-conduit/$name-seq.mak" ]]
+    done
+
+    for mode in --enable-segment-{fast:FAST,large:LARGE,everything:EVERYTHING} \
+        '--disable-segment-fast --disable-segment-everything:LARGE'; do
+        stand_in ${mode%:*}
+        $cc -E -dM $(sed -n 's/^GASNET_CPPFLAGS=//p' variables) "$includedir/gasnetex.h" >macros
+        [[ $(grep '^#define GASNET_SEGMENT_' macros) == "#define GASNET_SEGMENT_${mode#*:} 1" ]]
+    done
+
+    stand_in
+    mv variables usual
+    stand_in --enable-pshm --disable-{aligned-segments,kind-cuda-uva,trace,mpi,mpi-compat} \
+        --enable-kind-hip=probe --with-{maxeps=33,ibv-max-medium=65536,ofi-provider=cxi}
+    diff usual variables
+}
+
+test_upcxx_refuses() {
+    local options reason
+    while IFS=: read -r options reason; do
+        refused "^configure: error: .*$reason" stand_in $options
+        [[ ! -e tree/gasnet_config.h ]]
+    done <<END
+--enable-ucx:--enable-ucx: .* only these conduits: .*$conduit
+--disable-auto-conduit-detect:every conduit is disabled
+--disable-seq --disable-pthreads:every thread mode is disabled
+--enable-par --disable-pthreads:--enable-par needs threads
+--enable-seq=maybe:give yes or no
+--enable-segment-fast --enable-segment-large:enabled: fast large. Choose one
+--disable-segment-fast --disable-segment-large --disable-segment-everything:every segment mode
+--disable-pshm:GASNET_SUPERNODE_MAXSIZE=1
+--enable-pshm=no:GASNET_SUPERNODE_MAXSIZE=1
+--enable-pshm-xpmem:memfd
+--with-max-segsize=2GB:--with-max-segsize=2GB: .*GASNET_MAX_SEGSIZE
+--with-gasnet-cspawn-cmd=srun: GASNET_CSPAWN_CMD
+--with-ibv-ports=mlx5_0: GASNET_IBV_PORTS
+--with-ibv-spawner=mpi:finds its launcher
+--enable-kind-cuda-uva:no device memory
+--enable-memory-kinds:no device memory
+--enable-trace:no such build
+--with-maxeps=257:limit is 256
+--with-ibv-max-medium=much:limit is 65536
+--with-cc:give a value
+--host=aarch64-linux-gnu:cannot obey
+--enable-pigeons:--enable-pigeons: .*--disable-option-checking
+END
+    stand_in --enable-pigeons --disable-option-checking 2>warnings
+    grep -q 'enable-pigeons is ignored' warnings
+}
