@@ -2,14 +2,15 @@
 #include "harness.h"
 
 #include <gasnet.h>
+#include <gasnet_coll.h>
 #include <gasnet_mk.h>
 #include <gasnet_vis.h>
 
 enum { SEGMENT = 1 << 18, SIZE = 20000, FIXED_INDEX = 255 };
-enum { SHORT, MEDIUM, LONG, ANSWER, DATA_ANSWER };
+enum { SHORT, MEDIUM, LONG, ANSWER, DATA_ANSWER, NO_ARGUMENT, ALL_ARGUMENTS, ECHO };
 
 static gasnet_hsl_t lock = GASNET_HSL_INITIALIZER;
-static gasnet_handlerentry_t handlers[5];
+static gasnet_handlerentry_t handlers[ECHO + 1];
 static int answers;
 static char *remote, source[SIZE], dest[SIZE];
 
@@ -50,6 +51,33 @@ static void on_data_answer(gasnet_token_t token, void *data, size_t size, gasnet
     answers++;
 }
 
+static void on_no_argument(gasnet_token_t token)
+{
+    CHECK_OK(gasnet_AMReplyShort(token, handlers[ALL_ARGUMENTS].index, 16, 1, 2, 3, 4, 5, 6, 7, 8,
+                                 9, 10, 11, 12, 13, 14, 15, 16));
+}
+
+static void on_all_arguments(gasnet_token_t token PLI_PARAMETERS(16))
+{
+    PLI_GATHER(16);
+    (void)token;
+    for (int i = 0; i < 16; i++)
+        CHECK_EQ(pli_args[i], i + 1);
+    answers++;
+}
+
+static void on_echo(gasnet_token_t token, void *data, size_t size, gasnet_handlerarg_t seed,
+                    gasnet_handlerarg_t is_long)
+{
+    const gasnet_handler_t answer = handlers[DATA_ANSWER].index;
+    CHECK_EQ(data == test.base, is_long);
+    if (is_long)
+        CHECK_OK(gasnet_AMReplyLong(token, answer, data, size,
+                                    test_segment_of(test.previous) + SIZE, 1, seed));
+    else
+        CHECK_OK(gasnet_AMReplyMedium(token, answer, data, size, 1, seed));
+}
+
 static void note_segment(void *base, uintptr_t size)
 {
     test.base = base;
@@ -64,6 +92,9 @@ static void start(int *argc, char ***argv)
     handlers[LONG] = (gasnet_handlerentry_t){FIXED_INDEX, (gex_AM_Fn_t)on_long};
     handlers[ANSWER].fnptr = (gex_AM_Fn_t)on_answer;
     handlers[DATA_ANSWER].fnptr = (gex_AM_Fn_t)on_data_answer;
+    handlers[NO_ARGUMENT].fnptr = (gex_AM_Fn_t)on_no_argument;
+    handlers[ALL_ARGUMENTS].fnptr = (gex_AM_Fn_t)on_all_arguments;
+    handlers[ECHO].fnptr = (gex_AM_Fn_t)on_echo;
 
     gex_System_SetVerboseErrors(0);
     CHECK_EQ(gasnet_attach(NULL, 0, 0, 0), GASNET_ERR_NOT_INIT);
@@ -131,6 +162,25 @@ static void try_messages(void)
     test_barrier();
 }
 
+/* The count need not be a constant, and each argument is evaluated once. */
+static void try_counted_messages(void)
+{
+    const gasnet_handler_t echo = handlers[ECHO].index;
+    const int before = answers;
+    int count = 2, seed = 9;
+    test_fill(source, SIZE, 9);
+    CHECK_OK(gasnet_AMRequestShort(test.next, handlers[NO_ARGUMENT].index, 0));
+    CHECK_OK(gasnet_AMRequestShort(test.next, handlers[SHORT].index, 2, 4, 7));
+    CHECK_OK(gasnet_AMRequestMedium(test.next, echo, source, SIZE, 2, seed, 0));
+    CHECK_OK(gasnet_AMRequestLong(test.next, echo, source, SIZE, remote, count++, seed++, 1));
+    CHECK(count == 3 && seed == 10);
+    GASNET_BLOCKUNTIL(answers == before + 4);
+    test_fill(source, SIZE, 10);
+    CHECK_OK(gasnet_AMRequestLongAsync(test.next, echo, source, SIZE, remote, 2, seed, 1));
+    GASNET_BLOCKUNTIL(answers == before + 5);
+    test_barrier();
+}
+
 /* Nothing polls here. */
 static void try_own_request(void)
 {
@@ -184,6 +234,46 @@ static void try_transfers(void)
     CHECK_BYTES(dest + 1, 100, 2);
     CHECK_BYTES(dest + 101, 5, 3);
     CHECK_BYTES(dest + 106, SIZE - 106, 1);
+}
+
+/* Only the last rank, which is late, can end these collectives. */
+static void try_lists_of_handles(void)
+{
+    const int flags = GASNET_COLL_LOCAL | GASNET_COLL_IN_ALLSYNC | GASNET_COLL_OUT_MYSYNC;
+    const gex_Rank_t last = test.size - 1;
+    gex_TM_t team = gasnet_coll_team_split(test.tm, 0, test.rank, NULL);
+    CHECK_EQ(flags & GASNET_COLL_SYNC_FLAG_MASK, flags - GASNET_COLL_LOCAL);
+    for (int way = 0; way < 4; way++) {
+        int value = test.rank == last ? way : -1;
+        gasnet_coll_handle_t handles[2] = {GASNET_COLL_INVALID_HANDLE, GASNET_COLL_INVALID_HANDLE};
+        if (test.rank == last)
+            test_barrier();
+        handles[1] = gasnet_coll_broadcast_nb(team, &value, last, &value, sizeof value, flags);
+        if (test.rank != last) {
+            CHECK_EQ(gasnet_try_syncnb_nopoll(handles[1]), GASNET_ERR_NOT_READY);
+            CHECK_EQ(gasnet_try_syncnb_all_nopoll(handles, 2), GASNET_ERR_NOT_READY);
+            CHECK_EQ(gasnet_try_syncnb_some_nopoll(handles, 2), GASNET_ERR_NOT_READY);
+            test_barrier();
+        }
+        if (way == 0)
+            gasnet_coll_wait_sync_all(handles, 2);
+        if (way == 1)
+            gasnet_coll_wait_sync_some(handles, 2);
+        if (way == 2)
+            TRY_UNTIL_DONE(gasnet_coll_try_sync_all(handles, 2));
+        if (way == 3)
+            TRY_UNTIL_DONE(gasnet_coll_try_sync_some(handles, 2));
+        CHECK_EQ(value, way);
+        CHECK_EQ(handles[1], GASNET_COLL_INVALID_HANDLE);
+        CHECK_OK(gasnet_try_syncnb_all_nopoll(handles, 2));
+    }
+
+    int name = 0;
+    CHECK_OK(gasnet_coll_barrier(team, 31, 0));
+    CHECK_OK(gasnet_barrier(0, GASNET_BARRIERFLAG_ANONYMOUS));
+    CHECK_EQ(gasnet_coll_barrier_result(team, &name), 0);
+    CHECK_EQ(name, 31);
+    CHECK_EQ(gasnet_coll_barrier_result(GASNET_TEAM_ALL, &name), 1);
 }
 
 static void try_values(void)
@@ -263,8 +353,10 @@ int main(int argc, char **argv)
     start(&argc, &argv);
     try_tables();
     try_messages();
+    try_counted_messages();
     try_own_request();
     try_transfers();
+    try_lists_of_handles();
     try_values();
     try_non_contiguous();
     try_memory_kinds();

@@ -68,10 +68,20 @@ test_client_habits() {
 
 test_tools_alone() {
     local mode
-    echo '#include <gasnet_tools.h>
-int main(void) { return gasnett_parse_int("2K", 1) != 2048; }' >tools.c
     for mode in seq par; do
-        $cc -o tools tools.c $(pkg-config --cflags --libs "gasnet_tools-$mode")
+        $cc -o tools "$here/tools.c" $(pkg-config --cflags --libs "gasnet_tools-$mode")
         ./tools
+    done
+}
+
+test_unspecified_names() {
+    local version strict='-Wall -Wextra -Wpedantic -Werror'
+    version=$(variable "$seq" PLENUM_VERSION) version=${version%.*}
+    $cc -std=c99 $strict -o c "$here/names.c" $(pkg-config --cflags --libs "$seq")
+    $cxx -xc++ -std=c++11 $strict -o c++ "$here/names.c" $(pkg-config --cflags --libs "$par")
+    local program
+    for program in ./c ./c++; do
+        refused 'gasnet_AMRequestShort: the count of handler arguments is 3, but 2 follow' timeout 120 $program
+        grep -qxF "core $version, extended ${conduit^^} $version" output
     done
 }

@@ -56,6 +56,12 @@
 #error "Plenum's headers need GCC's extensions. Use gcc, clang or a compiler that imitates them."
 #endif
 
+#ifdef __cplusplus
+#define PLATFORM_COMPILER_CXX_LANGLVL __cplusplus
+#else
+#define PLATFORM_COMPILER_C_LANGLVL __STDC_VERSION__
+#endif
+
 #define PLATFORM_COMPILER_IDSTR    \
     "|COMPILER_FAMILY:" PLI_QUOTE( \
         PLATFORM_COMPILER_FAMILYNAME) "|COMPILER_VERSION:" PLATFORM_COMPILER_VERSION_STR "|"

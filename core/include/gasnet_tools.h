@@ -16,6 +16,9 @@
     (defined(GASNET_PAR) || defined(GASNET_PARSYNC) || defined(PLENUM_ANY_LIBRARY))
 #define GASNETT_THREAD_SAFE 1
 #endif
+#if !defined(GASNETT_THREAD_SAFE) && !defined(GASNETT_THREAD_SINGLE)
+#define GASNETT_THREAD_SINGLE 1
+#endif
 
 #include <plenum/tools_compiler.h>
 #include <plenum/tools_env.h>

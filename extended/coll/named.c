@@ -84,6 +84,16 @@ int gasnet_coll_barrier(gex_TM_t team, int id, int flags)
     return conclude(named, id, flags);
 }
 
+int gasnet_coll_barrier_result(gex_TM_t team, int *id)
+{
+    const char *call = "gasnet_barrier_result";
+    pl_check_may_block(call);
+    uint64_t result = pl_collectives_of(pl_check_team(team, call))->named.last_result;
+    if (result)
+        *id = (int)(uint32_t)result;
+    return !result;
+}
+
 void gasnet_barrier_notify(int id, int flags)
 {
     gasnet_coll_barrier_notify(&pl_world.inlined, id, flags);
@@ -106,9 +116,5 @@ int gasnet_barrier(int id, int flags)
 
 int gasnet_barrier_result(int *id)
 {
-    pl_check_may_block(__func__);
-    uint64_t result = pl_collectives_of(&pl_world)->named.last_result;
-    if (result)
-        *id = (int)(uint32_t)result;
-    return !result;
+    return gasnet_coll_barrier_result(&pl_world.inlined, id);
 }

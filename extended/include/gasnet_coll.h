@@ -35,6 +35,7 @@ gex_TM_t pli_first_team(void);
 #define GASNET_COLL_OUT_NOSYNC (1 << 3)
 #define GASNET_COLL_OUT_MYSYNC (1 << 4)
 #define GASNET_COLL_OUT_ALLSYNC (1 << 5)
+#define GASNET_COLL_SYNC_FLAG_MASK ((1 << 6) - 1)
 #define GASNET_COLL_SINGLE (1 << 6)
 #define GASNET_COLL_LOCAL (1 << 7)
 #define GASNET_COLL_SRC_IN_SEGMENT (1 << 8)
@@ -94,6 +95,10 @@ PLI_INLINE gex_Event_t gasnet_coll_exchangeM_nb(gex_TM_t team, void *const *dsts
 
 #define gasnet_coll_wait_sync(handle) gex_Event_Wait(handle)
 #define gasnet_coll_try_sync(handle) (gasnet_AMPoll(), gex_Event_Test(handle))
+#define gasnet_coll_wait_sync_all(handles, n) gex_Event_WaitAll(handles, n, 0)
+#define gasnet_coll_wait_sync_some(handles, n) gex_Event_WaitSome(handles, n, 0)
+#define gasnet_coll_try_sync_all(handles, n) (gasnet_AMPoll(), gex_Event_TestAll(handles, n, 0))
+#define gasnet_coll_try_sync_some(handles, n) (gasnet_AMPoll(), gex_Event_TestSome(handles, n, 0))
 
 #define gasnet_coll_broadcast(...) gex_Event_Wait(gasnet_coll_broadcast_nb(__VA_ARGS__))
 #define gasnet_coll_scatter(...) gex_Event_Wait(gasnet_coll_scatter_nb(__VA_ARGS__))
@@ -110,6 +115,7 @@ void gasnet_coll_barrier_notify(gex_TM_t team, int id, int flags);
 int gasnet_coll_barrier_wait(gex_TM_t team, int id, int flags);
 int gasnet_coll_barrier_try(gex_TM_t team, int id, int flags);
 int gasnet_coll_barrier(gex_TM_t team, int id, int flags);
+int gasnet_coll_barrier_result(gex_TM_t team, int *id);
 
 #define gasnet_coll_team_size(team) gex_TM_QuerySize(team)
 #define gasnet_coll_team_rank2node(team, rank) gex_TM_TranslateRankToJobrank(team, rank)

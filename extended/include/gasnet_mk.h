@@ -1,8 +1,10 @@
-/* Memory kinds. Plenum has only the host's, so it defines no GASNET_HAVE_MK_CLASS_ macro. */
+/* Memory kinds. Plenum has only the host's. */
 #ifndef PLENUM_GASNET_MK_H
 #define PLENUM_GASNET_MK_H
 
 #include <gasnetex.h>
+
+#define GASNET_HAVE_MK_CLASS_HOST 1
 
 PLI_BEGIN_C
 

@@ -37,6 +37,7 @@
 #define PLI_ARITY(fixed, ...) \
     fixed(__VA_ARGS__, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0, ~)
 #define PLI_FIXED_0(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, arity, ...) arity
+#define PLI_FIXED_1(a, ...) PLI_FIXED_0(__VA_ARGS__)
 #define PLI_FIXED_3(a, b, c, ...) PLI_FIXED_0(__VA_ARGS__)
 #define PLI_FIXED_4(a, ...) PLI_FIXED_3(__VA_ARGS__)
 #define PLI_FIXED_5(a, ...) PLI_FIXED_4(__VA_ARGS__)
@@ -47,6 +48,14 @@
 /* Calls the member of a family that takes as many arguments as were given. */
 #define PLI_BY_ARITY(family, suffix, fixed, ...) \
     PLI_PASTE(PLI_PASTE(family, PLI_ARITY(fixed, __VA_ARGS__)), suffix)(__VA_ARGS__)
+
+/* The first argument, and the others with a comma before each. C99 allows no empty "...". */
+#define PLI_HEAD(...) PLI_HEAD_(__VA_ARGS__, ~)
+#define PLI_HEAD_(head, ...) head
+#define PLI_TAIL(...) \
+    PLI_PASTE(PLI_TAIL_, PLI_FIXED_1(__VA_ARGS__, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, ~))(__VA_ARGS__)
+#define PLI_TAIL_0(head)
+#define PLI_TAIL_1(head, ...) , __VA_ARGS__
 
 /* clang-format on */
 

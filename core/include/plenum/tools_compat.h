@@ -80,6 +80,7 @@ _gasnett_trace_printf_noop(const char *format, ...)
 #define GASNETT_CONFIG_STRING "PLENUM=" PLENUM_VERSION ",THREADMODEL=SEQ"
 #endif
 
+#define GASNETT_STATS_INIT(callback) ((void)0)
 #define GASNETT_TRACE_SETSOURCELINE(file, line) ((void)0)
 #define GASNETT_TRACE_GETSOURCELINE(file, line) ((void)(*(file) = NULL, *(line) = 0))
 #define GASNETT_TRACE_FREEZESOURCELINE() ((void)0)

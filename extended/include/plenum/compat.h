@@ -32,6 +32,9 @@ extern uint64_t gasnet_max_segsize;
 #define GASNETI_MAX_THREADS 0x7fffffff
 #endif
 
+/* gex_Client_Init and gasnet_init accept a null argc and argv. */
+#define GASNET_NULL_ARGV_OK 1
+
 /* Tests, from here on. */
 #define gasneti_mynode gex_System_QueryJobRank()
 

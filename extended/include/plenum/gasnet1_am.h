@@ -60,6 +60,39 @@ int gasnet_AMGetMsgSource(gasnet_token_t token, gasnet_node_t *source_p);
     }
 PLI_EACH_ARITY(PLI_DEFINE_AM_1)
 
+/* In these, "..." is the number of handler arguments and then the arguments. */
+#define gasnet_AMRequestShort(node, handler, ...) \
+    PLI_COUNTED(gasnet_AMRequestShort, (node, handler PLI_TAIL(__VA_ARGS__)), __VA_ARGS__)
+#define gasnet_AMRequestMedium(node, handler, source, size, ...)                             \
+    PLI_COUNTED(gasnet_AMRequestMedium, (node, handler, source, size PLI_TAIL(__VA_ARGS__)), \
+                __VA_ARGS__)
+#define gasnet_AMRequestLong(node, handler, source, size, dest, ...)                             \
+    PLI_COUNTED(gasnet_AMRequestLong, (node, handler, source, size, dest PLI_TAIL(__VA_ARGS__)), \
+                __VA_ARGS__)
+#define gasnet_AMRequestLongAsync(node, handler, source, size, dest, ...) \
+    PLI_COUNTED(gasnet_AMRequestLongAsync,                                \
+                (node, handler, source, size, dest PLI_TAIL(__VA_ARGS__)), __VA_ARGS__)
+#define gasnet_AMReplyShort(token, handler, ...) \
+    PLI_COUNTED(gasnet_AMReplyShort, (token, handler PLI_TAIL(__VA_ARGS__)), __VA_ARGS__)
+#define gasnet_AMReplyMedium(token, handler, source, size, ...)                             \
+    PLI_COUNTED(gasnet_AMReplyMedium, (token, handler, source, size PLI_TAIL(__VA_ARGS__)), \
+                __VA_ARGS__)
+#define gasnet_AMReplyLong(token, handler, source, size, dest, ...)                             \
+    PLI_COUNTED(gasnet_AMReplyLong, (token, handler, source, size, dest PLI_TAIL(__VA_ARGS__)), \
+                __VA_ARGS__)
+
+#define PLI_COUNTED(family, arguments, ...)                                                       \
+    (pli_check_count(#family, (int)(PLI_HEAD(__VA_ARGS__)), PLI_ARITY(PLI_FIXED_1, __VA_ARGS__)), \
+     PLI_PASTE(family, PLI_ARITY(PLI_FIXED_1, __VA_ARGS__)) arguments)
+
+PLI_INLINE void pli_check_count(const char *call, int count, int given)
+{
+    if (count != given)
+        gasnett_fatalerror_nopos("%s: the count of handler arguments is %d, but %d follow it. Put "
+                                 "their number before them.",
+                                 call, count, given);
+}
+
 typedef gex_HSL_t gasnet_hsl_t;
 #define GASNET_HSL_INITIALIZER GEX_HSL_INITIALIZER
 #define gasnet_hsl_init gex_HSL_Init
