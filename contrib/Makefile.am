@@ -16,6 +16,7 @@ include build/module.am
 include commands/run/module.am
 include commands/info/module.am
 include commands/fabric/module.am
+include runtimes/chapel/module.am
 include runtimes/upcxx/module.am
 include examples/module.am
 include bench/module.am
