@@ -22,7 +22,7 @@ extern struct test {
     gex_Rank_t next, previous; /* neighbours in a ring; this rank itself if it is alone */
     char *base;                /* of this rank's segment */
     size_t segment_size;
-    uint64_t seed; /* AMXTEST_SEED, or 1 */
+    uint64_t seed;   /* AMXTEST_SEED, or 1 */
     bool everything; /* the segment mode, in which private memory stands in for the segment */
 } test;
 

@@ -223,7 +223,7 @@ extern struct pl_ibv {
     struct pl_ibv_port port;
     struct ibv_pd *pd;
     struct ibv_mr *on_demand; /* the one region that pins nothing, if any */
-    bool may_pin; /* large transfers may register the client's memory */
+    bool may_pin;             /* large transfers may register the client's memory */
 
     uint32_t max_transfer;
 

@@ -28,9 +28,9 @@ struct pl_thread {
     /* Kept only while there are several workers. */
     unsigned polls_in_run, last_turn, last_served;
     uint64_t last_poll;
-    bool is_first;      /* it started the library */
-    bool counted;       /* in pl_thread_count */
-    bool claims_worker; /* it counts among its worker's threads */
+    bool is_first;            /* it started the library */
+    bool counted;             /* in pl_thread_count */
+    bool claims_worker;       /* it counts among its worker's threads */
     struct pl_access guarded; /* guard.h's */
 };
 
