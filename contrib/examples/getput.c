@@ -1,5 +1,6 @@
 /* Every rank puts to the next rank's segment and gets the data back, at several sizes, and checks
  * both ends. Rank 0 prints how long its transfers took. "contrib/quickstart run" shows this. */
+#define GASNET_SEGMENT_FAST 1 /* it attaches a segment, whatever the default of the install */
 #include <gasnetex.h>
 
 #include <gasnet_coll.h>

@@ -1,6 +1,7 @@
 /* The Game of Life on a torus. Each rank owns a band of rows, and after every step puts its edge
  * rows into its neighbours' halos. A glider flies once round the torus, across every boundary, and
  * must come back to where it began. */
+#define GASNET_SEGMENT_FAST 1 /* it attaches a segment, whatever the default of the install */
 #include <gasnetex.h>
 
 #include <gasnet_coll.h>

@@ -1,5 +1,6 @@
 /* A hash table spread over the ranks' segments, which their owners never attend to. An insertion
  * claims a slot by compare-and-swap and puts the value; a look-up is a get. */
+#define GASNET_SEGMENT_FAST 1 /* it attaches a segment, whatever the default of the install */
 #include <gasnetex.h>
 
 #include <gasnet_coll.h>

@@ -1,5 +1,6 @@
 /* Ranks 0 and 1 pass a block back and forth, first by a put and an active message, then by a
  * signalled put, and rank 0 prints the time of one pass. Further ranks sleep until it is over. */
+#define GASNET_SEGMENT_FAST 1 /* it attaches a segment, whatever the default of the install */
 #include <plenum.h>
 
 #include <stdio.h>
