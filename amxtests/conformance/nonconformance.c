@@ -230,6 +230,18 @@ static size_t put_from_the_base(struct pl_channel *on, const struct pl_transfer 
     return sound.put(on, &changed);
 }
 
+/* As a pinned region does once its memory has been unmapped. */
+static bool register_other_pages(void *base, size_t size, struct pl_region *region)
+{
+    static uint8_t pages[1 << 20];
+    return conduit.register_memory(size <= sizeof pages ? pages : base, size, region);
+}
+
+static void keep_old_pages(void)
+{
+    conduit.register_on_demand = register_other_pages;
+}
+
 static size_t get_too_little(struct pl_channel *on, const struct pl_transfer *transfer)
 {
     struct pl_transfer changed = *transfer;
@@ -371,6 +383,7 @@ static const struct fault faults[] = {
     FAULT(copy, "", .ops.put = put_without_copy),
     FAULT(offsets, "", .ops.put = put_from_the_base),
     FAULT(unaided, "", .ops.tend = tend_idly, .scenario = "only tends"),
+    FAULT(paging, "", .tamper = keep_old_pages),
     FAULT(ordering, "", .tamper = claim_order),
     FAULT(arithmetic, "-result", .ops.atomic = atomic_or_for_xor),
     FAULT(arithmetic, "-width", .ops.atomic = atomic_fetching_wide),

@@ -1,6 +1,7 @@
 /* Scenarios for put and get. Every rank works on the next rank's regions. */
 #include "rig.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -19,14 +20,19 @@ static uint8_t *map(size_t size)
     return memory;
 }
 
+static void publish(struct region *region, const void *base)
+{
+    struct remote mine = {.base = (uintptr_t)base, .key = region->registered.key};
+    region->of = pl_calloc(pl_job.size, sizeof mine);
+    gather(&mine, sizeof mine, region->of, keep_polling);
+}
+
 void make_region(struct region *region, size_t size, size_t into_page)
 {
     region->memory = map(into_page + size) + into_page;
     if (!subject.conduit->register_memory(region->memory, size, &region->registered))
         broken(RULE_transfer, "register_memory refused %zu bytes", size);
-    struct remote mine = {.base = (uintptr_t)region->memory, .key = region->registered.key};
-    region->of = pl_calloc(pl_job.size, sizeof mine);
-    gather(&mine, sizeof mine, region->of, keep_polling);
+    publish(region, region->memory);
 }
 
 static size_t part(void)
@@ -203,6 +209,33 @@ static void use_both_regions(const struct region *local, const struct region *re
     meet(keep_polling);
 }
 
+/* Puts to a region that pins nothing, before and after other pages take the place of its own. */
+static void put_on_demand(bool is_whole)
+{
+    enum { AT = 4099, SIZE = 9001 };
+    begin(RULE_paging, "putting to memory that is paged on demand");
+    struct region region = {.memory = map(PART)};
+    void *base = is_whole ? NULL : region.memory;
+    if (!subject.conduit->register_on_demand(base, is_whole ? SIZE_MAX : PART, &region.registered))
+        broken(RULE_paging, "register_on_demand refused");
+    publish(&region, region.memory);
+    for (size_t round = 0; round < 2; round++) {
+        fill(buffer, SIZE, round);
+        struct pl_transfer transfer = between(buffer, &region, AT, SIZE);
+        transfer.remote_offset = is_whole ? transfer.remote : AT;
+        move(PUT, transfer);
+        meet(keep_polling);
+        verify(RULE_paging, region.memory, AT, SIZE, round);
+        if (mmap(region.memory, PART, PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+            pl_fatal("cannot replace a mapping");
+        meet(keep_polling);
+    }
+    subject.conduit->deregister_memory(&region.registered);
+    free(region.of);
+    memset(buffer, 0, SIZE);
+}
+
 void reach_an_idle_rank(void)
 {
     begin(RULE_unaided, "the target of one-sided operations only tends");
@@ -234,6 +267,10 @@ void check_one_sided(void)
         use_both_regions(&second, &first, LARGEST);
         if (subject.limits.ordering == PL_PUTS_ORDERED)
             overtake_a_put();
+        if (subject.limits.paging >= PL_PAGES_RANGES)
+            put_on_demand(false);
+        if (subject.limits.paging == PL_PAGES_ALL)
+            put_on_demand(true);
     }
 
     if (subject.limits.atomics)

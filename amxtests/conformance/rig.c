@@ -318,6 +318,8 @@ static void check_table(void)
     if (limits->one_sided &&
         !(conduit->register_memory && conduit->deregister_memory && ops->put && ops->get))
         broken(RULE_limits, "one_sided is set without all of its four operations");
+    if (limits->paging && !(limits->one_sided && conduit->register_on_demand))
+        broken(RULE_limits, "paging is offered without one_sided and register_on_demand");
     if (limits->atomics && !(limits->one_sided && ops->atomic))
         broken(RULE_limits, "atomics are offered without one_sided and atomic");
     if ((limits->atomics_32 | limits->atomics_64) >> PL_ATOMIC_OPS)
@@ -329,8 +331,8 @@ static void check_table(void)
 static void compare_limits(void)
 {
     const struct pl_conduit_limits *limits = &subject.limits;
-    unsigned mine[] = {limits->one_sided, limits->atomics_32, limits->atomics_64, limits->ordering,
-                       pl_channel_limit};
+    unsigned mine[] = {limits->one_sided, limits->atomics_32, limits->atomics_64,
+                       limits->ordering,  limits->paging,     pl_channel_limit};
     void *all = pl_calloc(pl_job.size, sizeof mine);
     gather(mine, sizeof mine, all, keep_polling);
     if (memcmp(all, mine, sizeof mine) != 0)
