@@ -78,10 +78,16 @@ static inline void join_job(int *argc, char ***argv, gex_AM_Entry_t *handlers, s
     pin_if_room(&allowed, cores);
     CHECK(gex_Segment_Attach(&segment, world, segment_size) == GASNET_OK);
     CHECK(gex_EP_RegisterHandlers(endpoint, handlers, count) == GASNET_OK);
-    mine = gex_Segment_QueryAddr(segment);
     base_of = calloc(ranks, sizeof *base_of);
+#if GASNET_SEGMENT_EVERYTHING
+    mine = aligned_alloc(GASNET_PAGESIZE, segment_size);
+    for (gex_Rank_t r = 0; r < ranks; r++)
+        gex_Event_Wait(gex_Coll_BroadcastNB(world, r, &base_of[r], &mine, sizeof mine, 0));
+#else
+    mine = gex_Segment_QueryAddr(segment);
     for (gex_Rank_t r = 0; r < ranks; r++)
         gex_Event_Wait(gex_EP_QueryBoundSegmentNB(world, r, (void **)&base_of[r], NULL, NULL, 0));
+#endif
     barrier();
 }
 

@@ -18,7 +18,13 @@ import surveys
 import workloads
 from sampling import OURS, PEER, Bench
 
-SURVEYS = {"sizes": surveys.sizes, "threads": surveys.threads, "scale": surveys.scale, "hosts": surveys.hosts}
+SURVEYS = {
+    "sizes": surveys.sizes,
+    "threads": surveys.threads,
+    "heap": surveys.heap,
+    "scale": surveys.scale,
+    "hosts": surveys.hosts,
+}
 PARTS = [*workloads.SETTINGS, *SURVEYS]
 
 

@@ -1,4 +1,5 @@
 /* What this machine can do with no library in the way. Prints "NAME NANOSECONDS" lines.
+ * With the argument cross_copy_1m, which a kernel may refuse, it prints only that.
  * Needs two cores; all traffic stays on 127.0.0.1. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -12,6 +13,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -23,6 +25,7 @@ static struct line {
 } * lines;
 static int sockets[2];
 static cpu_set_t allowed;
+static pid_t other;
 
 static double now_ns(void)
 {
@@ -111,11 +114,30 @@ static void copy_1m(int side, long n)
     }
 }
 
+/* The kernel's copy into another process, which spins meanwhile as a polling rank does. */
+static void cross_copy_1m(int side, long n)
+{
+    char *from = memset(aligned_alloc(4096, MIB), 1, MIB), *to = aligned_alloc(4096, 4 * MIB);
+    if (side == 1)
+        lines[1].value = (long)memset(to, 0, 4 * MIB);
+    while (!lines[1 - side].value)
+        ;
+    for (long i = 0; side == 0 && i < n; i++) {
+        struct iovec here = {from, MIB}, there = {(char *)lines[1].value + (i & 3) * MIB, MIB};
+        if (process_vm_writev(other, &here, 1, &there, 1, 0) != MIB) {
+            perror("process_vm_writev");
+            lines[0].value = 1;
+            exit(1);
+        }
+    }
+    lines[0].value = 1;
+}
+
 static void measure(const char *name, void (*run)(int, long), long n)
 {
     lines[0].value = lines[1].value = 0;
     fflush(stdout);
-    pid_t other = fork();
+    other = fork();
     alarm(30);
     pin(other == 0);
     double start = now_ns();
@@ -126,11 +148,13 @@ static void measure(const char *name, void (*run)(int, long), long n)
     printf("%s %.2f\n", name, (now_ns() - start) / n);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     struct sockaddr_in address[2];
     sched_getaffinity(0, sizeof allowed, &allowed);
     lines = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (argc > 1 && strcmp(argv[1], "cross_copy_1m") == 0)
+        return measure(argv[1], cross_copy_1m, 4000), 0;
     for (int i = 0; i < 2; i++) {
         socklen_t size = sizeof address[i];
         address[i] =

@@ -15,7 +15,7 @@ class Setting:
     loss_percent: int = 0
 
 
-def build(prefix: Path, conduit: str, source: Path, out: Path, threading: str = "seq") -> Path:
+def build(prefix: Path, conduit: str, source: Path, out: Path, threading: str = "seq", *flags: str) -> Path:
     """Compiles and links as the implementation's pkg-config file says."""
     env = {**os.environ, "PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
 
@@ -24,7 +24,7 @@ def build(prefix: Path, conduit: str, source: Path, out: Path, threading: str = 
         return shlex.split(subprocess.check_output(["pkg-config", question, package], env=env, text=True))
 
     obj = f"{out}.o"
-    subprocess.run([*ask("--variable=GASNET_CC"), "-O2", *ask("--cflags"), "-c", source, "-o", obj], check=True)
+    subprocess.run([*ask("--variable=GASNET_CC"), "-O2", *flags, *ask("--cflags"), "-c", source, "-o", obj], check=True)
     subprocess.run([*ask("--variable=GASNET_LD"), obj, *ask("--libs"), "-o", out], check=True)
     return out
 

@@ -32,10 +32,11 @@ class Bench:
         show_progress("")
         print(self.lines[-1], flush=True)
 
-    def client(self, who: str, conduit: str, name: str, threading: str = "seq") -> str:
-        program = self.scratch / f"{who}-{name}-{conduit}-{threading}"
+    def client(self, who: str, conduit: str, name: str, threading: str = "seq", segment: str = "FAST") -> str:
+        program = self.scratch / f"{who}-{name}-{conduit}-{threading}-{segment}"
+        flags = [f"-DGASNET_SEGMENT_{segment}"] * (who == OURS)  # a peer's mode is fixed when it is built
         if not program.exists():
-            rig.build(self.prefixes[who], conduit, HERE / f"{name}.c", program, threading)
+            rig.build(self.prefixes[who], conduit, HERE / f"{name}.c", program, threading, *flags)
         return str(program)
 
     def clients(self, setting: rig.Setting, name: str, *words: str, threading: str = "seq") -> dict[str, Command]:

@@ -1,12 +1,13 @@
-"""What one figure a workload does not show: sizes, threads, large jobs, and a link between hosts."""
+"""What one figure a workload does not show: sizes, threads, segment modes, large jobs, and a link between hosts."""
 
 import rig
-from sampling import HERE, MPI, OURS, PEER, Bench, Command, cell, heading, isolate, ratio
+from sampling import HERE, LIMIT, MPI, OURS, PEER, Bench, Command, cell, heading, isolate, ratio
 
 NETNS = "../../amxtests/rigs/netns"
 
 CONDUITS = ("smp", "udp")
 MAX_CLIFF, MAX_BEHIND, MAX_PAR_COST, MIN_THREAD_RATE = 1.2, 1.1, 1.3, 0.7
+MAX_HEAP_COST = {"smp": 1.3, "udp": 1.1}  # of a 1 MiB put: over the kernel's copy; over a put to a segment
 
 
 def sizes(bench: Bench) -> None:
@@ -48,6 +49,31 @@ def threads(bench: Bench) -> None:
             missed = bool(not rate or rate < MIN_THREAD_RATE or (speedup and speedup < 1))
             row = f"{point:<19}{cell(ours)}{cell(peer)}{cell(speedup, 12, 2)}{cell(rate, 12, 2)}"
             bench.say(row, f"{title}/{point}" * missed)
+
+
+def heap(bench: Bench) -> None:
+    """The same work on an attached segment, and on the heap under GASNET_SEGMENT_EVERYTHING."""
+    workloads = ("put_1m", "get_1m", "put_8", "get_8", "put_8_flood", "put_halo_face", "fetch_add")
+    on_heap = f"{OURS} heap"
+    for conduit in CONDUITS:
+        title, setting = f"heap-{conduit}", rig.Setting(conduit, 2)
+        commands = {
+            who: rig.launch(
+                bench.prefixes[OURS], setting, [bench.client(OURS, conduit, "yardstick", segment=mode), *workloads]
+            )
+            for who, mode in ((OURS, "FAST"), (on_heap, "EVERYTHING"))
+        }
+        if conduit == "smp" and (limits := bench.plain("cc", "limits")):
+            commands[LIMIT] = ([limits, "cross_copy_1m"], {})
+        times = bench.sample(title, isolate(commands), 0.2)
+        bench.say(heading(f"{title}, ns", "segment", "heap", "bare copy", "heap, times"))
+        for workload in workloads:
+            segment, private = times.get((OURS, workload)), times.get((on_heap, workload))
+            bare = times.get((LIMIT, "cross_copy_1m")) if workload == "put_1m" else None
+            cost = ratio(private, bare or segment)
+            missed = workload == "put_1m" and (not cost or cost > MAX_HEAP_COST[conduit])
+            row = f"{workload:<19}{cell(segment)}{cell(private)}{cell(bare)}{cell(cost, 12, 2)}"
+            bench.say(row, f"{title}/{workload}" * missed)
 
 
 def scale(bench: Bench) -> None:
