@@ -5,6 +5,9 @@
 #include <gasnet_ratomic.h>
 #include <gasnet_vis.h>
 
+#include <signal.h>
+#include <time.h>
+
 enum { SIZE = 100003, GUARD = 0x77, MARGIN = 13, ARRIVED = TEST_FIRST_HANDLER };
 
 static char static_memory[SIZE + 2 * MARGIN], buffer[SIZE];
@@ -123,11 +126,25 @@ static void try_memory(char *memory)
     }
 }
 
+/* Under Yama, a debugger is admitted in the neighbours' place meanwhile. */
+static void freeze_for_a_moment(void)
+{
+    const struct timespec period = {.tv_nsec = 5000000};
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+    timer_t timer;
+    int frozen;
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    timer_settime(timer, 0, &(struct itimerspec){period, period}, NULL);
+    gasnett_freezeForDebuggerNow(&frozen, "frozen");
+    timer_delete(timer);
+}
+
 int main(int argc, char **argv)
 {
     char stack_memory[sizeof static_memory], *heap_memory = test_alloc(sizeof static_memory);
     test_start(&argc, &argv, 0);
     try_memory(static_memory);
+    freeze_for_a_moment();
     try_memory(stack_memory);
     try_memory(heap_memory);
     test_register(&handler, 1);

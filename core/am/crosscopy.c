@@ -1,13 +1,12 @@
 #include "am/crosscopy.h"
 
-#include <errno.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "job/rank.h"
+#include "tools/debug.h"
 #include "util/ordered.h"
 
 /* What a rank shows its neighbours, in shared memory. */
@@ -19,12 +18,13 @@ struct card {
         atomic_uintptr_t base;
         atomic_size_t size;
     } bound[GASNET_MAXEPS];
+    _Alignas(PL_NO_SHARING) atomic_bool notice_is_due;
 };
 
 enum reach { UNTRIED, OPEN, CLOSED };
 
 static struct neighbour {
-    const struct card *card; /* null for other ranks */
+    struct card *card; /* null for other ranks */
     _Atomic(enum reach) reach;
 } * neighbours; /* by job rank, up to the last neighbour, from the first */
 static pl_rank first, span;
@@ -68,7 +68,7 @@ static void admit_siblings(void)
     socklen_t size = sizeof parent;
     if (pl_this_rank.given.has_parent &&
         !getsockopt(pl_this_rank.socket, SOL_SOCKET, SO_PEERCRED, &parent, &size))
-        prctl(PR_SET_PTRACER, parent.pid);
+        pl_admit_tracers(parent.pid);
 }
 
 static bool is_wanted(void)
@@ -127,9 +127,8 @@ static bool transfer(pl_rank peer, bool is_put, const void *local, const void *r
         PLI_FENCE(__ATOMIC_ACQ_REL);
         return true;
     }
-    /* The peer has changed its credentials, or its first thread has ended. */
-    if (errno != EFAULT && errno != ENOMEM)
-        neighbour->reach = CLOSED;
+    /* For good, whatever the cause: a later copy would overtake the message that now follows. */
+    neighbour->reach = CLOSED;
     return false;
 }
 
@@ -141,6 +140,12 @@ bool pl_cross_put(const struct pl_target *target, void *dest, const void *source
 bool pl_cross_get(const struct pl_target *target, void *dest, const void *source, size_t size)
 {
     return transfer(target->peer, false, dest, source, size);
+}
+
+bool pl_cross_note_put(pl_rank peer, bool is_due)
+{
+    struct card *card = neighbours[peer - first].card;
+    return atomic_exchange(&card->notice_is_due, is_due);
 }
 
 static bool child_can_copy(void)
@@ -158,9 +163,9 @@ const char *pl_cross_describe(void)
         return "messages, because of PLENUM_CROSS_PROCESS_COPY or PLENUM_REFERENCE";
     if (child_can_copy())
         return "one cross-process copy";
-    prctl(PR_SET_PTRACER, getpid());
+    pl_admit_tracers(getpid());
     bool if_admitted = child_can_copy();
-    prctl(PR_SET_PTRACER, 0);
+    pl_admit_tracers(0);
     return if_admitted ? "one cross-process copy if Plenum starts the ranks itself; messages "
                          "under another launcher, because kernel.yama.ptrace_scope is 1"
                        : "messages, because the kernel refuses process_vm_writev";

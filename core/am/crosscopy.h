@@ -9,6 +9,10 @@
 bool pl_cross_put(const struct pl_target *target, void *dest, const void *source, size_t size);
 bool pl_cross_get(const struct pl_target *target, void *dest, const void *source, size_t size);
 
+/* Sets whether a notice of puts is on its way to a neighbour, or to this rank, and returns whether
+ * one was. A rank that clears its own then sees every put that came before a setting. */
+bool pl_cross_note_put(pl_rank peer, bool is_due);
+
 /* For plenum-info: tries such a copy with a child, and says in a phrase what a job would do. */
 const char *pl_cross_describe(void);
 

@@ -40,6 +40,13 @@ static int print_frames(int fd)
     return count == 0;
 }
 
+static pid_t usual_tracer;
+
+void pl_admit_tracers(pid_t ancestor)
+{
+    prctl(PR_SET_PTRACER, usual_tracer = ancestor);
+}
+
 /* Slow, but it shows every thread, with files and lines. */
 static int run_gdb(int fd)
 {
@@ -64,6 +71,7 @@ static int run_gdb(int fd)
     int status = -1;
     while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
         continue;
+    pl_admit_tracers(usual_tracer);
     return status;
 }
 
@@ -157,7 +165,7 @@ void gasnett_freezeForDebuggerNow(volatile int *flag, const char *flag_name)
         pid, host.nodename, flag_name, pid);
     while (*flag && !continued)
         nanosleep(&(struct timespec){.tv_nsec = 20 * PL_MS}, NULL);
-    prctl(PR_SET_PTRACER, 0);
+    pl_admit_tracers(usual_tracer);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     sigaction(SIGCONT, &previous, NULL);
 }

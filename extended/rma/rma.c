@@ -5,7 +5,7 @@
 #include "core.h"
 #include "extended.h"
 
-static pl_handler_id put_id, get_id;
+static pl_handler_id put_id, get_id, notice_id;
 
 struct get_request {
     struct pl_counter *counter;
@@ -26,8 +26,31 @@ static void on_get(struct pli_token *token)
     pl_am_answer_with(token, request->counter, request->dest, request->source, request->size);
 }
 
+static void on_notice(struct pli_token *token)
+{
+    (void)token;
+    pl_cross_note_put(pl_job.rank, false);
+}
+
+/* A put to private memory ends its target's plenum_poll_wait, however it travels. One notice serves
+ * all puts until it is handled, so they never fill a queue. */
+static void give_notice(pl_rank peer)
+{
+    if (!pl_cross_note_put(peer, true))
+        pl_am_request(peer, &(struct pl_message){.handler = notice_id}, PL_QUEUE);
+}
+
+/* As a message would, a copy keeps this rank responsive while it spins on a peer's memory. */
+static bool crosses(const struct pl_target *target, enum pl_when_full when_full)
+{
+    if (target->crosses && when_full == PL_POLL)
+        pl_poll();
+    return target->crosses;
+}
+
 void pl_rma_start(void)
 {
+    notice_id = pl_am_register(on_notice, PL_CONCURRENT);
     put_id = pl_am_register(on_put, PL_CONCURRENT);
     get_id = pl_am_register(on_get, PL_CONCURRENT);
 }
@@ -44,8 +67,10 @@ bool pl_start_put(struct pl_target target, void *dest, const void *source, size_
                   bool may_borrow, struct pl_counter *counter, enum pl_when_full when_full,
                   const char *call)
 {
-    if (target.crosses && pl_cross_put(&target, dest, source, size))
+    if (crosses(&target, when_full) && pl_cross_put(&target, dest, source, size)) {
+        give_notice(target.peer);
         return true;
+    }
     if (!target.one_sided) {
         struct pl_message message = {.handler = put_id,
                                      .head = &counter,
@@ -107,7 +132,7 @@ gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source
 bool pl_start_get(struct pl_target target, void *dest, const void *source, size_t size,
                   struct pl_counter *counter, enum pl_when_full when_full)
 {
-    if (target.crosses && pl_cross_get(&target, dest, source, size))
+    if (crosses(&target, when_full) && pl_cross_get(&target, dest, source, size))
         return true;
     if (target.one_sided)
         return pl_network_get(&target, dest, source, size, counter, when_full);
