@@ -193,8 +193,12 @@ int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *c
             gasnet_client_attach_hook(segment->base, size);
         error = agree_on_error(size && !register_memory(segment) ? GASNET_ERR_RESOURCE : GASNET_OK,
                                call);
-        if (error) {
+        if (error)
             deregister_memory(segment);
+        if (error && !pl_attaching_pins) {
+            pl_first_segments_unregistered = true; /* messages reach it */
+            error = GASNET_OK;
+        } else if (error) {
             if (memory)
                 munmap(memory, total);
             map_neighbours(NULL, sizes);

@@ -261,11 +261,17 @@ static const struct pl_channel_ops channel_ops = {
     .peek = late_peek,
 };
 
+static bool register_on_demand(void *base, size_t size, struct pl_region *region)
+{
+    return !(pl_job.rank == 1 && getenv("LATE_REFUSES_PAGING")) &&
+           late_register(base, size, region);
+}
+
 const struct pl_conduit pl_conduit_late = {
     .open = late_open,
     .wake = late_wake,
     .register_memory = late_register,
-    .register_on_demand = late_register,
+    .register_on_demand = register_on_demand,
     .deregister_memory = late_deregister,
     .channels = &channel_ops,
 };

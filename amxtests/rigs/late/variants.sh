@@ -9,6 +9,8 @@ variant network --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=1 --env PLENUM_ENDLESS_
 variant bypass --ranks 4 --env GASNET_SUPERNODE_MAXSIZE=2 --scale 10 \
     --only 'conformance testmessages testprepared testrma testsignal testvis testatomic testcoll'
 segment_modes --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2 --scale 10
+variant unpaged --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=1 --env AMXTEST_SEGMENT=large \
+    --env LATE_REFUSES_PAGING=1 --scale 10 --only 'testrma testeverything'
 
 # This conduit has every optional operation that a rule names, so each can be broken on it.
 # shellcheck disable=SC2034 # the runner's list
