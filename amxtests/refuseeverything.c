@@ -5,6 +5,7 @@
 #include <gasnet_ratomic.h>
 #include <gasnet_vis.h>
 
+#include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -34,6 +35,8 @@ static void prepare(void)
     gex_AM_Entry_t handlers[] = {HANDLER(LONG, on_long, REQUEST, LONG, 0)};
     test_register(handlers, COUNT(handlers));
     gex_AD_Create(&domain, test.tm, GEX_DT_U64, GEX_OP_ADD, 0);
+    /* As a client that has had a handler of its own for a while. */
+    signal(SIGBUS, signal(SIGBUS, SIG_IGN));
     char *memory =
         mmap(NULL, SIZE + GASNET_PAGESIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     read_only = address_at_1(memory);
@@ -102,6 +105,10 @@ int main(int argc, char **argv)
         {"atomic", atomic, "an atomic operation" BAD},
         {"indexed_get", indexed_get, "a non-contiguous get" BAD},
     };
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGSEGV);
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
     test_use_everything();
     return test_refusals(argc, argv, prepare, cases, COUNT(cases));
 }

@@ -8,9 +8,6 @@
 /* Puts a handler of faults in front of the present one. */
 void pl_guard_start(void);
 
-/* For a thread of the library, which starts with every signal blocked. */
-void pl_guard_own_thread(void);
-
 /* Between these two, the thread runs none of the client's code. */
 PL_INLINE void pl_guard_begin(pl_rank source, const void *address, size_t size, const char *what)
 {

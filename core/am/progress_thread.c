@@ -3,7 +3,6 @@
 #include <locale.h>
 
 #include "am/backlog.h"
-#include "am/guard.h"
 #include "am/objects.h"
 #include "am/progress.h"
 #include "am/sleep.h"
@@ -67,7 +66,7 @@ static void *make_progress_for_ever(void *unused)
 {
     static size_t sent_seen[PL_MAX_CHANNELS], sent_tended[PL_MAX_CHANNELS];
     static struct round round;
-    pl_guard_own_thread();
+    pl_thread_admit_faults();
     for (uint64_t tick = SHORTEST_TICK;;) {
         round.alarm_count = 0;
         round.busy = round.moved = false;
@@ -111,7 +110,7 @@ static bool has_receive_thread;
 static void *receive_for_ever(void *unused)
 {
     uselocale(LC_GLOBAL_LOCALE); /* it runs the client's handlers */
-    pl_guard_own_thread();
+    pl_thread_admit_faults();
     for (struct pl_wait wait = {.sleeps_soon = true, .cancellable = true};;) {
         size_t arrivals = pl_arrival_count();
         if (!pl_wait_step(&wait) && pl_arrival_count() != arrivals)

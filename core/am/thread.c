@@ -2,8 +2,11 @@
 #include "am/thread.h"
 
 #include <pthread.h>
+#include <signal.h>
 
+#include "am/mode.h"
 #include "am/worker.h"
+#include "job/system.h"
 
 struct pl_worker pl_no_worker;
 _Thread_local struct pl_thread pl_self = {.worker = &pl_no_worker};
@@ -34,8 +37,17 @@ void pl_threads_start(void)
         pl_fatal("no thread-specific key is left. Make fewer before starting Plenum.");
 }
 
+void pl_thread_admit_faults(void)
+{
+    if (pl_segment_mode == PLI_SEGMENT_EVERYTHING) {
+        pl_unblock_signal(SIGSEGV);
+        pl_unblock_signal(SIGBUS);
+    }
+}
+
 void pl_count_new_thread(void)
 {
+    pl_thread_admit_faults();
     if (pthread_setspecific(thread_key, &pl_self))
         pl_fatal("there is no memory for a thread's state. Run fewer threads.");
     pl_self.counted = true;

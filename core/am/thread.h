@@ -83,6 +83,9 @@ PL_INLINE bool pl_may_be_cancelled(void)
 }
 
 void pl_threads_start(void);
+/* Lets guard.h work in this thread: a fault whose signal is blocked kills at once. */
+void pl_thread_admit_faults(void);
+
 PL_COLD void pl_count_new_thread(void);
 
 PL_INLINE void pl_count_thread(void)
