@@ -28,7 +28,8 @@ static void *address_at_next(const void *mine)
     return theirs;
 }
 
-static void try_queries(void)
+/* The segment stays bound, and must not narrow what the other trials reach. */
+static void try_queries_and_binding(void)
 {
     gasnet_seginfo_t first;
     gex_Segment_t segment;
@@ -39,9 +40,11 @@ static void try_queries(void)
     CHECK(!first.addr && first.size == UINTPTR_MAX);
 
     CHECK_OK(gex_Segment_Create(&segment, test.client, buffer, 8, GEX_MK_HOST, 0));
-    gex_System_SetVerboseErrors(0);
-    CHECK_EQ(gex_EP_BindSegment(test.ep, segment, 0), GASNET_ERR_BAD_ARG);
-    gex_Segment_Destroy(segment, 0);
+    CHECK_OK(gex_EP_BindSegment(test.ep, segment, 0));
+    CHECK_OK(gex_EP_PublishBoundSegment(test.tm, &test.ep, 1, 0));
+    uintptr_t size = 0;
+    gex_Event_Wait(gex_EP_QueryBoundSegmentNB(test.tm, test.next, NULL, NULL, &size, 0));
+    CHECK_EQ(size, 8);
 }
 
 static void on_arrival(gex_Token_t token, void *data, size_t size, gex_AM_Arg_t high,
@@ -180,7 +183,7 @@ int main(int argc, char **argv)
     gex_AM_Entry_t handlers[] = {HANDLER(ARRIVED, on_arrival, REQUEST, LONG, 2),
                                  HANDLER(ANSWERED, on_answer, REPLY, LONG, 0)};
     test_register(handlers, COUNT(handlers));
-    try_queries();
+    try_queries_and_binding();
 
     gex_AD_t domain;
     gex_AD_Create(&domain, test.tm, GEX_DT_U64, GEX_OP_FADD, 0);

@@ -116,8 +116,8 @@ bool pl_cross_reaches(gex_EP_Location_t owner, struct pl_remote_segment segment)
             card->pid && can_copy(card->pid, card->proof_at, proof_of(owner.gex_rank)) ? OPEN
                                                                                        : CLOSED;
     return LOAD(neighbour->reach) == OPEN &&
-           LOAD(card->bound[owner.gex_ep_index].base) == segment.base &&
-           LOAD(card->bound[owner.gex_ep_index].size) == segment.size;
+           (!segment.size || (LOAD(card->bound[owner.gex_ep_index].base) == segment.base &&
+                              LOAD(card->bound[owner.gex_ep_index].size) == segment.size));
 }
 
 static bool transfer(pl_rank peer, bool is_put, const void *local, const void *remote, size_t size)

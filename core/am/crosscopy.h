@@ -24,7 +24,8 @@ void pl_cross_start(void);
 /* Shows the neighbours what an endpoint is bound to now. */
 void pl_cross_show(const struct pli_endpoint *endpoint);
 
-/* Whether the owner is a neighbour that this process may copy with, and still has that segment. */
+/* Whether the owner is a neighbour that this process may copy with, and still has that segment.
+ * An empty one stands for its whole address space. */
 bool pl_cross_reaches(gex_EP_Location_t owner, struct pl_remote_segment segment);
 
 #endif

@@ -255,7 +255,9 @@ static bool could_be_memory(const void *address, size_t size)
 struct pl_target pl_resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner, const void *address,
                             size_t size, const char *call)
 {
-    struct pl_remote_segment segment = pl_segment_at(owner);
+    /* A segment that is bound there as well changes nothing, so that one range has one way. */
+    struct pl_remote_segment segment =
+        reaches_everything(owner) ? pl_attached[owner.gex_rank].segment : pl_segment_at(owner);
     struct pl_target target = {
         .peer = owner.gex_rank, .initiator = initiator, .key = segment.key, .base = segment.base};
     size_t offset = (uintptr_t)address - segment.base;
@@ -266,7 +268,6 @@ struct pl_target pl_resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner, c
         is_first_segment = owner.gex_ep_index == 0 && pl_attached[target.peer].segment.size;
     } else if (reaches_everything(owner) && could_be_memory(address, size)) {
         target.local = target.peer == pl_job.rank ? (char *)address : NULL;
-        target.key = pl_attached[target.peer].segment.key;
     } else {
         fail_range(owner, address, size, call);
     }

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "am/directory.h"
-#include "am/mode.h"
 #include "am/thread.h"
 #include "job/fatal.h"
 #include "job/job.h"
@@ -58,7 +57,7 @@ int gex_EP_BindSegment(gex_EP_t ep, gex_Segment_t segment, gex_Flags_t flags)
     if (!ep || !segment || flags)
         return pl_error(GASNET_ERR_BAD_ARG,
                         "%s: the endpoint and the segment must be valid, and flags 0.", __func__);
-    if (ep->segment || (ep->index == 0 && pl_segment_mode == PLI_SEGMENT_EVERYTHING))
+    if (ep->segment)
         return pl_error(GASNET_ERR_BAD_ARG,
                         "%s: endpoint %u has a segment. Create another endpoint.", __func__,
                         ep->index);
