@@ -96,7 +96,6 @@ static void run_in_handler(void (*function)(gex_Token_t))
     X(reply_to_reply, reply(token), "gex_AM_ReplyShort: called in reply handler 130") \
     X(request, gex_AM_RequestShort0(test.tm, 1, RUN, 0), \
       "gex_AM_RequestShort: called inside a handler") \
-    X(wait, gex_NBI_Wait(GEX_EC_ALL, 0), "gex_NBI_Wait: called inside a handler") \
     X(block, GASNET_BLOCKUNTIL(!token), "GASNET_BLOCKUNTIL: called inside a handler") \
     X(keeps_lock, gex_HSL_Lock(&lock), "handler 129 returned with a handler-safe lock held") \
     X(keeps_descriptor, prepared_reply(token), "handler 129 returned .* a prepared reply")

@@ -6,10 +6,12 @@
 #include "harness.h"
 
 enum { SLOTS = 24, SIZE = 40000, SMALL = 64 };
+enum { FENCE = TEST_FIRST_HANDLER };
 
 static char memory[SLOTS][SIZE], local[SLOTS][SIZE];
 static char (*remote)[SIZE];
 static gex_TM_t pair;
+static int fences;
 
 static gex_Event_t start_get(size_t slot, size_t size)
 {
@@ -37,6 +39,44 @@ static void nothing_to_wait_for(void)
     CHECK_OK(gex_NBI_Test(GEX_EC_ALL, 0));
     gex_NBI_BeginAccessRegion(0);
     CHECK_OK(gex_Event_Test(gex_NBI_EndAccessRegion(0)));
+}
+
+static void fence(gex_EC_t categories)
+{
+    gex_Event_t none[2] = {GEX_EVENT_INVALID};
+    gex_NBI_Wait(categories, 0);
+    gex_Event_Wait(GEX_EVENT_INVALID);
+    for (size_t count = 0; count <= COUNT(none); count++) {
+        gex_Event_WaitSome(none, count, 0);
+        gex_Event_WaitAll(none, count, 0);
+    }
+    GASNET_BLOCKUNTIL(!none[0]);
+    fences++;
+}
+
+static void on_fence(gex_Token_t token)
+{
+    (void)token;
+    fence(GEX_EC_ALL);
+}
+
+/* osss-gasnet's shmem_global_exit has a fence in a handler. refusewait has the other side. */
+static void idle_waits_are_allowed_anywhere(void)
+{
+    static gex_HSL_t lock = GEX_HSL_INITIALIZER;
+    gex_AM_RequestShort0(test.tm, test.rank, FENCE, 0);
+    CHECK_EQ(fences, 1);
+
+    memset(local[0], 0, SMALL);
+    gex_RMA_GetNBI(pair, local[0], test.next, remote[0], SMALL, 0);
+    gex_HSL_Lock(&lock);
+    fence(GEX_EC_PUT);
+    gex_HSL_Unlock(&lock);
+    gex_NBI_Wait(GEX_EC_GET, 0);
+    check_get(0, SMALL);
+
+    gex_AM_RequestShort0(test.tm, test.rank, FENCE, 0);
+    CHECK_EQ(fences, 3);
 }
 
 static void tests_do_not_poll(void)
@@ -173,6 +213,8 @@ int main(int argc, char **argv)
     void *base = NULL;
     setenv("PLENUM_CROSS_PROCESS_COPY", "no", 1); /* which would complete at once */
     test_start(&argc, &argv, 0);
+    gex_AM_Entry_t handlers[] = {HANDLER(FENCE, on_fence, REQUEST, SHORT, 0)};
+    test_register(handlers, COUNT(handlers));
     for (size_t slot = 0; slot < SLOTS; slot++)
         test_fill(memory[slot], SIZE, slot);
     CHECK_OK(gex_EP_Create(&endpoint, test.client, GEX_EP_CAPABILITY_RMA, 0));
@@ -185,6 +227,7 @@ int main(int argc, char **argv)
     remote = base;
 
     nothing_to_wait_for();
+    idle_waits_are_allowed_anywhere();
     if (test.size > 1) {
         tests_do_not_poll();
         categories_are_apart();

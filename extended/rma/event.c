@@ -156,12 +156,22 @@ static void describe_first_event(void *events, char *text, size_t size)
     describe_event(root_of(*event, __func__), text, size);
 }
 
+/* A wait for nothing is allowed even where nothing may block: osss-gasnet has one in a handler. */
+static void check_may_await(const gex_Event_t *events, size_t count, const char *call)
+{
+    bool idle = pl_self.restricted;
+    for (size_t i = 0; idle && i < count; i++)
+        idle = !events[i];
+    if (!idle)
+        pl_check_may_block(call);
+}
+
 void gex_Event_WaitSome(gex_Event_t *events, size_t count, gex_Flags_t flags)
 {
     (void)flags;
     struct pl_wait wait = {
         .call = __func__, .stalled = describe_first_event, .context = events, .cancellable = true};
-    pl_check_may_block(__func__);
+    check_may_await(events, count, __func__);
     while (!some_done(events, count, __func__))
         pl_wait_step(&wait);
 }
@@ -169,7 +179,7 @@ void gex_Event_WaitSome(gex_Event_t *events, size_t count, gex_Flags_t flags)
 void gex_Event_WaitAll(gex_Event_t *events, size_t count, gex_Flags_t flags)
 {
     (void)flags;
-    pl_check_may_block(__func__);
+    check_may_await(events, count, __func__);
     for (size_t i = 0; i < count; i++)
         if (events[i])
             await(root_of(events[i], __func__), __func__, true);
@@ -224,6 +234,8 @@ static void drain(enum set_index set, gex_EC_t categories)
 void gex_NBI_Wait(gex_EC_t categories, gex_Flags_t flags)
 {
     (void)flags;
+    if (pl_unlikely(pl_self.restricted) && !implicit_outstanding(categories))
+        return; /* as in check_may_await */
     pl_check_may_block(__func__);
     if (!implicit.registered)
         return;
