@@ -8,9 +8,9 @@
 #if defined(GASNETT_THREAD_SINGLE) != defined(GASNET_SEQ)
 #error "the tools name the wrong thread mode"
 #endif
-#if defined(__cplusplus) ? PLATFORM_COMPILER_CXX_LANGLVL != 201103 \
-                         : PLATFORM_COMPILER_C_LANGLVL != 199901
-#error "the language is not C99 or C++11"
+#if defined(__cplusplus) ? PLATFORM_COMPILER_CXX_LANGLVL != __cplusplus \
+                         : PLATFORM_COMPILER_C_LANGLVL != __STDC_VERSION__
+#error "the level of the language is wrong"
 #endif
 
 static void on_message(gasnet_token_t token)
