@@ -1,45 +1,31 @@
-#!/usr/bin/env bash
-# Tests an installed plenum-chapel on a mock of Chapel's tree, which reads, builds on and deletes
-# the folder for GASNet in the ways that Chapel does.
-# Usage: chapel PKGCONFIG_FOLDER [TEST]...
-# shellcheck disable=SC2317 # tests are called by name
-set -uo pipefail
+# shellcheck shell=bash disable=SC2034,SC2154 # "installed" shares its variables
+# plenum-chapel, on a mock of Chapel's tree, which reads, builds on and deletes the folder for GASNet
+# in the ways that Chapel does.
 
-export PKG_CONFIG_PATH=${1:?name the installed pkgconfig folder} LC_ALL=C
-shift
-unset LD_LIBRARY_PATH MAKEFLAGS MAKELEVEL MFLAGS "${!CHPL_@}"
-
-conduits=()
-for name in smp udp ibv; do
-    [[ ! -f $PKG_CONFIG_PATH/gasnet-$name-par.pc ]] || conduits+=("$name")
-done
-((${#conduits[@]})) || { echo "nothing is installed in $PKG_CONFIG_PATH" >&2 && exit 1; }
-conduit=${conduits[0]}
-bindir=$(pkg-config --variable=bindir "gasnet-$conduit-par")
-includedir=$(pkg-config --variable=includedir "gasnet-$conduit-par")
-command=$bindir/plenum-chapel
-export CHPL_COMM=gasnet CHPL_COMM_SUBSTRATE=$conduit CHPL_GASNET_SEGMENT=fast
-
-fail() {
-    echo "$*"
-    exit 1
+# Narrows the conduits to those that Chapel knows, and makes ./chapel.
+start_chapel() {
+    mapfile -t conduits < <(printf '%s\n' smp udp ibv | grep -xFf <(printf '%s\n' "${conduits[@]}"))
+    conduit=${conduits[0]} command=$bindir/plenum-chapel
+    unset "${!CHPL_@}"
+    export CHPL_COMM=gasnet CHPL_COMM_SUBSTRATE=$conduit CHPL_GASNET_SEGMENT=fast
+    mock_tree "$PWD/chapel"
 }
 
-# refused TEXT COMMAND...
-refused() {
-    ! timeout 60 "${@:2}" >output 2>&1 || fail "this succeeded: ${*:2}"
+# refused_literally TEXT COMMAND...
+refused_literally() {
+    refused . timeout 60 "${@:2}"
     grep -qF -- "$1" output || fail "no \"$1\" in: $(cat output)"
 }
 
-point() {
+point_chapel() {
     timeout 60 "$command" "$@"
 }
 
-build() {
+build_chapel() {
     timeout 120 make -s -C chapel "$@"
 }
 
-folder() {
+chapel_folder() {
     echo "${1:-$PWD/chapel}/third-party/gasnet/install/mock/substrate-$CHPL_COMM_SUBSTRATE/seg-$CHPL_GASNET_SEGMENT"
 }
 
@@ -111,28 +97,30 @@ expect_job() {
 }
 
 # With Chapel's own command lines. ibv needs an adapter, so its launcher starts another program.
-test_every_configuration() {
+test_chapel_every_configuration() {
+    start_chapel
     for CHPL_COMM_SUBSTRATE in "${conduits[@]}"; do
         for CHPL_GASNET_SEGMENT in fast large everything; do
-            CHPL_HOME=$PWD/chapel point
+            CHPL_HOME=$PWD/chapel point_chapel
             rm -f chapel/runtime.[od]
-            build bundled program
+            build_chapel bundled program
             [[ ! -e chapel/built-its-own && $(chapel/program mode) == "$CHPL_GASNET_SEGMENT" ]]
             case $CHPL_COMM_SUBSTRATE in
             smp) expect_job env GASNET_PSHM_NODES=2 ;;
-            udp) expect_job env GASNET_SPAWNFN=L "$(folder)/bin/amudprun" -np 2 ;;
-            ibv) [[ $(timeout 120 "$(folder)/bin/gasnetrun_ibv" -n 2 -N 2 -c 0 -E HOME echo a) == $'a\na' ]] ;;
+            udp) expect_job env GASNET_SPAWNFN=L "$(chapel_folder)/bin/amudprun" -np 2 ;;
+            ibv) [[ $(timeout 120 "$(chapel_folder)/bin/gasnetrun_ibv" -n 2 -N 2 -c 0 -E HOME echo a) == $'a\na' ]] ;;
             esac
         done
     done
 }
 
 # Chapel 2 takes the words of Cflags and Libs as they stand, less the linker's options.
-test_package() {
+test_chapel_package() {
+    start_chapel
     local package flags libraries cc
     CHPL_GASNET_SEGMENT=large
-    point chapel
-    package=$(folder)/lib/pkgconfig/gasnet-$conduit-par.pc
+    point_chapel chapel
+    package=$(chapel_folder)/lib/pkgconfig/gasnet-$conduit-par.pc
     pkg-config --exists "$package"
     [[ $(<"$package") != *@(\$|Requires)* ]]
     cc=$(sed -n 's/^GASNET_CC=//p' "$package")
@@ -146,101 +134,84 @@ test_package() {
     [[ $(./program mode) == large ]]
 }
 
-test_deletion_spares_plenum() {
+test_chapel_deletion_spares_plenum() {
+    start_chapel
     copy_plenum copy
     find copy -printf '%p %s %T@\n' >before
-    mkdir -p "$(dirname "$(folder)")"
-    ln -s "$PWD/copy" "$(folder)"
-    command=copy/bin/plenum-chapel point chapel
-    command=copy/bin/plenum-chapel point --check chapel
-    grep -qF "$PWD/copy/" "$(folder)/include/gasnet.h"
-    [[ $(readlink "$(folder)/bin/amudprun") == "$PWD/copy/bin/amudprun" ]]
-    refused 'does not lead to' "$command" --check chapel
-    touch -d '1 hour ago' "$(folder)"
-    refused 'will build its own GASNet' copy/bin/plenum-chapel --check chapel
-    build bundled
-    [[ -e chapel/built-its-own && ! -e $(folder) ]]
+    mkdir -p "$(dirname "$(chapel_folder)")"
+    ln -s "$PWD/copy" "$(chapel_folder)"
+    command=copy/bin/plenum-chapel point_chapel chapel
+    command=copy/bin/plenum-chapel point_chapel --check chapel
+    grep -qF "$PWD/copy/" "$(chapel_folder)/include/gasnet.h"
+    [[ $(readlink "$(chapel_folder)/bin/amudprun") == "$PWD/copy/bin/amudprun" ]]
+    refused_literally 'does not lead to' "$command" --check chapel
+    touch -d '1 hour ago' "$(chapel_folder)"
+    refused_literally 'will build its own GASNet' copy/bin/plenum-chapel --check chapel
+    build_chapel bundled
+    [[ -e chapel/built-its-own && ! -e $(chapel_folder) ]]
     diff before <(find copy -printf '%p %s %T@\n')
 
-    copy_plenum "$(folder)"
-    refused 'which Chapel deletes' "$(folder)/bin/plenum-chapel" chapel
-    [[ -x $(folder)/bin/plenum-chapel ]]
+    copy_plenum "$(chapel_folder)"
+    refused_literally 'which Chapel deletes' "$(chapel_folder)/bin/plenum-chapel" chapel
+    [[ -x $(chapel_folder)/bin/plenum-chapel ]]
 }
 
-test_replaces_and_rebuilds() {
-    mkdir -p "$(folder)/lib"
-    touch "$(folder)/lib/libgasnet-$conduit-par.a"
-    refused 'does not lead to' "$command" --check chapel
-    point chapel
-    [[ ! -e $(folder)/lib/libgasnet-$conduit-par.a ]]
-    build runtime.o
-    build --question runtime.o
+test_chapel_replaces_and_rebuilds() {
+    start_chapel
+    mkdir -p "$(chapel_folder)/lib"
+    touch "$(chapel_folder)/lib/libgasnet-$conduit-par.a"
+    refused_literally 'does not lead to' "$command" --check chapel
+    point_chapel chapel
+    [[ ! -e $(chapel_folder)/lib/libgasnet-$conduit-par.a ]]
+    build_chapel runtime.o
+    build_chapel --question runtime.o
     sleep 1 # for file systems that keep whole seconds
-    point chapel
-    ! build --question runtime.o || fail 'the runtime would not be compiled again'
+    point_chapel chapel
+    ! build_chapel --question runtime.o || fail 'the runtime would not be compiled again'
 }
 
-test_tree_from_the_future() {
+test_chapel_tree_from_the_future() {
+    start_chapel
     touch -d tomorrow chapel/third-party/gasnet/README
-    point chapel
-    point --check chapel
-    build bundled
+    point_chapel chapel
+    point_chapel --check chapel
+    build_chapel bundled
     [[ ! -e chapel/built-its-own ]]
 }
 
-test_odd_paths() {
+test_chapel_odd_paths() {
+    start_chapel
     # shellcheck disable=SC2016
     local tree='-my $(touch oops) * tree'
     mock_tree "./$tree"
     ln -s "$command" linked
-    command=./linked point -- "$tree"
-    point --check "./$tree"
-    [[ -x $(folder "./$tree")/bin/amudprun && ! -e oops ]]
+    command=./linked point_chapel -- "$tree"
+    point_chapel --check "./$tree"
+    [[ -x $(chapel_folder "./$tree")/bin/amudprun && ! -e oops ]]
     copy_plenum 'my plenum'
-    refused "cannot name \"$PWD/my plenum/" 'my plenum/bin/plenum-chapel' chapel
+    refused_literally "cannot name \"$PWD/my plenum/" 'my plenum/bin/plenum-chapel' chapel
 }
 
-test_refusals() {
+test_chapel_refusals() {
+    start_chapel
     local other=udp path
     [[ $conduit != udp ]] || other=ibv
-    [[ $(point --help) == Usage:*--check* ]]
-    refused 'set CHPL_HOME' "$command"
-    refused '"nowhere" is not a Chapel source tree' "$command" nowhere
-    refused 'unknown option "--bogus"' "$command" --bogus
-    refused '"two", is not expected' "$command" chapel two
-    refused 'printchplenv" failed' env MOCK_STATUS=1 "$command" chapel
-    refused 'CHPL_COMM is "none"' env CHPL_COMM=none "$command" chapel
-    refused "\"ofi\", which Plenum lacks; set it to one of: ${conduits[*]}" \
+    [[ $(point_chapel --help) == Usage:*--check* ]]
+    refused_literally 'set CHPL_HOME' "$command"
+    refused_literally '"nowhere" is not a Chapel source tree' "$command" nowhere
+    refused_literally 'unknown option "--bogus"' "$command" --bogus
+    refused_literally '"two", is not expected' "$command" chapel two
+    refused_literally 'printchplenv" failed' env MOCK_STATUS=1 "$command" chapel
+    refused_literally 'CHPL_COMM is "none"' env CHPL_COMM=none "$command" chapel
+    refused_literally "\"ofi\", which Plenum lacks; set it to one of: ${conduits[*]}" \
         env CHPL_COMM_SUBSTRATE=ofi "$command" chapel
-    refused 'CHPL_GASNET_SEGMENT is "huge"' env CHPL_GASNET_SEGMENT=huge "$command" chapel
+    refused_literally 'CHPL_GASNET_SEGMENT is "huge"' env CHPL_GASNET_SEGMENT=huge "$command" chapel
     for path in '' mock "../../substrate-$conduit/seg-fast"; do
-        refused "CHPL_GASNET_UNIQ_CFG_PATH is \"$path\"" env MOCK_PATH="$path" "$command" chapel
+        refused_literally "CHPL_GASNET_UNIQ_CFG_PATH is \"$path\"" env MOCK_PATH="$path" "$command" chapel
     done
     copy_plenum copy
-    refused "--enable-$other" env CHPL_COMM_SUBSTRATE=$other copy/bin/plenum-chapel chapel
+    refused_literally "--enable-$other" env CHPL_COMM_SUBSTRATE=$other copy/bin/plenum-chapel chapel
     [[ ! -e chapel/third-party/gasnet/install ]]
     touch chapel/third-party/gasnet/install
-    refused 'cannot write in' "$command" chapel
+    refused_literally 'cannot write in' "$command" chapel
 }
-
-scratch=$(realpath "$(mktemp -d)") || exit
-trap 'rm -rf "$scratch"' EXIT
-# shellcheck disable=SC2046
-(($#)) || set -- $(compgen -A function test_ | sed 's/^test_//')
-failed=0
-for test; do
-    mock_tree "$scratch/$test/chapel"
-    # Not a condition, where bash would ignore -e.
-    (
-        set -eE
-        trap 'echo "line $LINENO failed: $BASH_COMMAND"' ERR
-        cd "$scratch/$test"
-        "test_$test"
-    ) >"$scratch/log" 2>&1 </dev/null
-    case $? in
-    0) echo "PASS chapel/$test" ;;
-    *) echo "FAIL chapel/$test" && tail -n 40 "$scratch/log" | sed 's/^/    /' && failed=$((failed + 1)) ;;
-    esac
-done
-echo "$(($# - failed)) passed, $failed failed"
-((failed == 0))
