@@ -45,6 +45,8 @@ static void try_queries_and_binding(void)
     uintptr_t size = 0;
     gex_Event_Wait(gex_EP_QueryBoundSegmentNB(test.tm, test.next, NULL, NULL, &size, 0));
     CHECK_EQ(size, 8);
+    CHECK_OK(gasnet_getSegmentInfo(&first, 1));
+    CHECK(!first.addr && first.size == UINTPTR_MAX);
 }
 
 static void on_arrival(gex_Token_t token, void *data, size_t size, gex_AM_Arg_t high,

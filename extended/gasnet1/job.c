@@ -76,9 +76,9 @@ int gasnet_getSegmentInfo(gasnet_seginfo_t *table, int count)
     int error = check_table(table, count, __func__);
     for (pl_rank rank = 0; !error && rank < PL_MIN((pl_rank)count, pl_job.size); rank++) {
         struct pl_remote_segment segment = pl_segment_at((gex_EP_Location_t){rank, 0});
-        table[rank] = (gasnet_seginfo_t){(void *)segment.base,
-                                         pl_segment_mode == PLI_SEGMENT_EVERYTHING ? UINTPTR_MAX
-                                                                                   : segment.size};
+        table[rank] = pl_segment_mode == PLI_SEGMENT_EVERYTHING
+                          ? (gasnet_seginfo_t){NULL, UINTPTR_MAX}
+                          : (gasnet_seginfo_t){(void *)segment.base, segment.size};
     }
     return error;
 }
