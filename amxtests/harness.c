@@ -168,6 +168,22 @@ char *test_segment_of(gex_Rank_t rank)
     return base;
 }
 
+gex_TM_t test_private_segment(void *memory, size_t size, gex_EP_Capabilities_t capabilities,
+                              void **at_next)
+{
+    gex_EP_t endpoint;
+    gex_Segment_t segment;
+    CHECK_OK(gex_EP_Create(&endpoint, test.client, capabilities, 0));
+    CHECK_OK(gex_Segment_Create(&segment, test.client, memory, size, GEX_MK_HOST, 0));
+    CHECK_OK(gex_EP_BindSegment(endpoint, segment, 0));
+    CHECK_OK(gex_EP_PublishBoundSegment(test.tm, &endpoint, 1, 0));
+    gex_TM_t pair = gex_TM_Pair(test.ep, gex_EP_QueryIndex(endpoint));
+    *at_next = NULL;
+    gex_Event_Wait(gex_EP_QueryBoundSegmentNB(pair, test.next, at_next, NULL, NULL, 0));
+    CHECK(*at_next);
+    return pair;
+}
+
 char *test_shared_segment(gex_Rank_t rank, gex_Rank_t last)
 {
     void *base = NULL;

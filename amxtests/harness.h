@@ -76,6 +76,11 @@ char *test_segment_of(gex_Rank_t rank);
 /* Collective: every rank's pointer, in a table that the caller frees. */
 char **test_addresses_of(const void *mine);
 
+/* Collective. Makes the memory the segment of a new endpoint, which no neighbour can map. Returns
+ * the pair that leads to those endpoints, and the next rank's address. */
+gex_TM_t test_private_segment(void *memory, size_t size, gex_EP_Capabilities_t capabilities,
+                              void **at_next);
+
 /* For a flag that needs no poll: a rank's segment in this address space, if this rank shares memory
  * with all ranks from 0 to last. Otherwise null. */
 char *test_shared_segment(gex_Rank_t rank, gex_Rank_t last);

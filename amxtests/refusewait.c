@@ -20,15 +20,8 @@ static void on_run(gex_Token_t token)
 static void prepare(void)
 {
     gex_AM_Entry_t handlers[] = {HANDLER(RUN, on_run, REQUEST, SHORT, 0)};
-    gex_EP_t endpoint;
-    gex_Segment_t segment;
     test_register(handlers, COUNT(handlers));
-    CHECK_OK(gex_EP_Create(&endpoint, test.client, GEX_EP_CAPABILITY_RMA, 0));
-    CHECK_OK(gex_Segment_Create(&segment, test.client, memory, sizeof memory, GEX_MK_HOST, 0));
-    CHECK_OK(gex_EP_BindSegment(endpoint, segment, 0));
-    CHECK_OK(gex_EP_PublishBoundSegment(test.tm, &endpoint, 1, 0));
-    pair = gex_TM_Pair(test.ep, gex_EP_QueryIndex(endpoint));
-    gex_Event_Wait(gex_EP_QueryBoundSegmentNB(pair, test.next, &remote, NULL, NULL, 0));
+    pair = test_private_segment(memory, sizeof memory, GEX_EP_CAPABILITY_RMA, &remote);
 }
 
 /* The other rank never joins this barrier. */

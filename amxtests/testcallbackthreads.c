@@ -378,15 +378,8 @@ static void events_end_the_blocking_poll(void)
 static void publish_own_memory(void)
 {
     static uint64_t memory[2] = {WORD};
-    gex_EP_t endpoint;
-    gex_Segment_t segment;
     void *base = NULL;
-    CHECK_OK(gex_EP_Create(&endpoint, test.client, GEX_EP_CAPABILITY_RMA, 0));
-    CHECK_OK(gex_Segment_Create(&segment, test.client, memory, sizeof memory, GEX_MK_HOST, 0));
-    CHECK_OK(gex_EP_BindSegment(endpoint, segment, 0));
-    CHECK_OK(gex_EP_PublishBoundSegment(test.tm, &endpoint, 1, 0));
-    pair = gex_TM_Pair(test.ep, gex_EP_QueryIndex(endpoint));
-    gex_Event_Wait(gex_EP_QueryBoundSegmentNB(pair, test.next, &base, NULL, NULL, 0));
+    pair = test_private_segment(memory, sizeof memory, GEX_EP_CAPABILITY_RMA, &base);
     remote = base;
 }
 

@@ -88,21 +88,15 @@ static void keep_longs_in_order(void)
 
 int main(int argc, char **argv)
 {
-    gex_EP_t endpoint;
-    gex_Segment_t segment;
     gex_AM_Entry_t handler = HANDLER(ARRIVED, on_arrival, REQUEST, MEDLONG, 0);
     test_start(&argc, &argv, sizeof *shared_step);
     test_register(&handler, 1);
     if (test.size < 2 || !(shared_step = (unsigned *)test_shared_segment(1, test.size - 1)))
         test_skip("it needs ranks that all share memory");
 
-    CHECK_OK(gex_EP_Create(&endpoint, test.client, GEX_EP_CAPABILITY_ALL, 0));
-    CHECK_OK(gex_Segment_Create(&segment, test.client, NULL, SIZE, GEX_MK_HOST, 0));
-    CHECK_OK(gex_EP_BindSegment(endpoint, segment, 0));
-    CHECK_OK(gex_EP_PublishBoundSegment(test.tm, &endpoint, 1, 0));
-    pair = gex_TM_Pair(test.ep, gex_EP_QueryIndex(endpoint));
-    own = gex_Segment_QueryAddr(segment);
-    gex_Event_Wait(gex_EP_QueryBoundSegmentNB(pair, 1, (void **)&remote, NULL, NULL, 0));
+    own = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(own != MAP_FAILED);
+    pair = test_private_segment(own, SIZE, GEX_EP_CAPABILITY_ALL, (void **)&remote);
 
     spin_on_a_remote_word();
     wake_by_puts();

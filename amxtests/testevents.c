@@ -208,8 +208,6 @@ static void arrays(enum sync how, struct random *random)
 
 int main(int argc, char **argv)
 {
-    gex_EP_t endpoint;
-    gex_Segment_t segment;
     void *base = NULL;
     setenv("PLENUM_CROSS_PROCESS_COPY", "no", 1); /* which would complete at once */
     test_start(&argc, &argv, 0);
@@ -217,13 +215,7 @@ int main(int argc, char **argv)
     test_register(handlers, COUNT(handlers));
     for (size_t slot = 0; slot < SLOTS; slot++)
         test_fill(memory[slot], SIZE, slot);
-    CHECK_OK(gex_EP_Create(&endpoint, test.client, GEX_EP_CAPABILITY_RMA, 0));
-    CHECK_OK(gex_Segment_Create(&segment, test.client, memory, sizeof memory, GEX_MK_HOST, 0));
-    CHECK_OK(gex_EP_BindSegment(endpoint, segment, 0));
-    CHECK_OK(gex_EP_PublishBoundSegment(test.tm, &endpoint, 1, 0));
-    pair = gex_TM_Pair(test.ep, gex_EP_QueryIndex(endpoint));
-    gex_Event_Wait(gex_EP_QueryBoundSegmentNB(pair, test.next, &base, NULL, NULL, 0));
-    CHECK(base);
+    pair = test_private_segment(memory, sizeof memory, GEX_EP_CAPABILITY_RMA, &base);
     remote = base;
 
     nothing_to_wait_for();
