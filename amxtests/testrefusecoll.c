@@ -4,7 +4,7 @@
 #include "harness.h"
 
 static long words[4];
-static gex_TM_t in_barrier, in_broadcast;
+static gex_TM_t in_barrier, in_broadcast, declined, alone;
 
 static void contribute_by_element(plenum_section_t section, uint32_t element, const void *data,
                                   size_t size, void *unused)
@@ -19,8 +19,11 @@ static void prepare(void)
 {
     gex_TM_Split(&in_barrier, test.tm, 0, 0, NULL, 0, GEX_FLAG_TM_NO_SCRATCH);
     gex_TM_Split(&in_broadcast, test.tm, 0, 0, NULL, 0, GEX_FLAG_TM_NO_SCRATCH);
+    gex_TM_Split(&declined, test.tm, 0, 0, NULL, 0, GEX_FLAG_TM_NO_SCRATCH);
+    gex_TM_Split(&alone, test.tm, (int)test.rank, 0, NULL, 0, GEX_FLAG_TM_NO_SCRATCH);
     plenum_section_register(0, contribute_by_element, NULL);
     if (test.rank) {
+        gex_TM_Create(NULL, 0, declined, NULL, 0, NULL, 0, GEX_FLAG_TM_NO_SCRATCH);
         gex_Coll_BarrierNB(in_barrier, 0);
         gex_Coll_BroadcastNB(in_broadcast, 1, words, words, 16, 0);
     }
@@ -72,6 +75,23 @@ static void destroy_world(void)
     gex_TM_Destroy(test.tm, NULL, 0);
 }
 
+static void create_of_both(gex_TM_t parent)
+{
+    gex_TM_t team;
+    gex_TM_Create(&team, 1, parent, (gex_EP_Location_t[]){{0, 0}, {1, 0}}, 2, NULL, 0,
+                  GEX_FLAG_TM_NO_SCRATCH | GEX_FLAG_RANK_IS_JOBRANK);
+}
+
+static void other_list(void)
+{
+    create_of_both(declined);
+}
+
+static void outside_parent(void)
+{
+    create_of_both(alone);
+}
+
 static void multicast(uint32_t element, unsigned callback)
 {
     plenum_member_t members[] = {{1, 1}, {1, element}};
@@ -112,6 +132,8 @@ int main(int argc, char **argv)
         CASE(notify_twice, "notified but not waited for"),
         CASE(wait_alone, "no barrier is under way"),
         CASE(destroy_world, "cannot be destroyed"),
+        CASE(other_list, "gex_TM_Create: rank 1 is named as a member, but did not pass the same"),
+        CASE(outside_parent, "rank 1 of the job, which has no member in the parent"),
         CASE(member_twice, "element 1 of rank 1 is listed twice"),
         CASE(no_callback, "names callback 9, which is not registered"),
         CASE(uneven_contributions, "reduction 0 has 4 bytes from a member here, and 8"),

@@ -100,6 +100,39 @@ static void create_takes_a_list(void)
     free(locations);
 }
 
+/* Rank 1 makes its calls only after the members have made, used and destroyed their teams. */
+static void create_involves_only_the_members(void)
+{
+    enum { TEAMS = 3 };
+    gex_EP_Location_t *locations = test_alloc(test.size * sizeof *locations);
+    gex_Rank_t *members = test_alloc(test.size * sizeof *members), size = 0;
+    for (gex_Rank_t rank = 0; rank < test.size; rank++)
+        if (rank != 1)
+            members[size++] = rank;
+
+    struct random random = test_random(1);
+    for (int round = 0; round < TEAMS && test.rank != 1; round++) {
+        for (gex_Rank_t i = 0; i < size; i++)
+            locations[i].gex_rank = members[i];
+        gex_TM_t team;
+        gex_TM_Create(&team, 1, test.tm, locations, size, NULL, 0, GEX_FLAG_TM_NO_SCRATCH);
+        check_members(team, members, size);
+        if (test.size > 1)
+            CHECK_EQ(gex_TM_TranslateJobrankToRank(team, 1), GEX_RANK_INVALID);
+        gex_TM_Destroy(team, NULL, 0);
+        for (gex_Rank_t i = 1; i < size; i++) {
+            gex_Rank_t other = random_below(&random, i + 1), moved = members[other];
+            members[other] = members[i];
+            members[i] = moved;
+        }
+    }
+    test_barrier();
+    for (int round = 0; round < TEAMS && test.rank == 1; round++)
+        gex_TM_Create(NULL, 0, test.tm, NULL, 0, NULL, 0, GEX_FLAG_TM_NO_SCRATCH);
+    free(members);
+    free(locations);
+}
+
 /* Even ranks publish a second endpoint, and are members of the team twice. */
 static void a_process_may_have_two_members(void)
 {
@@ -151,6 +184,7 @@ int main(int argc, char **argv)
     split_orders_by_key_then_by_rank();
     many_teams_come_and_go();
     create_takes_a_list();
+    create_involves_only_the_members();
     a_process_may_have_two_members();
     return test_finish();
 }

@@ -11,7 +11,7 @@
 
 /* What core offers a conduit. */
 #include "job/fatal.h"    /* pl_fatal, pl_warn, pl_malloc */
-#include "job/job.h"      /* pl_job, pl_job_allgather */
+#include "job/job.h"      /* pl_job, pl_job_table, pl_job_allgather */
 #include "job/settings.h" /* struct pl_setting, pl_setting_value */
 #include "job/share.h"    /* pl_share, pl_share_limit_segment */
 #include "util/base.h"
@@ -136,7 +136,7 @@ struct pl_conduit {
 
     /* Mandatory. */
 
-    /* Collective over the job. Addresses travel by pl_job_allgather. A network need not reach
+    /* Collective over the job. Addresses travel by pl_job_table. A network need not reach
      * this rank or its neighbours (pl_job.nbrhd), unless it offers atomics. A peer may send as soon
      * as its own open has returned. If all ranks share memory, a network is opened all the same,
      * but none of its channels. */

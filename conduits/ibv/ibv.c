@@ -95,12 +95,11 @@ static void open_conduit(struct pl_conduit_limits *limits)
     struct pl_channel *first = pl_ibv_create_channel(0, why);
     if (!first)
         pl_fatal_once("%s", why);
-    struct pl_ibv_peer mine = own_info(first), *all = pl_calloc(pl_job.size, sizeof *all);
+    struct pl_ibv_peer mine = own_info(first);
     pl_ibv_try_connection(first, &mine);
     mine = own_info(first);
     mine.max_channels = pl_ibv_budget_locked_memory();
-    pl_job_allgather(&mine, sizeof mine, all);
-    pl_ibv.peers = all;
+    const struct pl_ibv_peer *all = pl_ibv.peers = pl_job_table(&mine, sizeof mine);
 
     *limits = (struct pl_conduit_limits){
         .one_sided = true,

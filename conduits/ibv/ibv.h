@@ -219,7 +219,7 @@ struct pl_channel {
 
 /* What the channels share. Only the atomics change after the start, and never for a message. */
 extern struct pl_ibv {
-    _Alignas(PL_NO_SHARING) struct pl_ibv_peer *peers;
+    _Alignas(PL_NO_SHARING) const struct pl_ibv_peer *peers;
     struct pl_ibv_port port;
     struct ibv_pd *pd;
     struct ibv_mr *on_demand; /* the one region that pins nothing, if any */

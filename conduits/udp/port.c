@@ -104,8 +104,7 @@ void pl_udp_port_open(struct pl_udp_port *port)
     if (port->offload)
         join_on_receipt(port->fd);
 
-    port->peers = pl_calloc(pl_job.size, sizeof mine);
-    pl_job_allgather(&mine, sizeof mine, port->peers);
+    port->peers = pl_job_table(&mine, sizeof mine);
     for (pl_rank rank = 0; rank < pl_job.size; rank++)
         check_peer(&mine, &port->peers[rank], rank);
 }

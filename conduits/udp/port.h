@@ -29,7 +29,7 @@ struct pl_udp_peer_info {
 struct pl_udp_port {
     int fd; /* channel 0's socket, which also gets what no other is there for */
     int listener;
-    struct pl_udp_peer_info *peers;
+    const struct pl_udp_peer_info *peers;
     struct pl_interface interface;
     int buffer_size; /* to ask for */
     bool offload, can_segment;

@@ -8,6 +8,7 @@
 #include "job/rank.h"
 #include "tools/debug.h"
 #include "util/ordered.h"
+#include "util/sparse.h"
 
 /* What a rank shows its neighbours, in shared memory. */
 struct card {
@@ -87,7 +88,7 @@ void pl_cross_start(void)
         return;
     first = group->members[0];
     span = group->members[group->size - 1] + 1 - first;
-    neighbours = pl_calloc(span, sizeof *neighbours);
+    neighbours = pl_sparse_alloc(span * sizeof *neighbours);
     for (pl_rank i = 0; i < group->size; i++)
         neighbours[group->members[i] - first].card = &cards[i];
     admit_siblings();

@@ -7,6 +7,7 @@
 #include "am/mode.h"
 #include "am/worker.h"
 #include "util/ordered.h"
+#include "util/sparse.h"
 
 /* Readers take no lock. A "version" is odd while a writer changes what it covers. */
 static pthread_mutex_t writers = PTHREAD_MUTEX_INITIALIZER;
@@ -35,17 +36,19 @@ static struct {
     } list[GASNET_MAXEPS];
 } bound;
 
-struct pl_attached *pl_attached;
+const struct pl_remote_segment *_Atomic pl_attached;
+char **pl_mapped;
 struct pli_segment pl_first_segment;
 bool pl_first_segments_unregistered, pl_one_sided;
 
-static struct published *_Atomic *published; /* by job rank */
+static struct published *_Atomic *_Atomic published; /* by job rank; null until first used */
 
 void pl_directory_start(void)
 {
-    pl_windows = pl_calloc(pl_job.size, sizeof *pl_windows);
-    pl_attached = pl_calloc(pl_job.size, sizeof *pl_attached);
-    published = pl_calloc(pl_job.size, sizeof *published);
+    static const struct pl_remote_segment *volatile none_attached; /* kept for late readers */
+    pl_windows = pl_sparse_alloc(pl_job.size * sizeof *pl_windows);
+    pl_mapped = pl_sparse_alloc(pl_job.size * sizeof *pl_mapped);
+    pl_attached = none_attached = pl_sparse_alloc(pl_job.size * sizeof *pl_attached);
     pl_one_sided =
         pl_transport_count > 1 && pl_transports[PL_NETWORK].limits.one_sided && !pl_reference_only;
 }
@@ -179,9 +182,10 @@ struct pl_remote_segment pl_segment_at(gex_EP_Location_t owner)
         return own ? (struct pl_remote_segment){(uintptr_t)own->base, own->size, own->region.key}
                    : (struct pl_remote_segment){0};
     }
-    if (owner.gex_ep_index == 0 && pl_attached[owner.gex_rank].segment.size)
-        return pl_attached[owner.gex_rank].segment;
-    return read_entry(published[owner.gex_rank], owner.gex_ep_index);
+    const struct pl_remote_segment *attached = &pl_attached[owner.gex_rank];
+    if (owner.gex_ep_index == 0 && attached->size)
+        return *attached;
+    return read_entry(published ? published[owner.gex_rank] : NULL, owner.gex_ep_index);
 }
 
 static struct published *grown(struct published *old, size_t endpoint)
@@ -204,6 +208,8 @@ void pl_segment_learn(gex_EP_Location_t owner, struct pl_remote_segment segment)
         (known.base == segment.base && known.size == segment.size && known.key == segment.key))
         return;
     pthread_mutex_lock(&writers);
+    if (!published)
+        published = pl_calloc(pl_job.size, sizeof *published);
     struct published *table = published[owner.gex_rank];
     if (!table || owner.gex_ep_index >= table->count)
         published[owner.gex_rank] = table = grown(table, owner.gex_ep_index);
@@ -216,7 +222,7 @@ static char *local_base(gex_EP_Location_t owner, struct pl_remote_segment segmen
 {
     if (owner.gex_rank == pl_job.rank)
         return (char *)segment.base;
-    return owner.gex_ep_index == 0 ? pl_attached[owner.gex_rank].mapped : NULL;
+    return owner.gex_ep_index == 0 ? pl_mapped[owner.gex_rank] : NULL;
 }
 
 static bool reaches_everything(gex_EP_Location_t owner)
@@ -257,7 +263,7 @@ struct pl_target pl_resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner, c
 {
     /* A segment that is bound there as well changes nothing, so that one range has one way. */
     struct pl_remote_segment segment =
-        reaches_everything(owner) ? pl_attached[owner.gex_rank].segment : pl_segment_at(owner);
+        reaches_everything(owner) ? pl_attached[owner.gex_rank] : pl_segment_at(owner);
     struct pl_target target = {
         .peer = owner.gex_rank, .initiator = initiator, .key = segment.key, .base = segment.base};
     size_t offset = (uintptr_t)address - segment.base;
@@ -265,7 +271,7 @@ struct pl_target pl_resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner, c
     if (pl_likely(offset < segment.size && size <= segment.size - offset)) {
         char *base = local_base(owner, segment);
         target.local = base ? base + offset : NULL;
-        is_first_segment = owner.gex_ep_index == 0 && pl_attached[target.peer].segment.size;
+        is_first_segment = owner.gex_ep_index == 0 && pl_attached[target.peer].size;
     } else if (reaches_everything(owner) && could_be_memory(address, size)) {
         target.local = target.peer == pl_job.rank ? (char *)address : NULL;
     } else {

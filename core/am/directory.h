@@ -40,11 +40,10 @@ void pl_check_own_range(pl_rank source, const void *address, size_t size, const 
 
 /* The rest is for core. */
 
-/* By job rank: what gex_Segment_Attach made, and where that is in this process, if anywhere. */
-extern struct pl_attached {
-    struct pl_remote_segment segment;
-    char *mapped;
-} * pl_attached;
+/* By job rank: what gex_Segment_Attach made, which a host holds once; and where that is in this
+ * process, if anywhere. */
+extern const struct pl_remote_segment *_Atomic pl_attached;
+extern char **pl_mapped;
 
 /* Under GASNET_SEGMENT_EVERYTHING this rank's address space, whose key alone is in pl_attached.
  * Otherwise what it has attached. Either all ranks register theirs, or none does. */

@@ -30,6 +30,7 @@ void pl_endpoints_start(void)
     pl_world = (struct pl_team){.inlined = {pl_job.size, pl_windows},
                                 .rank = pl_job.rank,
                                 .size = pl_job.size,
+                                .stride = 1,
                                 .endpoint = add_endpoint(pl_client.flags),
                                 .flags = pl_client.flags};
 }

@@ -45,13 +45,16 @@ struct pli_endpoint {
 struct pl_team {
     struct pli_team inlined;
     gex_Rank_t rank, size;
-    const gex_EP_Location_t *members; /* null if rank r is job rank r at remote_index */
+    /* Without a list of members, rank r is job rank first + r * stride, at remote_index. */
+    const gex_EP_Location_t *members;
+    gex_Rank_t first, stride; /* modulo 2^32, so a team may descend */
     gex_EP_Index_t remote_index;
     bool is_pair;
     struct pli_endpoint *endpoint;
     gex_Flags_t flags;
     const void *cdata;
-    void *attachment; /* for the layer above */
+    void *attachment;              /* for the layer above */
+    const gex_Rank_t *by_job_rank; /* the ranks of the list, sorted by that */
 };
 
 extern struct pli_client pl_client;
@@ -80,13 +83,20 @@ static inline struct pl_team *pl_team_of(gex_TM_t tm)
 
 _Noreturn PL_COLD void pl_fail_rank(gex_TM_t tm, gex_Rank_t rank, const char *call);
 
+PL_INLINE gex_EP_Location_t pl_member(const struct pl_team *team, gex_Rank_t rank)
+{
+    return pl_unlikely(team->members)
+               ? team->members[rank]
+               : (gex_EP_Location_t){team->first + rank * team->stride, team->remote_index};
+}
+
 /* The job rank and endpoint that (tm, rank) names; ends the job if it names none. */
 PL_INLINE gex_EP_Location_t pl_locate(gex_TM_t tm, gex_Rank_t rank, const char *call)
 {
     const struct pl_team *team = pl_team_of(tm);
     if (pl_unlikely(!team || rank >= team->size))
         pl_fail_rank(tm, rank, call);
-    return team->members ? team->members[rank] : (gex_EP_Location_t){rank, team->remote_index};
+    return pl_member(team, rank);
 }
 
 /* This rank's endpoint in a team or pair that pl_locate has accepted. */
@@ -97,6 +107,14 @@ PL_INLINE gex_EP_Index_t pl_initiator(gex_TM_t tm)
 
 /* Ends the job unless tm is a team, as opposed to a pair or nothing. */
 struct pl_team *pl_check_team(gex_TM_t tm, const char *call);
+
+/* Keeps a copy of the list only if it is not evenly spaced. */
+struct pl_team *pl_team_new(const gex_EP_Location_t *members, gex_Rank_t size, gex_Rank_t rank,
+                            gex_Flags_t flags);
+void pl_team_free(struct pl_team *team);
+
+/* The team's rank for a process's lowest member, or for a further one; or GEX_RANK_INVALID. */
+gex_Rank_t pl_team_find(const struct pl_team *team, pl_rank job_rank, gex_Rank_t skipped);
 
 void pl_endpoints_start(void);
 

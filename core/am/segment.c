@@ -12,6 +12,7 @@
 #include "job/pages.h"
 #include "library.h"
 #include "util/cancel.h"
+#include "util/sparse.h"
 
 void (*gasnet_client_attach_hook)(void *base, uintptr_t size);
 
@@ -49,43 +50,46 @@ static void deregister_memory(struct pli_segment *segment)
     segment->is_registered = false;
 }
 
-/* What each rank tells the others at the start. */
-struct offer {
-    uint64_t max_segment, key;
-    uint32_t mode, can_register;
+/* The words of which the ranks take maxima at the start. A complement makes that a minimum. */
+enum {
+    MAX_SEGMENT,
+    CANNOT_REGISTER,
+    FIRST_RANK_IN_MODE,
+    OFFER_WORDS = FIRST_RANK_IN_MODE + PLI_SEGMENT_EVERYTHING + 1
 };
 
-static struct offer own_offer(void)
+static void check_modes(const uint64_t *complements)
 {
-    enum pl_paging needed = is_everything() ? PL_PAGES_ALL : PL_PAGES_RANGES;
-    pl_first_segments_unregistered =
-        !pl_attaching_pins && pl_transports[PL_NETWORK].limits.paging < needed;
-    struct offer offer = {
-        .max_segment = pl_share_max_segment(NULL), .mode = pl_segment_mode, .can_register = true};
-    if (is_everything()) {
-        pl_first_segment = (struct pli_segment){.size = SIZE_MAX, .origin = PL_ATTACHED};
-        offer.can_register = register_memory(&pl_first_segment);
-        offer.key = pl_first_segment.region.key;
-    }
-    return offer;
+    enum pli_segment_mode of_rank_0 = PLI_SEGMENT_FAST;
+    while (~complements[of_rank_0] != 0)
+        of_rank_0++;
+    for (enum pli_segment_mode mode = PLI_SEGMENT_FAST; mode <= PLI_SEGMENT_EVERYTHING; mode++)
+        if (mode != of_rank_0 && complements[mode])
+            pl_fatal_once("rank 0 was compiled for %s, but rank %u for %s. Compile all of a job's "
+                          "programs with -D and one of these.",
+                          pl_mode_name(of_rank_0), (pl_rank)~complements[mode], pl_mode_name(mode));
 }
 
 void pl_segments_agree(void)
 {
-    struct offer mine = own_offer(), *all = pl_calloc(pl_job.size, sizeof *all);
-    pl_job_allgather(&mine, sizeof mine, all);
-    max_global_segment = mine.max_segment;
-    for (pl_rank rank = 0; rank < pl_job.size; rank++) {
-        if (all[rank].mode != all[0].mode)
-            pl_fatal_once("rank 0 was compiled for %s, but rank %u for %s. Compile all of a job's "
-                          "programs with -D and one of these.",
-                          pl_mode_name(all[0].mode), rank, pl_mode_name(all[rank].mode));
-        max_global_segment = PL_MIN(max_global_segment, all[rank].max_segment);
-        pl_first_segments_unregistered |= !all[rank].can_register;
-        if (all[rank].key)
-            pl_attached[rank].segment.key = all[rank].key;
+    enum pl_paging needed = is_everything() ? PL_PAGES_ALL : PL_PAGES_RANGES;
+    pl_first_segments_unregistered =
+        !pl_attaching_pins && pl_transports[PL_NETWORK].limits.paging < needed;
+    uint64_t offer[OFFER_WORDS] = {[MAX_SEGMENT] = ~(uint64_t)pl_share_max_segment(NULL)};
+    offer[FIRST_RANK_IN_MODE + pl_segment_mode] = ~(uint64_t)pl_job.rank;
+    if (is_everything()) {
+        pl_first_segment = (struct pli_segment){.size = SIZE_MAX, .origin = PL_ATTACHED};
+        offer[CANNOT_REGISTER] = !register_memory(&pl_first_segment);
     }
-    free(all);
+    pl_job_max(offer, OFFER_WORDS);
+    check_modes(&offer[FIRST_RANK_IN_MODE]);
+    max_global_segment = ~offer[MAX_SEGMENT];
+    pl_first_segments_unregistered |= offer[CANNOT_REGISTER];
+    if (is_everything()) {
+        struct pl_remote_segment mine = {.key = pl_first_segment.region.key};
+        pl_attached = pl_job_table(&mine, sizeof mine);
+        pl_job_allgather(NULL, 0, NULL); /* after which the supervisors drop their copies */
+    }
 }
 
 uintptr_t gasnet_getMaxLocalSegmentSize(void)
@@ -101,14 +105,11 @@ uintptr_t gasnet_getMaxGlobalSegmentSize(void)
 }
 
 /* Collective. An attach fails on every rank or on none, so that nobody is left waiting. */
-static int agree_on_error(int mine, const char *call)
+static int agree_on_error(int mine)
 {
-    int *all = pl_calloc(pl_job.size, sizeof *all), first = GASNET_OK;
-    pl_library.all_gather(&mine, sizeof mine, all, call);
-    for (pl_rank rank = 0; rank < pl_job.size && !first; rank++)
-        first = all[rank];
-    free(all);
-    return mine ? mine : first;
+    uint64_t error = (uint64_t)mine;
+    pl_job_max(&error, 1);
+    return (int)error;
 }
 
 static size_t total_size(const struct pl_group *group, const size_t *sizes)
@@ -140,28 +141,27 @@ static void map_neighbours(char *memory, const size_t *sizes)
 {
     for (pl_rank i = 0; i < pl_job.nbrhd.size; i++) {
         pl_rank rank = pl_job.nbrhd.members[i];
-        pl_attached[rank].mapped = memory && sizes[rank] ? memory : NULL;
-        if (pl_attached[rank].mapped)
+        pl_mapped[rank] = memory && sizes[rank] ? memory : NULL;
+        if (pl_mapped[rank])
             memory += sizes[rank];
     }
 }
 
-static void publish(const struct pli_segment *segment, size_t size, const char *call)
+static void publish(const struct pli_segment *segment, size_t size)
 {
     struct pl_remote_segment mine = {(uintptr_t)segment->base, size, segment->region.key};
-    struct pl_remote_segment *all = pl_calloc(pl_job.size, sizeof *all);
-    pl_library.all_gather(&mine, sizeof mine, all, call);
-    for (pl_rank rank = 0; rank < pl_job.size; rank++) {
-        pl_attached[rank].segment = all[rank];
-        if (pl_attached[rank].mapped && !pl_reference_only)
+    const struct pl_remote_segment *all = pl_job_table(&mine, sizeof mine);
+    for (pl_rank i = 0; i < pl_job.nbrhd.size && !pl_reference_only; i++) {
+        pl_rank rank = pl_job.nbrhd.members[i];
+        if (pl_mapped[rank])
             pl_windows[rank] = (struct pli_window){.base = all[rank].base,
                                                    .size = all[rank].size,
                                                    .words = all[rank].size - (sizeof(uint64_t) - 1),
-                                                   .local = pl_attached[rank].mapped};
+                                                   .local = pl_mapped[rank]};
     }
-    free(all);
+    pl_attached = all;
     /* No message may need the table before every rank has it. */
-    pl_library.all_gather(NULL, 0, NULL, call);
+    pl_job_allgather(NULL, 0, NULL);
 }
 
 int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *call)
@@ -179,20 +179,20 @@ int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *c
                         "%s: the first endpoint has a segment. gex_Segment_Create makes more.",
                         call);
 
-    size_t *sizes = pl_calloc(pl_job.size, sizeof *sizes);
+    /* The control tree serves no messages, so first all ranks must have stopped needing that. */
+    pl_library.all_gather(NULL, 0, NULL, call);
     size = size > SIZE_MAX - pl_page_size() ? SIZE_MAX : pl_round_up(size, pl_page_size());
-    pl_library.all_gather(&size, sizeof size, sizes, call);
-    int error = agree_on_error(check_sizes(sizes, call), call);
+    const size_t *sizes = pl_job_table(&size, sizeof size);
+    int error = agree_on_error(check_sizes(sizes, call));
     if (!error) {
         size_t total = total_size(&pl_job.nbrhd, sizes);
         char *memory = total ? pl_share(total, "segments") : NULL;
         map_neighbours(memory, sizes);
         *segment = (struct pli_segment){
-            .base = pl_attached[pl_job.rank].mapped, .size = size, .origin = PL_ATTACHED};
+            .base = pl_mapped[pl_job.rank], .size = size, .origin = PL_ATTACHED};
         if (size && gasnet_client_attach_hook)
             gasnet_client_attach_hook(segment->base, size);
-        error = agree_on_error(size && !register_memory(segment) ? GASNET_ERR_RESOURCE : GASNET_OK,
-                               call);
+        error = agree_on_error(size && !register_memory(segment) ? GASNET_ERR_RESOURCE : GASNET_OK);
         if (error)
             deregister_memory(segment);
         if (error && !pl_attaching_pins) {
@@ -204,14 +204,14 @@ int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *c
             map_neighbours(NULL, sizes);
         }
     }
-    free(sizes);
+    pl_sparse_free(sizes, pl_job.size * sizeof *sizes);
     if (error)
         return error;
 
     attached = true;
     *segment_p = size ? segment : NULL;
     pl_bind_segment(pl_world.endpoint, *segment_p);
-    publish(segment, size, call);
+    publish(segment, size);
     return GASNET_OK;
 }
 

@@ -1,9 +1,11 @@
 /* What every team and pair can do without communicating. Extended makes further teams. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "am/objects.h"
 #include "job/fatal.h"
 #include "job/job.h"
+#include "util/sparse.h"
 
 void pl_fail_rank(gex_TM_t tm, gex_Rank_t rank, const char *call)
 {
@@ -23,6 +25,101 @@ struct pl_team *pl_check_team(gex_TM_t tm, const char *call)
     return pl_team_of(tm);
 }
 
+static bool is_evenly_spaced(const gex_EP_Location_t *members, gex_Rank_t size, gex_Rank_t stride)
+{
+    for (gex_Rank_t rank = 1; rank < size; rank++)
+        if (members[rank].gex_rank - members[rank - 1].gex_rank != stride ||
+            members[rank].gex_ep_index != members->gex_ep_index)
+            return false;
+    return stride != 0;
+}
+
+static int compare_members(const void *a, const void *b, void *list)
+{
+    const gex_EP_Location_t *members = list;
+    gex_Rank_t left = *(const gex_Rank_t *)a, right = *(const gex_Rank_t *)b;
+    if (members[left].gex_rank != members[right].gex_rank)
+        return members[left].gex_rank < members[right].gex_rank ? -1 : 1;
+    return (left > right) - (left < right);
+}
+
+static void keep_list(struct pl_team *team, const gex_EP_Location_t *members)
+{
+    size_t bytes = team->size * sizeof *members;
+    gex_EP_Location_t *list = memcpy(pl_malloc(bytes), members, bytes);
+    gex_Rank_t *index = pl_calloc(team->size, sizeof *index);
+    for (gex_Rank_t rank = 0; rank < team->size; rank++)
+        index[rank] = rank;
+    qsort_r(index, team->size, sizeof *index, compare_members, list);
+    team->members = list;
+    team->by_job_rank = index;
+}
+
+static bool is_mapped(gex_EP_Location_t member)
+{
+    return member.gex_ep_index == 0 &&
+           pl_job.nbrhd.of[member.gex_rank] == pl_job.nbrhd.of[pl_job.rank];
+}
+
+/* The table ends with the last neighbour, and only neighbours' pages of it are touched. */
+static struct pli_team windows_for(const gex_EP_Location_t *members, gex_Rank_t count)
+{
+    while (count && !is_mapped(members[count - 1]))
+        count--;
+    struct pli_window *windows = pl_sparse_alloc(count * sizeof *windows);
+    for (gex_Rank_t rank = 0; rank < count; rank++)
+        if (is_mapped(members[rank]))
+            windows[rank] = pl_windows[members[rank].gex_rank];
+    return (struct pli_team){.window_count = count, .windows = windows};
+}
+
+struct pl_team *pl_team_new(const gex_EP_Location_t *members, gex_Rank_t size, gex_Rank_t rank,
+                            gex_Flags_t flags)
+{
+    struct pl_team *team = pl_malloc(sizeof *team);
+    *team = (struct pl_team){.inlined = windows_for(members, size),
+                             .rank = rank,
+                             .size = size,
+                             .first = members->gex_rank,
+                             .stride = size > 1 ? members[1].gex_rank - members->gex_rank : 1,
+                             .remote_index = members->gex_ep_index,
+                             .endpoint = pl_endpoints[members[rank].gex_ep_index],
+                             .flags = flags};
+    if (!is_evenly_spaced(members, size, team->stride))
+        keep_list(team, members);
+    return team;
+}
+
+void pl_team_free(struct pl_team *team)
+{
+    pl_sparse_free(team->inlined.windows, team->inlined.window_count * sizeof(struct pli_window));
+    free((void *)team->members);
+    free((void *)team->by_job_rank);
+    free(team);
+}
+
+gex_Rank_t pl_team_find(const struct pl_team *team, pl_rank job_rank, gex_Rank_t skipped)
+{
+    if (!team->members) {
+        gex_Rank_t rank = (gex_Rank_t)((int32_t)(job_rank - team->first) / (int32_t)team->stride);
+        return !skipped && rank < team->size && pl_member(team, rank).gex_rank == job_rank
+                   ? rank
+                   : GEX_RANK_INVALID;
+    }
+    gex_Rank_t at = 0;
+    for (gex_Rank_t end = team->size; at < end;) {
+        gex_Rank_t middle = (at + end) / 2;
+        if (team->members[team->by_job_rank[middle]].gex_rank < job_rank)
+            at = middle + 1;
+        else
+            end = middle;
+    }
+    at += skipped;
+    return at < team->size && team->members[team->by_job_rank[at]].gex_rank == job_rank
+               ? team->by_job_rank[at]
+               : GEX_RANK_INVALID;
+}
+
 /* A pair is made once and kept, so that equal pairs compare equal. */
 gex_TM_t gex_TM_Pair(gex_EP_t local_ep, gex_EP_Index_t remote_index)
 {
@@ -37,6 +134,7 @@ gex_TM_t gex_TM_Pair(gex_EP_t local_ep, gex_EP_Index_t remote_index)
     *made = (struct pl_team){.inlined = {remote_index ? 0 : pl_job.size, pl_windows},
                              .rank = pl_job.rank,
                              .size = pl_job.size,
+                             .stride = 1,
                              .remote_index = remote_index,
                              .is_pair = true,
                              .endpoint = local_ep};
@@ -97,17 +195,5 @@ gex_Rank_t gex_TM_TranslateJobrankToRank(gex_TM_t tm, gex_Rank_t jobrank)
 {
     const struct pl_team *team = pl_check_team(tm, __func__);
     pl_locate(&pl_world.inlined, jobrank, __func__);
-    if (!team->members)
-        return jobrank;
-    /* Most teams are evenly spaced, which saves the search. */
-    if (team->size > 1) {
-        int64_t first = team->members[0].gex_rank, step = team->members[1].gex_rank - first;
-        int64_t guess = step ? (jobrank - first) / step : -1;
-        if (guess >= 0 && guess < team->size && team->members[guess].gex_rank == jobrank)
-            return (gex_Rank_t)guess;
-    }
-    for (gex_Rank_t rank = 0; rank < team->size; rank++)
-        if (team->members[rank].gex_rank == jobrank)
-            return rank;
-    return GEX_RANK_INVALID;
+    return pl_team_find(team, jobrank, 0);
 }

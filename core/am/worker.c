@@ -29,12 +29,9 @@ static unsigned workers_wished(void)
 
 static void agree_on_channel_limit(void)
 {
-    uint8_t mine = (uint8_t)workers_wished(), *all = pl_malloc(pl_job.size);
-    pl_job_allgather(&mine, sizeof mine, all);
-    pl_channel_limit = mine;
-    for (pl_rank rank = 0; rank < pl_job.size; rank++)
-        pl_channel_limit = PL_MIN(pl_channel_limit, all[rank]);
-    free(all);
+    uint64_t complement = ~(uint64_t)workers_wished();
+    pl_job_max(&complement, 1);
+    pl_channel_limit = (unsigned)~complement;
 }
 
 /* With "opening" held. Channels cannot be closed, so a failed attempt keeps those that it got. */

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -95,6 +97,34 @@ static void abort_job(void *unused, int status)
 {
     (void)unused;
     host.given.abort(status);
+}
+
+/* Returns -1 if it cannot. Going past the limit on a file's size would not fail, but kill. */
+static int make_file(const char *bytes, size_t size)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) || size > limit.rlim_cur)
+        return -1;
+    int fd = memfd_create("plenum-table", MFD_CLOEXEC);
+    return fd < 0 || pl_write_all(fd, bytes, size) ? fd : pl_discard(fd, errno);
+}
+
+static size_t share_result(const struct pl_note *piece, const char *result)
+{
+    int file = make_file(result, piece->total);
+    size_t member = 0;
+    if (file < 0)
+        return 0;
+    for (; member < host.given.size; member++) {
+        struct pl_wire *wire = &host.connections[member].wire;
+        if (wire->fd < 0)
+            continue;
+        if (pl_wire_send(wire, piece, file))
+            break;
+        after_sending(member, 0);
+    }
+    close(file);
+    return member;
 }
 
 /* Its events. */
@@ -290,9 +320,10 @@ static void start_supervisor(const struct pl_control *given)
 
 void pl_control_prepare(const struct pl_control *given)
 {
-    const struct pl_tree *tree = &given->tree;
-    size_t count = given->size + tree->below + (tree->index > 0);
     host.given = *given;
+    const struct pl_tree *tree = &host.given.tree;
+    size_t count = given->size + tree->below + (tree->index > 0);
+    host.gather.share = share_result;
     host.neighbours = pl_calloc(count, sizeof *host.neighbours);
     host.connections = pl_calloc(count, sizeof *host.connections);
     host.events = epoll_create1(EPOLL_CLOEXEC);

@@ -7,46 +7,68 @@
 #include "util/hash.h"
 
 /* The newest group with some key. */
-struct bucket {
-    const unsigned char *key;
+struct pl_bucket {
+    void *key;
     pl_rank group, size;
 };
 
-struct pl_group pl_group_by_key(const void *keys, size_t key_size, size_t stride, pl_rank ranks,
-                                pl_rank self, pl_rank max)
+static struct pl_bucket *bucket_for(const struct pl_grouper *grouper, const void *key)
 {
-    size_t bucket_count = 2 * (size_t)ranks + 1;
-    struct bucket *buckets = pl_calloc(bucket_count, sizeof *buckets);
-    pl_rank *of = pl_calloc(ranks, sizeof *of);
-    struct pl_group group = {.of = of};
-    for (pl_rank rank = 0; rank < ranks; rank++) {
-        const unsigned char *key = (const unsigned char *)keys + rank * stride;
-        size_t at = pl_hash(key, key_size) % bucket_count;
-        while (buckets[at].key && memcmp(buckets[at].key, key, key_size) != 0)
-            at = (at + 1) % bucket_count;
-        if (!buckets[at].key || buckets[at].size == max)
-            buckets[at] = (struct bucket){.key = key, .group = group.count++};
-        buckets[at].size++;
-        of[rank] = buckets[at].group;
-    }
-    free(buckets);
+    size_t at = pl_hash(key, grouper->key_size) % grouper->bucket_count;
+    while (grouper->buckets[at].key &&
+           memcmp(grouper->buckets[at].key, key, grouper->key_size) != 0)
+        at = (at + 1) % grouper->bucket_count;
+    return &grouper->buckets[at];
+}
 
-    pl_rank size = 0;
-    for (pl_rank rank = 0; rank < ranks; rank++)
-        size += of[rank] == of[self];
+static void grow(struct pl_grouper *grouper)
+{
+    struct pl_bucket *old = grouper->buckets;
+    size_t old_count = grouper->bucket_count;
+    grouper->bucket_count = 2 * old_count + 3;
+    grouper->buckets = pl_calloc(grouper->bucket_count, sizeof *old);
+    for (size_t i = 0; i < old_count; i++)
+        if (old[i].key)
+            *bucket_for(grouper, old[i].key) = old[i];
+    free(old);
+}
+
+pl_rank pl_grouper_add(struct pl_grouper *grouper, const void *key)
+{
+    if (2 * grouper->key_count >= grouper->bucket_count)
+        grow(grouper);
+    struct pl_bucket *bucket = bucket_for(grouper, key);
+    if (!bucket->key) {
+        bucket->key = memcpy(pl_malloc(grouper->key_size), key, grouper->key_size);
+        grouper->key_count++;
+    }
+    if (bucket->size == grouper->max)
+        bucket->size = 0;
+    if (!bucket->size++)
+        bucket->group = grouper->count++;
+    return bucket->group;
+}
+
+void pl_grouper_free(struct pl_grouper *grouper)
+{
+    for (size_t i = 0; i < grouper->bucket_count; i++)
+        free(grouper->buckets[i].key);
+    free(grouper->buckets);
+}
+
+struct pl_group pl_own_group(const pl_rank *of, pl_rank count)
+{
+    struct pl_group group = {.count = count, .of = of};
+    pl_rank size = 0, own = of[pl_job.rank];
+    for (pl_rank rank = 0; rank < pl_job.size; rank++)
+        size += of[rank] == own;
     pl_rank *members = pl_calloc(size, sizeof *members);
-    for (pl_rank rank = 0; rank < ranks; rank++) {
-        if (rank == self)
+    for (pl_rank rank = 0; group.size < size; rank++) {
+        if (rank == pl_job.rank)
             group.index = group.size;
-        if (of[rank] == of[self])
+        if (of[rank] == own)
             members[group.size++] = rank;
     }
     group.members = members;
     return group;
-}
-
-void pl_group_free(struct pl_group *group)
-{
-    free((void *)group->of);
-    free((void *)group->members);
 }

@@ -59,6 +59,12 @@ pl_rank pl_job_announced_rank(pl_rank wish);
  * barrier. It serves no messages, so it is for start-up only. */
 void pl_job_allgather(const void *mine, size_t size, void *all);
 
+/* The same into a read-only table, which the ranks of a host share. It lasts as long as the job. */
+const void *pl_job_table(const void *mine, size_t size);
+
+/* In the same way, replaces each word by its maximum over all ranks. */
+void pl_job_max(uint64_t *words, size_t count);
+
 const char *pl_job_host_name(pl_rank rank);
 
 /* The IP address that the job has chosen for this rank; 127.0.0.1 if all ranks share that. */

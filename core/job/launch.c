@@ -74,7 +74,11 @@ static struct in6_addr by_ourselves(pl_rank rank, pl_rank size, const struct pl_
     pl_watch_start(&(struct pl_watch){place->supervisor, rank, hooks,
                                       .is_heir = rank == 1 && layout.plan->place_count == 1});
     pl_bootstrap_settle(place->first == rank);
-    return place->address;
+    struct in6_addr address = place->address;
+    free((void *)layout.plan);
+    layout.plan = NULL;
+    layout.places = NULL;
+    return address;
 }
 
 static char **read_command_line(void)

@@ -14,7 +14,7 @@
 #include "util/fatal.h"
 
 /* Changes with anything that travels through the launcher or the control tree. */
-enum { PROTOCOL = 0x504c0001 };
+enum { PROTOCOL = 0x504c0002 };
 
 /* Ranks can reach each other's abstract sockets, and so share memory, if all of this is equal. */
 struct whereabouts {
@@ -73,6 +73,41 @@ void pl_refuse_without_network(const char *conduit, bool has_several_hosts)
                   conduit, has_several_hosts ? "the job has several hosts" : PL_APART);
 }
 
+/* What rank 0 keeps of the ranks' descriptions. */
+struct census {
+    struct pl_grouper places;
+    pl_rank *place_of;      /* by rank */
+    struct pl_blob *firsts; /* by place: of its first rank */
+    pl_rank stranger;       /* the first rank with another version or conduit, or PL_NO_RANK */
+    struct pl_blob of_stranger;
+};
+
+static bool is_same_version(struct pl_blob info)
+{
+    return info.size >= sizeof(struct rank_info) &&
+           ((const struct rank_info *)info.data)->protocol == PROTOCOL;
+}
+
+/* Takes over the description. */
+static void count_rank(struct census *census, pl_rank rank, struct pl_blob blob,
+                       const char *conduit)
+{
+    const struct rank_info *info = blob.data;
+    pl_rank known = census->places.count;
+    if (census->stranger != PL_NO_RANK) {
+        free(blob.data);
+    } else if (!is_same_version(blob) || strcmp(info->conduit, conduit) != 0) {
+        census->stranger = rank;
+        census->of_stranger = blob;
+    } else if ((census->place_of[rank] = pl_grouper_add(&census->places, &info->where)) < known) {
+        free(blob.data);
+    } else {
+        if (!(known & (known - 1)))
+            census->firsts = pl_realloc(census->firsts, (2 * known + 1) * sizeof blob);
+        census->firsts[known] = blob;
+    }
+}
+
 static const char *wish_of(const struct rank_info *info, const struct pl_blob *infos)
 {
     const char *wish = *info->wish ? info->wish : ((const struct rank_info *)infos->data)->wish;
@@ -102,8 +137,8 @@ static void choose_addresses(struct pl_place *places, pl_rank count, const struc
     const struct pl_interface **chosen = pl_calloc(count, sizeof(struct pl_interface *));
     bool one_stack = true;
     for (pl_rank i = 0; i < count; i++) {
-        const struct rank_info *info = infos[places[i].first].data;
-        size_t all = interface_count(infos[places[i].first]);
+        const struct rank_info *info = infos[i].data;
+        size_t all = interface_count(infos[i]);
         struct pl_interface *allowed = pl_calloc(all, sizeof *allowed);
         offers[i] = (struct pl_offer){
             info->where.stack,
@@ -114,7 +149,7 @@ static void choose_addresses(struct pl_place *places, pl_rank count, const struc
     if (!one_stack)
         pl_choose_interfaces(offers, count, chosen);
     for (pl_rank i = 0; i < count; i++) {
-        struct pl_blob info = infos[places[i].first];
+        struct pl_blob info = infos[i];
         if (!one_stack && !chosen[i])
             refuse_host(info, wish_of(info.data, infos));
         places[i].address = one_stack ? pl_loopback() : chosen[i]->subnet.address;
@@ -124,53 +159,54 @@ static void choose_addresses(struct pl_place *places, pl_rank count, const struc
     free(offers);
 }
 
-static struct pl_group group_by_place(const struct pl_blob *infos, const struct pl_job_hooks *hooks)
+static void check_census(const struct census *census, const struct pl_job_hooks *hooks)
 {
-    struct whereabouts *keys = pl_calloc(pl_job.size, sizeof *keys);
-    bool has_several_hosts = false;
-    for (pl_rank rank = 0; rank < pl_job.size; rank++) {
-        const struct rank_info *info = infos[rank].data;
-        if (infos[rank].size < sizeof *info || info->protocol != PROTOCOL)
+    if (census->stranger != PL_NO_RANK) {
+        if (!is_same_version(census->of_stranger))
             pl_fatal_once("rank %u uses another version of Plenum than rank 0. Link every program "
                           "of a job with the same library.",
-                          rank);
-        pl_check_same_conduit(hooks->conduit_name, rank, info->conduit);
-        keys[rank] = info->where;
-        has_several_hosts |= memcmp(&keys[rank].host, &keys->host, sizeof keys->host) != 0;
+                          census->stranger);
+        pl_check_same_conduit(hooks->conduit_name, census->stranger,
+                              ((const struct rank_info *)census->of_stranger.data)->conduit);
     }
-    struct pl_group place = pl_group_by_key(keys, sizeof *keys, sizeof *keys, pl_job.size, 0, 0);
-    free(keys);
-    if (!hooks->has_network && place.count > 1)
-        pl_refuse_without_network(hooks->conduit_name, has_several_hosts);
-    return place;
+    if (hooks->has_network || census->places.count == 1)
+        return;
+    const struct rank_info *first = census->firsts->data;
+    bool has_several_hosts = false;
+    for (pl_rank place = 0; place < census->places.count; place++) {
+        const struct rank_info *info = census->firsts[place].data;
+        has_several_hosts |=
+            memcmp(&info->where.host, &first->where.host, sizeof first->where.host) != 0;
+    }
+    pl_refuse_without_network(hooks->conduit_name, has_several_hosts);
 }
 
-static struct pl_blob make_plan(const struct pl_blob *infos, const struct pl_job_hooks *hooks,
+static struct pl_blob make_plan(const struct census *census, const struct pl_job_hooks *hooks,
                                 int *listener)
 {
     pl_settings_check(hooks->conduit_settings, false);
-    struct pl_group group = group_by_place(infos, hooks);
-    size_t size = sizeof(struct pl_job_plan) + group.count * sizeof(struct pl_place) +
-                  pl_job.size * sizeof *group.of;
+    check_census(census, hooks);
+    pl_rank count = census->places.count;
+    size_t size = sizeof(struct pl_job_plan) + count * sizeof(struct pl_place) +
+                  pl_job.size * sizeof *census->place_of;
     struct pl_job_plan *plan = pl_calloc(1, size);
     struct pl_place *places = (struct pl_place *)(plan + 1);
-    plan->place_count = group.count;
-    memcpy(places + group.count, group.of, pl_job.size * sizeof *group.of);
-    for (pl_rank rank = 0, found = 0; found < group.count; rank++) {
-        const struct rank_info *info = infos[rank].data;
-        if (group.of[rank] != found)
+    plan->place_count = count;
+    memcpy(places + count, census->place_of, pl_job.size * sizeof *census->place_of);
+    for (pl_rank rank = 0, found = 0; found < count; rank++) {
+        if (census->place_of[rank] != found)
             continue;
+        const struct rank_info *info = census->firsts[found].data;
         places[found] = (struct pl_place){rank, info->supervisor, .address = pl_loopback()};
         memcpy(places[found++].host, info->where.host.name, sizeof places->host);
     }
-    pl_group_free(&group);
 
     plan->grace = pl_read_grace();
     plan->timeout = (uint64_t)pl_setting_value(&pl_settings[PL_PLENUM_UDP_TIMEOUT]);
     if (plan->place_count > 1) {
         plan->secret = (struct pl_secret){{pl_random(), pl_random()}};
         plan->ports = pl_allowed_ports();
-        choose_addresses(places, plan->place_count, infos);
+        choose_addresses(places, plan->place_count, census->firsts);
         *listener = pl_open_port(&places->address, SOCK_STREAM, plan->ports, 0, &plan->port);
         if (*listener < 0)
             pl_refuse_ports("", &places->address, SOCK_STREAM, plan->ports);
@@ -185,17 +221,23 @@ static void publish_refusal(void)
     pl_bootstrap_finish(true);
 }
 
+/* Takes over its own description. */
 static struct pl_blob lead(struct pl_blob own, const struct pl_job_hooks *hooks, int *listener)
 {
-    struct pl_blob *infos = pl_calloc(pl_job.size, sizeof *infos);
+    struct census census = {.places.key_size = sizeof(struct whereabouts),
+                            .place_of = pl_calloc(pl_job.size, sizeof *census.place_of),
+                            .stranger = PL_NO_RANK};
     for (pl_rank rank = 0; rank < pl_job.size; rank++)
-        infos[rank] = rank ? pl_bootstrap_fetch(PL_ROUND_OF_INFO, rank) : own;
+        count_rank(&census, rank, rank ? pl_bootstrap_fetch(PL_ROUND_OF_INFO, rank) : own,
+                   hooks->conduit_name);
     pl_on_early_failure(pl_job.size > 1 ? publish_refusal : NULL);
-    struct pl_blob plan = make_plan(infos, hooks, listener);
+    struct pl_blob plan = make_plan(&census, hooks, listener);
     pl_on_early_failure(NULL);
-    for (pl_rank rank = 1; rank < pl_job.size; rank++)
-        free(infos[rank].data);
-    free(infos);
+    for (pl_rank place = 0; place < census.places.count; place++)
+        free(census.firsts[place].data);
+    free(census.firsts);
+    free(census.place_of);
+    pl_grouper_free(&census.places);
     if (pl_job.size > 1)
         pl_bootstrap_exchange(PL_ROUND_OF_PLAN, plan);
     return plan;
@@ -229,20 +271,18 @@ void pl_layout_learn(struct pl_layout *layout, const struct pl_job_hooks *hooks)
         pl_fatal("cannot make a Unix socket for the job's supervisor: %s", strerror(errno));
     if (pl_job.size > 1)
         pl_bootstrap_exchange(PL_ROUND_OF_INFO, info);
+    if (pl_job.rank)
+        free(info.data);
     const struct pl_job_plan *plan =
         (pl_job.rank ? follow() : lead(info, hooks, &layout->root_listener)).data;
-    free(info.data);
 
     layout->plan = plan;
     layout->places = (const struct pl_place *)(plan + 1);
     const pl_rank *place_of = (const pl_rank *)(layout->places + plan->place_count);
     layout->own = place_of[pl_job.rank];
-    for (pl_rank rank = 0; rank < pl_job.size; rank++)
-        layout->size += place_of[rank] == layout->own;
-    layout->members = pl_calloc(layout->size, sizeof *layout->members);
-    for (pl_rank rank = 0, count = 0; rank < pl_job.size; rank++)
-        if (place_of[rank] == layout->own)
-            layout->members[count++] = rank;
+    struct pl_group group = pl_own_group(place_of, plan->place_count);
+    layout->members = group.members;
+    layout->size = group.size;
     if (layout->members[0] != pl_job.rank)
         layout->listener = pl_discard(layout->listener, 0);
 

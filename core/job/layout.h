@@ -29,12 +29,13 @@ struct pl_job_plan {
 };
 
 struct pl_layout {
-    const struct pl_job_plan *plan;
+    const struct pl_job_plan *plan; /* from malloc; the places are part of it */
     const struct pl_place *places;
     pl_rank own;            /* this rank's place */
-    pl_rank *members, size; /* its ranks */
-    int listener;           /* for their sockets, in the first of them */
-    int root_listener;      /* for other places, in rank 0 */
+    const pl_rank *members; /* its ranks */
+    pl_rank size;
+    int listener;      /* for their sockets, in the first of them */
+    int root_listener; /* for other places, in rank 0 */
     struct pl_ports ports;
     uint64_t timeout;
 };

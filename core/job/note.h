@@ -9,7 +9,7 @@ enum pl_note_kind {
     /* Both ways. */
     PL_NOTE_END,    /* the job must end with this status; a body says why */
     PL_NOTE_LEAVE,  /* the job is over. Between hosts, the last note each way. */
-    PL_NOTE_PIECE,  /* of a gather */
+    PL_NOTE_PIECE,  /* of an exchange, with its fold in "status" */
     PL_NOTE_REPORT, /* from a rank, it is for that rank alone */
 
     /* Up. */
@@ -23,7 +23,7 @@ enum pl_note_kind {
     PL_NOTE_DECLINED,
 
     /* Down. */
-    PL_NOTE_WELCOME, /* answers the hello, with the job's size in "rank" */
+    PL_NOTE_WELCOME, /* answers the hello: the job's size in "rank", and a level in "status" */
     PL_NOTE_QUIT,    /* the job is ending and the receiver is late */
     PL_NOTE_OFFER,   /* of the signal in "status", to the ranks that have a handler for it */
 
@@ -34,6 +34,14 @@ enum pl_note_kind {
 
 /* How long an end lets ranks go on by themselves. A later end can only raise it. */
 enum pl_urgency { PL_NOT_ENDING, PL_ORDERLY, PL_CHECKPOINT, PL_URGENT };
+
+/* What becomes of the pieces for one part of a result, which starts as zeros. A maximum is of
+ * 64-bit words. With PL_AS_FILE, ranks may get the result as one empty piece with a descriptor. */
+enum pl_fold { PL_FOLD_COPY, PL_FOLD_OR, PL_FOLD_MAX };
+enum { PL_AS_FILE = 4 };
+
+/* A supervisor serves ranks of its own level or a lower one. Level 0 knew only PL_FOLD_COPY. */
+enum { PL_NOTE_LEVEL = 1 };
 
 enum { PL_NOTE_MAX_TEXT = 1024, PL_NOTE_MAX_BODY = 32 << 10 };
 

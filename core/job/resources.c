@@ -91,15 +91,6 @@ void pl_resources_measure(struct pl_resources *resources, const char *root)
     }
 }
 
-void pl_resources_combine(struct pl_resources *host, const struct pl_resources *rank)
-{
-    CPU_OR(&host->cores, &host->cores, &rank->cores);
-    host->core_quota = PL_MIN(host->core_quota, rank->core_quota);
-    host->cgroup_memory = PL_MIN(host->cgroup_memory, rank->cgroup_memory);
-    host->address_space = PL_MIN(host->address_space, rank->address_space);
-    host->file_size = PL_MIN(host->file_size, rank->file_size);
-}
-
 uint64_t pl_resources_cores(const struct pl_resources *resources)
 {
     return PL_MIN((uint64_t)CPU_COUNT(&resources->cores), resources->core_quota);

@@ -18,9 +18,6 @@ struct pl_resources {
 /* "root" goes before the paths in /proc and /sys; it is empty but in tests. */
 void pl_resources_measure(struct pl_resources *resources, const char *root);
 
-/* Adds another rank of the host: its cores, and its limits where they are lower. */
-void pl_resources_combine(struct pl_resources *host, const struct pl_resources *rank);
-
 uint64_t pl_resources_cores(const struct pl_resources *resources);
 
 /* Fixes the limits of job/share.h from the host's resources and GASNET_MAX_SEGSIZE. */

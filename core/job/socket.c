@@ -78,6 +78,8 @@ int pl_socket_connect(const struct pl_socket_name *name, pl_rank rank, pl_rank *
         return pl_discard(fd, errno);
     if (pl_note_receive(fd, &note, NULL, &descriptor) <= 0)
         return pl_discard(fd, ECONNRESET);
+    if (note.status < PL_NOTE_LEVEL)
+        return pl_discard(fd, EPROTO);
     *job_size = note.rank;
     return fd;
 }

@@ -398,7 +398,9 @@ void pl_supervisor_join(struct pl_supervisor *self, size_t index)
         self->timers[PL_JOIN_TIMER] = self->now + self->config.join_time;
     if (self->joined == self->config.members)
         self->timers[PL_JOIN_TIMER] = PL_NEVER;
-    send(self, neighbour, &(struct pl_note){PL_NOTE_WELCOME, .rank = self->config.job_size});
+    send(
+        self, neighbour,
+        &(struct pl_note){PL_NOTE_WELCOME, .rank = self->config.job_size, .status = PL_NOTE_LEVEL});
     if (self->phase >= PL_PHASE_QUITTING)
         tell(self, neighbour, PL_NOTE_QUIT);
     if (is_released(self) && !leaves_last(self, neighbour))

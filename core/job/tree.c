@@ -121,7 +121,8 @@ void pl_tree_connect(struct pl_tree *tree, const struct pl_layout *layout)
     size_t branches = tree->below + (index > 0);
     for (size_t i = 0; i < branches; i++) {
         const struct pl_place *place = &layout->places[i < tree->below ? first + i : above(index)];
-        tree->branches[i] = (struct pl_branch){-1, place->first, place->host};
+        tree->branches[i] = (struct pl_branch){.fd = -1, .rank = place->first};
+        memcpy(tree->branches[i].host, place->host, sizeof place->host);
     }
 
     const struct in6_addr *address = &layout->places[index].address;

@@ -16,7 +16,7 @@ struct pl_tree {
     struct pl_branch {
         int fd; /* -1 after a failure */
         pl_rank rank;
-        const char *host;
+        char host[PL_HOST_NAME_SIZE];
     } branches[PL_TREE_WIDTH + 1]; /* those below, then the one above */
     uint64_t patience;             /* for a neighbour to turn up; 0 for no limit */
     char failure[PL_NOTE_MAX_TEXT];

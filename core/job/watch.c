@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "job/exit.h"
@@ -29,12 +30,14 @@ static struct {
     pl_note_room room;
 } watcher;
 
-void pl_watch_gather(const void *mine, size_t offset, size_t size, void *result, size_t total)
+void pl_watch_gather(int how, const void *mine, size_t offset, size_t size, void *result,
+                     size_t total)
 {
     PL_NO_CANCELLATION;
     pl_retract(PL_GATHERED);
     watcher.result = result;
-    struct pl_note piece = {PL_NOTE_PIECE, .offset = offset, .total = total, .body = mine};
+    struct pl_note piece = {PL_NOTE_PIECE, .status = how, .offset = offset, .total = total,
+                            .body = mine};
     for (uint64_t left = size; pl_next_piece(&piece, &left);)
         if (!pl_watch_tell(&piece, -1) && errno != EPIPE && errno != ECONNRESET)
             pl_fatal("cannot write to this host's supervisor: %s", strerror(errno));
@@ -74,13 +77,28 @@ static void consider_offer(int signal)
         pl_this_rank.given.hooks->report(STDERR_FILENO);
 }
 
+static bool take_piece(const struct pl_note *piece, int file)
+{
+    if (piece->size)
+        memcpy(watcher.result + piece->offset, piece->body, piece->size);
+    if (piece->size || !(piece->status & PL_AS_FILE))
+        return true;
+    bool mapped = file >= 0 && mmap(watcher.result, piece->total, PROT_READ, MAP_SHARED | MAP_FIXED,
+                                    file, 0) != MAP_FAILED;
+    if (file >= 0)
+        close(file);
+    if (!mapped) /* not pl_fatal, which would wait for this very thread */
+        pl_ask_for_end(1, (const char *[]){pl_this_rank.prefix,
+                                           "cannot map the job's tables. Raise ulimit -",
+                                           file < 0 ? "n." : "v.", NULL});
+    return mapped;
+}
+
 static void obey(const struct pl_note *note, int descriptor)
 {
     switch (note->kind) {
     case PL_NOTE_PIECE:
-        if (note->size)
-            memcpy(watcher.result + note->offset, note->body, note->size);
-        if (note->is_last)
+        if (take_piece(note, descriptor) && note->is_last)
             pl_establish(PL_GATHERED);
         break;
     case PL_NOTE_SHARE:
@@ -161,6 +179,9 @@ pl_rank pl_watch_start(const struct pl_watch *given)
     /* The supervisor has said why, or the host above it will. */
     if (pl_this_rank.socket < 0 && (errno == ECONNRESET || errno == EPIPE))
         _exit(1);
+    if (pl_this_rank.socket < 0 && errno == EPROTO)
+        pl_fatal("this plenum-run is older than the program's library. Use the one that was "
+                 "installed with that library.");
     if (pl_this_rank.socket < 0)
         pl_fatal("cannot reach the job's supervisor on this host: %s. It needs three descriptors, "
                  "and an abstract Unix socket in the same network namespace and under the same "

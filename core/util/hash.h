@@ -12,4 +12,12 @@ static inline uint64_t pl_hash(const void *bytes, size_t size)
     return value;
 }
 
+/* A bijection in which every bit of the word affects every bit of the result. */
+static inline uint64_t pl_mix(uint64_t word)
+{
+    for (int round = 0; round < 3; round++)
+        word = (word ^ word >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+    return word ^ word >> 32;
+}
+
 #endif

@@ -156,6 +156,10 @@ PL_INLINE bool try_step(struct pl_collectives *team, const struct pl_step *step,
         return send_data(team, step, progress);
     case PL_RECEIVE:
         return receive_data(team, step, progress);
+    case PL_PACK:
+    case PL_UNPACK:
+        pl_repack(team, step);
+        return true;
     default:
         take(team, step, 0, step->data, step->size);
         return true;
@@ -360,10 +364,20 @@ static struct pl_stream_type stream_type = {.when_full = PL_REFUSE,
                                             .stream_size = sizeof(struct pl_stream),
                                             .take = take_piece};
 
+static void *new_state(struct pl_actor *actor, void *unused)
+{
+    (void)unused;
+    struct pl_collectives *team = pl_alloc_unshared(sizeof *team);
+    pl_streams_open(&team->streams, &stream_type, actor);
+    return team;
+}
+
 static void on_piece(struct pli_token *token)
 {
     const struct pl_stream_head *head = token->head;
     struct pl_actor *actor = pl_actor_find(head->id, head->to);
+    if (!actor && pl_kind_of(head->tag) == PL_FOUNDING)
+        actor = pl_actor_open(head->id, head->to, &actor_type, new_state, NULL);
     if (!actor)
         pl_fatal("Rank %u started a collective on a team that this rank has destroyed. All members "
                  "must start the same collectives before gex_TM_Destroy.",
@@ -377,14 +391,10 @@ void pl_engine_start(void)
     pl_stalls_start();
 }
 
-static void *bind_team(struct pl_actor *actor, void *context)
+struct pl_collectives *pl_engine_open(uint64_t id, gex_Rank_t member)
 {
-    struct pl_collectives *team = context;
-    pl_streams_open(&team->streams, &stream_type, actor);
+    struct pl_actor *actor = pl_actor_open(id, member, &actor_type, new_state, NULL);
+    struct pl_collectives *team = actor->state;
+    pl_actor_unlock(actor);
     return team;
-}
-
-void pl_engine_open(struct pl_collectives *team, uint64_t id)
-{
-    pl_actor_unlock(pl_actor_open(id, team->all.index, &actor_type, bind_team, team));
 }

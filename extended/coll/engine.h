@@ -24,6 +24,7 @@ enum pl_kind {
     PL_ALL_GATHER,
     PL_ALL_TO_ALL,
     PL_RELEASE_BOARD, /* waits until no neighbour will read this member's board again */
+    PL_FOUNDING,      /* a reduction to all that needs no board; see founding.h */
     PL_KINDS
 };
 
@@ -51,6 +52,8 @@ enum pl_action {
     PL_SEND,    /* from "data" */
     PL_RECEIVE, /* exactly what one PL_SEND sent */
     PL_LOCAL,   /* takes "data" as if it had arrived */
+    PL_PACK,    /* to "out", the blocks of an all-to-all that travel the distance in "offset" */
+    PL_UNPACK,  /* the same from "data" */
 };
 
 /* What becomes of data that arrives. */
@@ -92,6 +95,12 @@ struct pl_schedule_key {
     size_t size, element_size;
 };
 
+/* The call that is founding a team: on which parent, and which of the parent's foundings. */
+struct pl_team_origin {
+    const struct pl_collectives *parent;
+    uint64_t number;
+};
+
 /* One member's state for the collectives of a team. */
 struct pl_collectives {
     /* These belong to the actor's runner. */
@@ -111,14 +120,18 @@ struct pl_collectives {
     struct pl_boards boards;
     uint64_t stalled_in; /* the collective that was current at the last check for stalls */
 
-    /* The team's shape never changes. Without two levels, every member is its own leader. */
+    /* The team's shape never changes once it is founded. "local" are the members in this
+     * neighbourhood, and "leaders" the first of each. */
+    atomic_bool is_open; /* until then, only messages have come */
+    struct pl_team_origin origin;
     struct pl_team *members;
     struct pl_subteam local, leaders, all;
-    bool two_levels;
-    struct pl_hierarchy nbrhds; /* of team ranks; only with two levels */
-    pl_rank *neighbours;        /* the job ranks of "local" */
-    size_t post_size;           /* the most that a plan posts at once; the same on all members */
-    bool oversubscribed;        /* some host of the job is */
+    bool two_levels;      /* some members have neighbours, and all of those have boards */
+    bool contiguous;      /* each neighbourhood is a range of ranks */
+    gex_Rank_t *by_nbrhd; /* indices in "leaders", sorted by that; null if they are already */
+    pl_rank *neighbours;  /* the job ranks of "local" */
+    size_t post_size;     /* the most that a plan posts at once; the same on all members */
+    bool oversubscribed;  /* some host of the job is */
 
     /* These belong to the client's calls on the team, which it makes one at a time. */
     struct pl_named_barrier {
@@ -127,6 +140,7 @@ struct pl_collectives {
         bool notified;
         uint64_t last_result;
     } named;
+    _Atomic uint64_t foundings; /* calls that have made teams out of this one */
     unsigned board_index;
     gex_Memvec_t client_scratch;
 };
@@ -135,8 +149,8 @@ struct pl_collectives {
 
 void pl_engine_start(void);
 
-/* Makes the team's actor, which owns the team from then on. */
-void pl_engine_open(struct pl_collectives *team, uint64_t id);
+/* Returns that member's state, which its actor owns. An early message may have made both. */
+struct pl_collectives *pl_engine_open(uint64_t id, gex_Rank_t member);
 
 /* Checks the call, and fills in a collective that has no root, buffers or operator yet. */
 void pl_collective_prepare(struct pl_collective *collective, enum pl_kind kind, gex_TM_t tm,
@@ -167,22 +181,25 @@ _Noreturn PL_COLD void pl_fail_mismatch(const struct pl_collectives *team, gex_R
 /* A signature's lowest bits are the kind. */
 enum { PL_KIND_BITS = 4 };
 
+static inline enum pl_kind pl_kind_of(uint32_t signature)
+{
+    return signature & ((1U << PL_KIND_BITS) - 1);
+}
+
 /* shape.c */
 
-/* What a member of a new team has for its neighbours. */
-struct pl_board_info {
-    bool has_board;
-    struct pl_board *board; /* if the member is a neighbour */
-    uint64_t last_round;
-};
+/* Sets members->attachment. All members pass the same id and "oversubscribed". */
+void pl_collectives_open(struct pl_team *members, uint64_t id, bool oversubscribed);
 
-/* Sets members->attachment. The boards go by team rank, or are null if no member has one. All
- * members pass the same id, size and "oversubscribed", and none may start a collective before all
- * have opened. */
-void pl_collectives_open(struct pl_team *members, uint64_t id, const struct pl_board_info *boards,
-                         size_t staging_size, bool oversubscribed);
+/* All members call this or none, with the same numbers, and before any uses a board. The boards go
+ * by index in "local", in memory from malloc that the team keeps. */
+void pl_collectives_use_boards(struct pl_collectives *team, struct pl_board **boards,
+                               size_t staging_size, uint64_t last_round);
 
-/* Once its collectives are done. Frees "members" too, with its locations and windows. */
+/* In a team with neighbours: that rank's leader's index, and if it is local, its own index. */
+struct pl_membership pl_membership_of(const struct pl_collectives *team, gex_Rank_t rank);
+
+/* Once its collectives are done. Frees "members" too. */
 void pl_collectives_close(struct pl_collectives *team);
 
 /* For the team's last runner. */
@@ -193,6 +210,11 @@ void pl_collectives_free(void *state);
 /* Makes the steps for the next segment of the current collective, and moves "planned" on. */
 void pl_plan(struct pl_collectives *team);
 
+/* movement.c */
+
+/* Takes a PL_PACK or a PL_UNPACK. */
+void pl_repack(const struct pl_collectives *team, const struct pl_step *step);
+
 static inline struct pl_collectives *pl_collectives_of(const struct pl_team *members)
 {
     return members->attachment;
@@ -200,7 +222,12 @@ static inline struct pl_collectives *pl_collectives_of(const struct pl_team *mem
 
 static inline pl_rank pl_job_rank_of(const struct pl_collectives *team, gex_Rank_t rank)
 {
-    return team->members->members ? team->members->members[rank].gex_rank : rank;
+    return pl_member(team->members, rank).gex_rank;
+}
+
+static inline bool pl_has_neighbours(const struct pl_collectives *team)
+{
+    return team->leaders.size < team->all.size;
 }
 
 #endif

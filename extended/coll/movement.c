@@ -1,7 +1,16 @@
 /* Scatter, gather, all-gather and all-to-all. They differ only in who has a block for whom. */
 #include "coll/plan.h"
 
-enum { SHORT_BLOCK = KIB, ALL_TO_ALL_BATCH = 8 };
+#include <string.h>
+
+enum {
+    SHORT_BLOCK = KIB,
+    ALL_TO_ALL_BATCH = 8,
+    /* Forwarding sends a block about log2(members) / 2 times, and saves all but log2 of the peers.
+     */
+    FORWARDED_BLOCK = 256,
+    MOST_DIRECT_MEMBERS = 2 * ALL_TO_ALL_BATCH,
+};
 
 static bool spreads(enum pl_kind kind)
 {
@@ -116,6 +125,49 @@ static void move_by_tree(struct pl_collectives *team)
         pl_plan_broadcast(team, root, collective->dst, collective->dst, all->size * block);
 }
 
+/* Bruck's all-to-all. The block for the member "way" places ahead makes one hop for each bit of
+ * that number, from the lowest. Between hops it rests where a block that has come so far will end.
+ */
+void pl_repack(const struct pl_collectives *team, const struct pl_step *step)
+{
+    const struct pl_collective *collective = team->current;
+    size_t me = team->all.index, count = team->all.size, hop = step->offset, at = 0;
+    for (size_t way = hop; way < count; way = (way + 1) | hop, at += collective->size) {
+        char *rest = block_from(collective, (me + count - way) % count);
+        if (step->action == PL_UNPACK)
+            memcpy(rest, step->data + at, collective->size);
+        else
+            memcpy(step->out + at,
+                   way & (hop - 1) ? rest : block_for(collective, (me + way) % count),
+                   collective->size);
+    }
+}
+
+static void move_by_forwarding(struct pl_collectives *team)
+{
+    const struct pl_collective *collective = team->current;
+    const struct pl_subteam *all = &team->all;
+    gex_Rank_t me = all->index, count = all->size;
+    char *parcel = scratch(team, count / 2 * collective->size);
+    for (gex_Rank_t hop = 1; hop < count; hop *= 2) {
+        gex_Rank_t left_over = count % (2 * hop);
+        size_t size =
+            ((count - left_over) / 2 + left_over - PL_MIN(left_over, hop)) * collective->size;
+        struct pl_step *step = add(team, PL_PACK, PL_NO_RANK, size);
+        step->offset = hop;
+        step->out = parcel;
+        for (size_t at = 0; at < size; at += PL_SAFE_SEND) {
+            size_t piece = PL_MIN(size - at, PL_SAFE_SEND);
+            give(team, all, (me + hop) % count, parcel + at, piece);
+            get(team, all, (me + count - hop) % count, parcel + at, piece);
+        }
+        step = add(team, PL_UNPACK, PL_NO_RANK, size);
+        step->offset = hop;
+        step->data = parcel;
+    }
+    local(team, block_from(collective, me), block_for(collective, me), collective->size);
+}
+
 size_t pl_plan_movement(struct pl_collectives *team, size_t at, size_t size)
 {
     const struct pl_collective *collective = team->current;
@@ -126,6 +178,9 @@ size_t pl_plan_movement(struct pl_collectives *team, size_t at, size_t size)
     } else if (collective->size <= SHORT_BLOCK && collective->kind != PL_ALL_TO_ALL &&
                count > WIDE_RADIX) {
         move_by_tree(team);
+    } else if (collective->kind == PL_ALL_TO_ALL && collective->size <= FORWARDED_BLOCK &&
+               count > MOST_DIRECT_MEMBERS) {
+        move_by_forwarding(team);
     } else {
         size = PL_MIN(size, PIPELINE_SEGMENT);
         move_directly(team, at, size);

@@ -241,7 +241,7 @@ static bool boards_suit(const struct pl_collectives *team)
 {
     const struct pl_operator *op = &team->current->op;
     return team->two_levels && op->element_size <= team->post_size &&
-           (team->nbrhds.contiguous || !op->in_rank_order);
+           (team->contiguous || !op->in_rank_order);
 }
 
 static struct levels levels_for(const struct pl_collectives *team, gex_Rank_t root)
@@ -249,7 +249,7 @@ static struct levels levels_for(const struct pl_collectives *team, gex_Rank_t ro
     if (!boards_suit(team))
         return (struct levels){
             .local.size = 1, .leaders = team->all, .leading_root = root, .leads = true};
-    struct pl_membership of_root = team->nbrhds.of[root];
+    struct pl_membership of_root = pl_membership_of(team, root);
     struct levels levels = {team->local, team->leaders, 0, of_root.group, false};
     levels.leaders.stand_in = root;
     levels.leaders.stand_in_index = of_root.group;
@@ -294,6 +294,23 @@ static void plan_reduce_to_one(struct pl_collectives *team, size_t at, size_t si
         get(team, &team->all, top, sum, size);
 }
 
+/* Without boards, a short one still has two levels, so that only leaders use the network. */
+static void reduce_to_all_without_boards(struct pl_collectives *team, char *out, const char *data,
+                                         size_t size)
+{
+    if (team->leaders.size == 1 || !pl_has_neighbours(team) || size > SHORT_MESSAGE ||
+        (team->current->op.in_rank_order && !team->contiguous)) {
+        reduce_to_all_by_messages(team, &team->all, out, data, size);
+        return;
+    }
+    struct pl_subteam neighbours = team->local;
+    neighbours.on_boards = false;
+    data = reduce(team, &neighbours, 0, out, data, size);
+    if (neighbours.index == 0)
+        reduce_to_all_by_messages(team, &team->leaders, out, data, size);
+    broadcast(team, &neighbours, 0, out, out, size);
+}
+
 static void plan_reduce_to_all(struct pl_collectives *team, char *out, const char *data,
                                size_t size)
 {
@@ -302,7 +319,7 @@ static void plan_reduce_to_all(struct pl_collectives *team, char *out, const cha
     if (team->all.size == 1) {
         local(team, out, data, size);
     } else if (!boards_suit(team)) {
-        reduce_to_all_by_messages(team, &team->all, out, data, size);
+        reduce_to_all_without_boards(team, out, data, size);
     } else if (team->leaders.size == 1) {
         reduce_to_all_on_boards(team, out, data, size);
     } else {
@@ -342,6 +359,9 @@ void pl_plan(struct pl_collectives *team)
     case PL_REDUCE_TO_ONE:
         size = cut(team, size, PIPELINE_SEGMENT);
         plan_reduce_to_one(team, at, size);
+        break;
+    case PL_FOUNDING:
+        reduce_to_all_without_boards(team, collective->dst, collective->src, size);
         break;
     case PL_RELEASE_BOARD:
         if (team->local.on_boards)

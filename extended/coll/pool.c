@@ -3,12 +3,14 @@
 
 #include <stdlib.h>
 
-#include "core.h"
-
 enum { BOARD_HEAD = 4096 };
 _Static_assert(sizeof(struct pl_board) <= BOARD_HEAD, "a board's head fits before the next board");
 
 static char *shared;
+/* After the boards: the id of each one's last team. Those of the first boards are right as zeros.
+ */
+static _Atomic uint64_t (*lent_to)[PL_BOARDS];
+_Static_assert(PL_WORLD_ID == 0, "the first team's boards need no entry");
 static atomic_uint taken = 1; /* a bit each */
 
 /* With PL_BOARDS, the size of one rank's. */
@@ -22,15 +24,21 @@ static size_t offset_of(unsigned board)
 
 void pl_board_pool_start(void)
 {
-    if (!pl_reference_only && pl_job.nbrhd.size > 1)
-        shared = pl_share(pl_job.nbrhd.size * offset_of(PL_BOARDS), "collectives");
+    if (pl_reference_only || pl_job.nbrhd.size == 1)
+        return;
+    size_t boards = pl_job.nbrhd.size * offset_of(PL_BOARDS);
+    shared = pl_share(boards + pl_job.nbrhd.size * sizeof *lent_to, "collectives");
+    lent_to = (void *)(shared + boards);
 }
 
-unsigned pl_board_take(void)
+unsigned pl_board_take(uint64_t team_id)
 {
-    for (unsigned board = 0; shared && board < PL_BOARDS; board++)
-        if (!(atomic_fetch_or(&taken, 1U << board) & 1U << board))
+    for (unsigned board = 0; shared && board < PL_BOARDS; board++) {
+        if (!(atomic_fetch_or(&taken, 1U << board) & 1U << board)) {
+            lent_to[pl_job.nbrhd.index][board] = team_id;
             return board;
+        }
+    }
     return PL_NO_BOARD;
 }
 
@@ -45,13 +53,31 @@ static int compare_ranks(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-struct pl_board *pl_board_of(pl_rank rank, unsigned board)
+static struct pl_board *board_at(size_t neighbour, unsigned board)
 {
-    if (board == PL_NO_BOARD || !shared || pl_job.nbrhd.of[rank] != pl_job.nbrhd.of[pl_job.rank])
+    return (struct pl_board *)(shared + neighbour * offset_of(PL_BOARDS) + offset_of(board));
+}
+
+struct pl_board *pl_own_board(unsigned board)
+{
+    return board_at(pl_job.nbrhd.index, board);
+}
+
+struct pl_board **pl_boards_of(const struct pl_collectives *team, uint64_t team_id)
+{
+    if (team->local.size == 1)
         return NULL;
-    const pl_rank *members = pl_job.nbrhd.members;
-    const pl_rank *found =
-        bsearch(&rank, members, pl_job.nbrhd.size, sizeof *members, compare_ranks);
-    return (struct pl_board *)(shared + (size_t)(found - members) * offset_of(PL_BOARDS) +
-                               offset_of(board));
+    struct pl_board **boards = pl_calloc(team->local.size, sizeof(struct pl_board *));
+    for (gex_Rank_t i = 0; i < team->local.size; i++) {
+        pl_rank rank = pl_job_rank_of(team, team->local.ranks[i]);
+        const pl_rank *members = pl_job.nbrhd.members;
+        const pl_rank *found =
+            bsearch(&rank, members, pl_job.nbrhd.size, sizeof *members, compare_ranks);
+        size_t neighbour = (size_t)(found - members);
+        unsigned board = 0;
+        while (board < PL_BOARDS - 1 && lent_to[neighbour][board] != team_id)
+            board++;
+        boards[i] = board_at(neighbour, board);
+    }
+    return boards;
 }

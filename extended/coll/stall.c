@@ -9,7 +9,13 @@ struct probe {
     uint64_t id, member, number;
 };
 
-static pl_handler_id probe_handler;
+/* Asks whether a rank has gone past the call that should have founded this team. */
+struct roll_call {
+    uint64_t id, parent_id, number;
+    gex_Rank_t asker, member, parent_member;
+};
+
+static pl_handler_id probe_handler, roll_call_handler, absence_handler;
 
 static const char *const kind_names[PL_KINDS] = {
     [PL_BARRIER] = "a barrier",
@@ -22,12 +28,13 @@ static const char *const kind_names[PL_KINDS] = {
     [PL_ALL_GATHER] = "a gather to all",
     [PL_ALL_TO_ALL] = "an exchange",
     [PL_RELEASE_BOARD] = "the team's destruction",
+    [PL_FOUNDING] = "the team's creation",
 };
 
 void pl_fail_mismatch(const struct pl_collectives *team, gex_Rank_t peer, uint32_t signature)
 {
     const struct pl_collective *mine = team->current;
-    enum pl_kind theirs = signature & ((1U << PL_KIND_BITS) - 1);
+    enum pl_kind theirs = pl_kind_of(signature);
     pl_fatal("%s: collective %" PRIu64
              " of a team of %u is %s of %zu bytes here, but rank %u is in "
              "%s%s. All members must start the same collectives in the same order.",
@@ -56,6 +63,71 @@ static gex_Rank_t awaited_by(const struct pl_collectives *team)
     }
 }
 
+static bool awaits_founders(const struct pl_collectives *team)
+{
+    return team->current && team->current->kind == PL_FOUNDING && team->current->number == 1;
+}
+
+/* Of a process with several members in the parent, any one may be the caller that matters. */
+static void call_roll(const struct pl_collectives *team, gex_Rank_t peer)
+{
+    const struct pl_collectives *parent = team->origin.parent;
+    pl_rank process = pl_job_rank_of(team, peer);
+    struct roll_call call = {team->streams.actor->id,
+                             parent->streams.actor->id,
+                             team->origin.number,
+                             team->all.index,
+                             peer,
+                             pl_team_find(parent->members, process, 0)};
+    if (pl_team_find(parent->members, process, 1) != GEX_RANK_INVALID)
+        call.parent_member = GEX_RANK_INVALID;
+    struct pl_message message = {
+        .handler = roll_call_handler, .head = &call, .head_size = sizeof call};
+    pl_am_request(process, &message, PL_REFUSE);
+}
+
+static bool has_gone_past(const struct roll_call *call)
+{
+    if (pl_finished || call->parent_member == GEX_RANK_INVALID)
+        return pl_finished;
+    struct pl_actor *actor = pl_actor_find(call->parent_id, call->parent_member);
+    if (!actor)
+        return true;
+    bool has = ((struct pl_collectives *)actor->state)->foundings > call->number;
+    pl_actor_unlock(actor);
+    return has;
+}
+
+static void on_roll_call(struct pli_token *token)
+{
+    const struct roll_call *call = token->head;
+    if (!has_gone_past(call))
+        return;
+    struct pl_actor *actor = pl_actor_find(call->id, call->member);
+    bool is_member = actor && ((struct pl_collectives *)actor->state)->is_open;
+    if (actor)
+        pl_actor_unlock(actor);
+    if (!is_member)
+        pl_am_reply(token->source, &(struct pl_message){.handler = absence_handler,
+                                                        .head = call,
+                                                        .head_size = sizeof *call});
+}
+
+/* The peer may also have destroyed the team, but not while this member awaits its founders. */
+static void on_absence(struct pli_token *token)
+{
+    const struct roll_call *call = token->head;
+    struct pl_actor *actor = pl_actor_find(call->id, call->asker);
+    if (!actor)
+        return;
+    const struct pl_collectives *team = actor->state;
+    if (pl_actor_is_at_rest(actor) && awaits_founders(team))
+        pl_fatal_once("%s: rank %u is named as a member, but did not pass the same list of "
+                      "members. All of a new team's processes must.",
+                      team->current->call, token->source);
+    pl_actor_unlock(actor);
+}
+
 /* Probes only for a collective that was current at the previous call too. */
 void pl_probe_if_stalled(void *state)
 {
@@ -68,6 +140,10 @@ void pl_probe_if_stalled(void *state)
         return;
     }
     gex_Rank_t peer = awaited_by(team);
+    if (awaits_founders(team)) {
+        call_roll(team, peer);
+        return;
+    }
     struct probe probe = {team->streams.actor->id, peer, collective->number};
     struct pl_message message = {.handler = probe_handler,
                                  .head = &probe,
@@ -97,6 +173,8 @@ static void on_probe(struct pli_token *token)
 void pl_stalls_start(void)
 {
     probe_handler = pl_am_register(on_probe, PL_CONCURRENT);
+    roll_call_handler = pl_am_register(on_roll_call, PL_CONCURRENT);
+    absence_handler = pl_am_register(on_absence, PL_CONCURRENT);
 }
 
 void pl_describe_collective(void *event, char *text, size_t size)

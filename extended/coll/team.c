@@ -1,94 +1,61 @@
 /* Making and destroying teams. */
 #include <stdlib.h>
-#include <string.h>
 
-#include "coll/engine.h"
+#include "coll/founding.h"
 #include "coll/pool.h"
+#include "util/hash.h"
 
 /* No scratch is needed, but the specification forbids a size of 0. */
 enum { SCRATCH_SIZE = 64 };
 
 #define SIZE_QUERY (GEX_FLAG_TM_SCRATCH_SIZE_MIN | GEX_FLAG_TM_SCRATCH_SIZE_RECOMMENDED)
 
-/* What each member of the parent brings to the making of teams. */
-struct offer {
-    int64_t color; /* -1 to join none */
+/* What each member of the parent brings to a split. Among one color, its rank replaces that. */
+struct wish {
+    union {
+        int32_t color; /* -1 to join none */
+        gex_Rank_t parent_rank;
+    };
     int32_t key;
-    gex_Rank_t parent_rank;
-    uint64_t id;
-    uint64_t last_round;
-    uint32_t board;
-    pl_rank job_rank;
 };
 
-/* Collective over the parent. Completes the caller's offer, and returns those of its color in the
- * parent's order. */
-static struct offer *collect_offers(gex_TM_t parent, struct offer *mine, bool wants_board,
-                                    size_t *count, const char *call)
+static int compare_wishes(const void *a, const void *b)
 {
-    mine->id = pl_actor_new_id();
-    mine->board = wants_board ? pl_board_take() : PL_NO_BOARD;
-    if (mine->board != PL_NO_BOARD)
-        mine->last_round = atomic_load(&pl_board_of(pl_job.rank, mine->board)->passed);
-    mine->parent_rank = pl_team_of(parent)->rank;
-    mine->job_rank = pl_job.rank;
-
-    struct offer *offers = pl_team_all_gather(parent, mine, sizeof *mine, call);
-    *count = 0;
-    for (gex_Rank_t rank = 0; rank < pl_team_of(parent)->size; rank++)
-        if (offers[rank].color == mine->color)
-            offers[(*count)++] = offers[rank];
-    return offers;
-}
-
-/* Keeps "locations", which is from malloc. */
-static struct pl_team *make_team(gex_EP_Location_t *locations, gex_Rank_t size, gex_Rank_t rank,
-                                 const struct offer *offers, gex_Flags_t flags)
-{
-    struct pli_window *windows = pl_calloc(size, sizeof *windows);
-    struct pl_board_info *boards = pl_calloc(size, sizeof *boards);
-    for (gex_Rank_t i = 0; i < size; i++) {
-        pl_rank job_rank = locations[i].gex_rank;
-        if (locations[i].gex_ep_index == 0)
-            windows[i] = pl_windows[job_rank];
-        boards[i] =
-            (struct pl_board_info){offers[i].board != PL_NO_BOARD,
-                                   pl_board_of(job_rank, offers[i].board), offers[i].last_round};
-    }
-
-    struct pl_team *team = pl_malloc(sizeof *team);
-    *team = (struct pl_team){.inlined = {size, windows},
-                             .rank = rank,
-                             .size = size,
-                             .members = locations,
-                             .endpoint = pl_endpoints[locations[rank].gex_ep_index],
-                             .flags = flags};
-    pl_collectives_open(team, offers[0].id, boards, pl_board_staging(1),
-                        pl_collectives_of(&pl_world)->oversubscribed);
-    free(boards);
-
-    bool uses_board = pl_collectives_of(team)->local.on_boards;
-    pl_collectives_of(team)->board_index = uses_board ? offers[rank].board : PL_NO_BOARD;
-    if (!uses_board)
-        pl_board_return(offers[rank].board);
-    return team;
-}
-
-static int compare_offers(const void *a, const void *b)
-{
-    const struct offer *left = a, *right = b;
+    const struct wish *left = a, *right = b;
     if (left->key != right->key)
         return left->key < right->key ? -1 : 1;
     return left->parent_rank < right->parent_rank ? -1 : left->parent_rank > right->parent_rank;
 }
 
-/* A process takes one board for a new team, which two of its members could not share. */
-static bool alone_in_process(const struct pl_team *team)
+/* Moves the wishes of that color to the front, in the new team's order, and returns how many. */
+static gex_Rank_t select_color(struct wish *wishes, gex_Rank_t count, int color)
 {
-    gex_Rank_t count = 0;
-    for (gex_Rank_t rank = 0; team->members && rank < team->size; rank++)
-        count += team->members[rank].gex_rank == pl_job.rank;
-    return count <= 1;
+    gex_Rank_t size = 0;
+    bool is_sorted = true;
+    for (gex_Rank_t rank = 0; rank < count; rank++) {
+        if (wishes[rank].color != color)
+            continue;
+        is_sorted &= !size || wishes[size - 1].key <= wishes[rank].key;
+        wishes[size++] = (struct wish){.parent_rank = rank, .key = wishes[rank].key};
+    }
+    if (!is_sorted)
+        qsort(wishes, size, sizeof *wishes, compare_wishes);
+    return size;
+}
+
+static struct pl_team *team_of_color(const struct pl_team *parent, struct wish *wishes, int color,
+                                     gex_Flags_t flags)
+{
+    gex_Rank_t size = select_color(wishes, parent->size, color), rank = 0;
+    gex_EP_Location_t *members = pl_calloc(size, sizeof *members);
+    for (gex_Rank_t i = 0; i < size; i++) {
+        members[i] = pl_member(parent, wishes[i].parent_rank);
+        if (wishes[i].parent_rank == parent->rank)
+            rank = i;
+    }
+    struct pl_team *team = pl_team_new(members, size, rank, flags);
+    free(members);
+    return team;
 }
 
 size_t gex_TM_Split(gex_TM_t *new_tm_p, gex_TM_t parent, int color, int key, void *scratch,
@@ -103,26 +70,16 @@ size_t gex_TM_Split(gex_TM_t *new_tm_p, gex_TM_t parent, int color, int key, voi
                  "new_tm_p.",
                  __func__, color);
 
-    size_t size;
-    struct offer mine = {.color = new_tm_p ? color : -1, .key = key};
-    struct offer *offers =
-        collect_offers(parent, &mine, new_tm_p && alone_in_process(old), &size, __func__);
-    if (new_tm_p) {
-        qsort(offers, size, sizeof *offers, compare_offers);
-        gex_EP_Location_t *locations = pl_calloc(size, sizeof *locations);
-        gex_Rank_t rank = 0;
-        for (gex_Rank_t i = 0; i < size; i++) {
-            locations[i] = pl_locate(parent, offers[i].parent_rank, __func__);
-            if (offers[i].parent_rank == old->rank)
-                rank = i;
-        }
-        struct pl_team *team = make_team(locations, (gex_Rank_t)size, rank, offers, flags);
+    struct wish mine = {.color = new_tm_p ? color : -1, .key = key};
+    struct wish *wishes = pl_team_all_gather(parent, &mine, sizeof mine, __func__);
+    struct pl_team *team = new_tm_p ? team_of_color(old, wishes, color, flags) : NULL;
+    free(wishes);
+    pl_found_team(&team, team != NULL, pl_collectives_of(old), (uint64_t)color, __func__);
+    if (team) {
         if (!(flags & GEX_FLAG_TM_NO_SCRATCH))
             pl_collectives_of(team)->client_scratch = (gex_Memvec_t){scratch, scratch_size};
         *new_tm_p = &team->inlined;
     }
-    free(offers);
-    pl_synchronize(parent, PL_BARRIER, __func__);
     return 0;
 }
 
@@ -141,6 +98,10 @@ static gex_EP_Location_t *locate_members(gex_TM_t parent, const gex_EP_Location_
         if (index >= GASNET_MAXEPS || (is_local && !pl_endpoints[index]))
             pl_fatal("%s: member %zu is endpoint %u of rank %u, which does not exist.", call, i,
                      index, locations[i].gex_rank);
+        if (pl_team_find(pl_team_of(parent), locations[i].gex_rank, 0) == GEX_RANK_INVALID)
+            pl_fatal("%s: member %zu is in rank %u of the job, which has no member in the parent "
+                     "team. Pass a parent that covers all members.",
+                     call, i, locations[i].gex_rank);
         if (!is_local)
             continue;
         if (named_by[index])
@@ -153,26 +114,6 @@ static gex_EP_Location_t *locate_members(gex_TM_t parent, const gex_EP_Location_
         pl_fatal("%s: num_new_tms is %zu, but %zu of the members are in this process.", call,
                  local_count, found);
     return locations;
-}
-
-/* Finds each member's offer among those of its color. */
-static struct offer *order_offers(const struct offer *offers, size_t offer_count,
-                                  const gex_EP_Location_t *locations, size_t count, int32_t key)
-{
-    const struct offer **by_job_rank = pl_calloc(pl_job.size, sizeof(struct offer *));
-    for (size_t i = 0; i < offer_count; i++)
-        by_job_rank[offers[i].job_rank] = &offers[i];
-    struct offer *ordered = pl_calloc(count, sizeof *ordered);
-    for (size_t i = 0; i < count; i++) {
-        const struct offer *offer = by_job_rank[locations[i].gex_rank];
-        if (!offer || offer->key != key)
-            pl_fatal_once("gex_TM_Create: rank %u is named as a member, but did not pass the same "
-                          "list of members. All of a new team's processes must.",
-                          locations[i].gex_rank);
-        ordered[i] = *offer;
-    }
-    free((void *)by_job_rank);
-    return ordered;
 }
 
 static gex_Memvec_t scratch_of(const struct pl_team *team, size_t local_index,
@@ -197,41 +138,28 @@ size_t gex_TM_Create(gex_TM_t *new_tms, size_t local_count, gex_TM_t parent,
     if (flags & SIZE_QUERY)
         return count ? SCRATCH_SIZE : 0;
 
-    /* Teams are disjoint, so the first member tells them apart. The key checks the whole list. */
-    struct offer mine = {.color = -1};
-    gex_EP_Location_t *locations = NULL;
-    if (count) {
-        if (!members || (local_count && !new_tms))
-            pl_fatal("%s: %s is null.", __func__, members ? "new_tms" : "args");
-        locations = locate_members(parent, members, count, local_count, flags);
-        mine.color = (int64_t)locations[0].gex_rank * GASNET_MAXEPS + locations[0].gex_ep_index;
-        uint32_t hash = 0;
-        for (size_t i = 0; i < count; i++)
-            hash = hash * 16777619 + locations[i].gex_rank * GASNET_MAXEPS +
-                   locations[i].gex_ep_index + 1;
-        mine.key = (int32_t)hash;
-    }
+    if (count && (!members || (local_count && !new_tms)))
+        pl_fatal("%s: %s is null.", __func__, members ? "new_tms" : "args");
+    gex_EP_Location_t *locations =
+        count ? locate_members(parent, members, count, local_count, flags) : NULL;
 
-    size_t offer_count;
-    struct offer *offers =
-        collect_offers(parent, &mine, count && local_count == 1, &offer_count, __func__);
-    if (count) {
-        struct offer *ordered = order_offers(offers, offer_count, locations, count, mine.key);
-        for (size_t rank = 0, made = 0; rank < count; rank++) {
-            if (locations[rank].gex_rank != pl_job.rank)
-                continue;
-            size_t size = count * sizeof *locations;
-            struct pl_team *team = make_team(memcpy(pl_malloc(size), locations, size),
-                                             (gex_Rank_t)count, (gex_Rank_t)rank, ordered, flags);
-            pl_collectives_of(team)->client_scratch =
-                scratch_of(team, made, scratch, scratch_size, flags);
-            new_tms[made++] = &team->inlined;
-        }
-        free(ordered);
+    struct pl_team *teams[GASNET_MAXEPS];
+    size_t made = 0;
+    uint64_t mark = 0; /* of the whole list, so that callers who disagree never meet */
+    for (size_t rank = 0; rank < count; rank++) {
+        mark = pl_mix(mark + (uint64_t)locations[rank].gex_rank * GASNET_MAXEPS +
+                      locations[rank].gex_ep_index + 1);
+        if (locations[rank].gex_rank == pl_job.rank)
+            teams[made++] = pl_team_new(locations, (gex_Rank_t)count, (gex_Rank_t)rank, flags);
     }
     free(locations);
-    free(offers);
-    pl_synchronize(parent, PL_BARRIER, __func__);
+
+    pl_found_team(teams, made, pl_collectives_of(pl_team_of(parent)), mark, __func__);
+    for (size_t i = 0; i < made; i++) {
+        pl_collectives_of(teams[i])->client_scratch =
+            scratch_of(teams[i], i, scratch, scratch_size, flags);
+        new_tms[i] = &teams[i]->inlined;
+    }
     return 0;
 }
 

@@ -1,5 +1,4 @@
 /* The teams of the whole job: the client's first, and one for the library's own all-gather. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "coll/engine.h"
@@ -13,10 +12,8 @@ static bool any_host_is_oversubscribed(void)
 {
     if (pl_job.host.count == 1)
         return pl_job.oversubscribed;
-    bool *all = pl_calloc(pl_job.size, sizeof *all);
-    pl_job_allgather(&pl_job.oversubscribed, sizeof *all, all);
-    bool any = memchr(all, true, pl_job.size) != NULL;
-    free(all);
+    uint64_t any = pl_job.oversubscribed;
+    pl_job_max(&any, 1);
     return any;
 }
 
@@ -25,14 +22,13 @@ void pl_collectives_start(void)
     pl_engine_start();
     pl_board_pool_start();
     bool oversubscribed = any_host_is_oversubscribed();
-    struct pl_board_info *boards = pl_calloc(pl_job.size, sizeof *boards);
-    for (pl_rank rank = 0; rank < pl_job.size; rank++)
-        boards[rank] = (struct pl_board_info){!pl_reference_only, pl_board_of(rank, 0), 0};
-    pl_collectives_open(&pl_world, PL_WORLD_ID, boards, pl_board_staging(0), oversubscribed);
-    free(boards);
+    pl_collectives_open(&pl_world, PL_WORLD_ID, oversubscribed);
+    struct pl_collectives *world = pl_collectives_of(&pl_world);
+    if (!pl_reference_only)
+        pl_collectives_use_boards(world, pl_boards_of(world, PL_WORLD_ID), pl_board_staging(0), 0);
 
-    library_team = (struct pl_team){.rank = pl_job.rank, .size = pl_job.size};
-    pl_collectives_open(&library_team, PL_LIBRARY_TEAM_ID, NULL, 0, oversubscribed);
+    library_team = (struct pl_team){.rank = pl_job.rank, .size = pl_job.size, .stride = 1};
+    pl_collectives_open(&library_team, PL_LIBRARY_TEAM_ID, oversubscribed);
 }
 
 gex_TM_t pli_first_team(void)

@@ -60,6 +60,9 @@ void pl_actors_start(void);
 enum { PL_WORLD_ID, PL_LIBRARY_TEAM_ID };
 uint64_t pl_actor_new_id(void);
 
+/* Set in the ids that teams' members work out for themselves, and in no other. */
+#define PL_FOUNDED_ID (UINT64_C(1) << 63)
+
 static inline pl_rank pl_creator_of(uint64_t id)
 {
     return (pl_rank)(id >> 40);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/sparse.h"
+
 enum {
     CREDIT_BATCH = PL_STREAM_WINDOW / 4,
     PIECE_COST = 96, /* about what a waiting piece takes beyond its data */
@@ -441,5 +443,5 @@ void pl_stream_credits_start(void)
 {
     credit_handler = pl_am_register(on_credit, PL_CONCURRENT);
     allowance = pl_allowance(MOST_PARTS);
-    charged_to = pl_calloc(pl_job.size, sizeof *charged_to);
+    charged_to = pl_sparse_alloc(pl_job.size * sizeof *charged_to);
 }

@@ -80,7 +80,7 @@ void fake_start(pl_rank size)
 }
 
 /* Each rank opens the next from within its own open. */
-void pl_job_allgather(const void *mine, size_t size, void *all)
+const void *pl_job_table(const void *mine, size_t size)
 {
     pl_rank rank = pl_job.rank;
     assert_int_equal(size, sizeof *addresses);
@@ -88,7 +88,7 @@ void pl_job_allgather(const void *mine, size_t size, void *all)
     if (rank + 1 < pl_job.size)
         open_rank(rank + 1);
     fake_become(rank);
-    memcpy(all, addresses, pl_job.size * size);
+    return addresses;
 }
 
 void pl_channel_wanted(unsigned index)

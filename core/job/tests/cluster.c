@@ -381,9 +381,7 @@ void cluster_run(void)
     cluster.outcome = hosts->supervisor.outcome;
 
     for (struct host *host = hosts; host < hosts + cluster.hosts; host++) {
-        free(host->gather.result);
-        free(host->gather.previous);
-        free(host->gather.ranges);
+        pl_gather_free(&host->gather);
     }
     free(hosts);
     free(numbers);

@@ -156,6 +156,17 @@ struct pl_team *pl_check_team(gex_TM_t tm, const char *call)
     return pl_team_of(tm);
 }
 
+void pl_team_free(struct pl_team *team)
+{
+    free(team);
+}
+
+gex_Rank_t pl_team_find(const struct pl_team *team, pl_rank job_rank, gex_Rank_t skipped)
+{
+    (void)team, (void)job_rank, (void)skipped;
+    pl_fatal("no team is founded here");
+}
+
 void pl_wake(pl_rank neighbour)
 {
     (void)neighbour;

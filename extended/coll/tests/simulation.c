@@ -13,24 +13,36 @@ enum { MAX_SIZE = 80, KIB = 1024, IN_FLIGHT = 3 };
 
 static gex_Rank_t size;
 static struct pl_team *teams[MAX_SIZE];
-static struct pl_board_info boards[MAX_SIZE];
+static struct pl_board *boards[MAX_SIZE];
 
-/* Neighbours are ranges of ranks, or else are dealt round-robin. */
+/* Neighbours are ranges of ranks, or else are dealt round-robin. Without staging there are no
+ * boards. */
 static void open_team(gex_Rank_t count, gex_Rank_t nbrhds, bool dealt, size_t staging,
                       bool oversubscribed)
 {
     static pl_rank nbrhd_of[MAX_SIZE];
+    bool descends = fake_below(2);
     size = count;
     pl_job.nbrhd = (struct pl_group){.count = nbrhds, .of = nbrhd_of};
     for (gex_Rank_t rank = 0; rank < size; rank++) {
         nbrhd_of[rank] = dealt ? rank % nbrhds : rank * nbrhds / size;
         struct pl_board *board = aligned_alloc(PL_NO_SHARING, sizeof *board + staging);
-        boards[rank] = (struct pl_board_info){true, memset(board, 0, sizeof *board), 0};
+        boards[rank] = memset(board, 0, sizeof *board);
     }
     for (gex_Rank_t rank = 0; rank < size; rank++) {
         teams[rank] = pl_malloc(sizeof(struct pl_team));
-        *teams[rank] = (struct pl_team){.rank = rank, .size = size};
-        pl_collectives_open(teams[rank], 1, boards, staging, oversubscribed);
+        *teams[rank] = (struct pl_team){.rank = rank,
+                                        .size = size,
+                                        .first = descends ? size - 1 : 0,
+                                        .stride = descends ? -1U : 1};
+        pl_collectives_open(teams[rank], 1, oversubscribed);
+        struct pl_collectives *team = pl_collectives_of(teams[rank]);
+        if (!staging)
+            continue;
+        struct pl_board **own = pl_calloc(team->local.size, sizeof(struct pl_board *));
+        for (gex_Rank_t i = 0; i < team->local.size; i++)
+            own[i] = boards[team->local.ranks[i]];
+        pl_collectives_use_boards(team, own, staging, 0);
     }
     fake.messages = fake.bytes = fake.queued_bytes = fake.refusals_in_16 = 0;
     fake.has_backlog = false;
@@ -45,7 +57,7 @@ static void close_team(void)
         continue;
     for (gex_Rank_t rank = 0; rank < size; rank++) {
         pl_collectives_close(pl_collectives_of(teams[rank]));
-        free(boards[rank].board);
+        free(boards[rank]);
     }
 }
 
@@ -253,7 +265,7 @@ static void open_random_team(void)
     gex_Rank_t count = 1 + fake_below(fake_below(4) ? 12 : MAX_SIZE);
     gex_Rank_t choices[] = {1, count, 1 + fake_below(count)}, nbrhds = choices[fake_below(3)];
     bool dealt = fake_below(2), oversubscribed = fake_below(3) == 0;
-    open_team(count, nbrhds, dealt, 4 * KIB << fake_below(7), oversubscribed);
+    open_team(count, nbrhds, dealt, fake_below(8) ? 4 * KIB << fake_below(7) : 0, oversubscribed);
     fake.piece_size = (size_t[]){200, 1400, 9001, 64 * KIB}[fake_below(4)];
     fake.refusals_in_16 = fake_below(2) * 3;
     fake.workers = 1 + fake_below(4);
@@ -438,6 +450,28 @@ static void only_peers_in_use_have_streams(void **state)
     close_team();
 }
 
+static void without_boards_only_leaders_use_the_network(void **state)
+{
+    (void)state;
+    open_team(64, 8, true, 0, false);
+    run_one(PL_REDUCE_TO_ALL, 4);
+    assert_int_equal(fake.messages, 8 * 3 + 2 * 8 * 7);
+    close_team();
+}
+
+static void a_small_all_to_all_connects_few_pairs(void **state)
+{
+    (void)state;
+    for (gex_Rank_t count = 17; count <= MAX_SIZE; count++) {
+        unsigned hops = 32 - (unsigned)__builtin_clz(count - 1);
+        open_team(count, count, false, 64 * KIB, false);
+        run_one(PL_ALL_TO_ALL, count % 2 ? 256 : 3);
+        for (gex_Rank_t rank = 0; rank < size; rank++)
+            assert_in_range(pl_collectives_of(teams[rank])->streams.count, hops, 2 * hops);
+        close_team();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -449,6 +483,8 @@ int main(void)
         cmocka_unit_test(a_receiver_with_a_spent_budget_stops_its_sender),
         cmocka_unit_test(a_spent_budget_lets_one_small_piece_queue_at_a_time),
         cmocka_unit_test(only_peers_in_use_have_streams),
+        cmocka_unit_test(without_boards_only_leaders_use_the_network),
+        cmocka_unit_test(a_small_all_to_all_connects_few_pairs),
     };
     fake_start(MAX_SIZE);
     pl_engine_start();
