@@ -17,6 +17,7 @@
 #include "util/base.h"
 #include "util/clock.h"   /* pl_now_ns */
 #include "util/credits.h" /* optional flow control: see below */
+#include "util/lines.h"   /* for shared memory */
 #include "util/print.h"   /* pl_print */
 
 /* While both sides poll, messages arrive exactly once, whole, and in order for each peer, channel
@@ -69,7 +70,7 @@ enum pl_paging {
     PL_PAGES_ALL,    /* also the whole address space, as a null base and a size of SIZE_MAX */
 };
 
-/* What open finds out. It comes zeroed. Only its first and last fields may differ between ranks. */
+/* What open finds out. It comes zeroed. Only its first field may differ between ranks. */
 struct pl_conduit_limits {
     size_t max_message;
     bool one_sided; /* register_memory, put and get work */
@@ -78,8 +79,6 @@ struct pl_conduit_limits {
     unsigned atomics_32, atomics_64;
     enum pl_ordering ordering;
     enum pl_paging paging;
-    /* Only for shared memory: a poll may miss what this rank has committed to itself. */
-    bool own_messages_may_lag;
 };
 
 /* A message, or the end of a one-sided operation. */
@@ -267,6 +266,11 @@ struct pl_channel_ops {
      * Otherwise core disables cancellation round each call in PAR, which costs two atomic
      * operations. */
     bool never_cancels;
+
+    /* Only shared memory has these. What they return lasts for ever, and using a cursor counts as a
+     * call into its channel. A poll sees all that its own rank has committed. */
+    struct pl_cursor *(*cursor)(struct pl_channel *channel, pl_rank peer, enum pl_lane lane);
+    const struct pl_tags *(*tags)(struct pl_channel *channel);
 };
 
 #endif

@@ -6,7 +6,8 @@
  *
  * A tag of 0 means that nothing has come, so the reader clears that word in every line that it is
  * done with. This also takes the line out of the writer's cache, so that its processor's
- * prefetcher fetches the line again: on AMD Zen, no prefetch helps a line that is held shared. */
+ * prefetcher fetches the line again: on AMD Zen, no prefetch helps a line that is held shared.
+ * The inside of a bulky record is left to a lone writer, since the client may never read it. */
 #ifndef PL_RING_H
 #define PL_RING_H
 
@@ -15,52 +16,50 @@
 #include "conduit.h"
 
 enum {
-    RING_LINE_MESSAGE = PL_CACHE_LINE - PL_FRAME_SIZE,
     RING_MAX_AHEAD = 24, /* lines that a writer fetches for its next message */
-    /* From the bottom, a tag has the record's lines, the message's size, and the sender. */
-    RING_SIZE_SHIFT = 16,
+    RING_MAX_LOAN = 256, /* lines that its cursor gets at once, or fewer if they need clearing */
+    RING_MAX_SCRUB = 32,
+    RING_BULKY_LINES = 64,
+    /* From the bottom, a tag has the record's lines, whether its writer clears all but the first,
+     * the message's size, and the sender. */
+    RING_WRITER_CLEARS = 1 << 15,
     RING_SENDER_SHIFT = 40,
     /* A writer that has waited while so many lines passed may have given up. */
     RING_LONGEST_WAIT = 1 << 22,
 };
 
-struct ring_line {
-    _Atomic uint64_t tag;
-    unsigned char message[RING_LINE_MESSAGE];
-};
-
-/* Zeroed memory is an empty ring. The number of lines is a power of two, below 2^16. */
+/* Zeroed memory is an empty ring. The number of lines is a power of two, below 2^15. */
 struct ring {
     /* These two are used only where writers share the ring. */
     _Alignas(PL_NO_SHARING) _Atomic uint32_t claimed;
     _Atomic uint32_t oldest_wait; /* the "waits_since" of a writer that is starving, or 0 */
     _Alignas(PL_NO_SHARING) _Atomic uint32_t released;
-    _Alignas(PL_NO_SHARING) struct ring_line lines[];
+    _Alignas(PL_NO_SHARING) struct pl_line lines[];
 };
 
 struct ring_writer {
+    struct pl_cursor cursor;
     struct ring *ring;
-    uint64_t sender_bits;
     uint32_t mask;
-    uint32_t position;     /* of the reservation in hand, or else of the next */
+    uint32_t position;     /* of the cursor's end, or of the reservation in hand */
     uint32_t limit;        /* of the room that is known to be free */
-    uint32_t reserved;     /* where the furthest reservation of several lines ends */
+    uint32_t reserved;     /* lines that a shared ring's writer has claimed */
+    uint32_t dirty_until;  /* while "dirty", lines before this may hold a payload for a tag */
     uint32_t waits_since;  /* in a shared ring: about where it was first refused, or 0 */
     uint16_t refused_span; /* the largest since its last success */
-    bool shared;
-    bool careful; /* the next commit cannot take the quick way */
+    bool shared, dirty;
 };
 
 struct ring_reader {
-    const struct ring_line *_Atomic next;
     struct ring *ring;
     uint32_t mask;
     uint32_t position, cleared, released;
+    bool has_bulk; /* between "cleared" and "position" */
 };
 
 static inline size_t ring_size(uint32_t lines)
 {
-    return sizeof(struct ring) + lines * sizeof(struct ring_line);
+    return sizeof(struct ring) + lines * sizeof(struct pl_line);
 }
 
 /* The reader holds back less than a quarter, and wrapping wastes less than a message, so an idle
@@ -73,15 +72,15 @@ static inline size_t ring_max_message(uint32_t lines)
 static inline struct ring_writer ring_writer(struct ring *ring, uint32_t lines, uint32_t sender,
                                              bool shared)
 {
-    return (struct ring_writer){.ring = ring,
-                                .sender_bits = (uint64_t)sender << RING_SENDER_SHIFT,
+    return (struct ring_writer){.cursor.tag = (uint64_t)sender << RING_SENDER_SHIFT | 1,
+                                .ring = ring,
                                 .mask = lines - 1,
                                 .shared = shared};
 }
 
 static inline struct ring_reader ring_reader(struct ring *ring, uint32_t lines)
 {
-    return (struct ring_reader){.next = ring->lines, .ring = ring, .mask = lines - 1};
+    return (struct ring_reader){.ring = ring, .mask = lines - 1};
 }
 
 static inline uint32_t ring_span(size_t size)
@@ -94,23 +93,34 @@ static inline bool ring_before(uint32_t a, uint32_t b)
     return (a - b) >> 31;
 }
 
-static inline struct ring_line *ring_line_at(const struct ring_writer *writer, uint32_t position)
+static inline struct pl_line *ring_line_at(const struct ring_writer *writer, uint32_t position)
 {
     return &writer->ring->lines[position & writer->mask];
 }
 
-static inline void ring_clear(struct ring_line *line)
+static inline void ring_clear(struct pl_line *line)
 {
     atomic_store_explicit(&line->tag, 0, memory_order_relaxed);
+}
+
+static inline void ring_note_dirt(struct ring_writer *writer, uint32_t until)
+{
+    if (!writer->dirty || ring_before(writer->dirty_until, until))
+        writer->dirty_until = until;
+    writer->dirty = true;
 }
 
 /* With size 0, the reader skips the lines. */
 PL_INLINE void ring_publish(struct ring_writer *writer, uint32_t span, size_t size)
 {
-    struct ring_line *line = ring_line_at(writer, writer->position);
+    struct pl_line *line = ring_line_at(writer, writer->position);
+    uint64_t tag = writer->cursor.tag - 1 + (size << PL_TAG_SIZE_SHIFT | span);
     writer->position += span;
-    atomic_store_explicit(&line->tag, writer->sender_bits | size << RING_SIZE_SHIFT | span,
-                          memory_order_release);
+    if (span > PL_MIN(writer->mask / 4, RING_BULKY_LINES) && !writer->shared) {
+        tag |= RING_WRITER_CLEARS;
+        ring_note_dirt(writer, writer->position + writer->mask + 1);
+    }
+    atomic_store_explicit(&line->tag, tag, memory_order_release);
 }
 
 /* The lines to skip so that a record of that span does not wrap. */
@@ -175,93 +185,102 @@ static inline bool ring_claim_shared(struct ring_writer *writer, uint32_t span, 
     return true;
 }
 
-static PL_NOINLINE __attribute__((unused)) void *ring_reserve_slowly(struct ring_writer *writer,
-                                                                     size_t size)
+static inline void *ring_reserve_lines(struct ring_writer *writer, size_t size)
 {
+    writer->position -= (uint32_t)(writer->cursor.end - writer->cursor.next);
+    writer->cursor.end = writer->cursor.next;
     /* After a refusal, this writer's smaller messages do not use up the room as it comes. */
     uint32_t span = ring_span(size), needed = PL_MAX(span, (uint32_t)writer->refused_span);
-    writer->careful |= writer->shared;
     if (!(writer->shared ? ring_claim_shared(writer, span, needed) : ring_fits(writer, needed))) {
         writer->refused_span = (uint16_t)needed;
-        writer->limit = writer->position;
         return NULL;
     }
     writer->refused_span = 0;
     uint32_t gap = ring_gap(writer, span);
     if (gap)
-        ring_publish(writer, gap, 0);
-    if (!writer->careful || writer->shared ||
-        ring_before(writer->reserved, writer->position + span))
-        writer->reserved = writer->position + span;
-    writer->careful = true;
+        ring_publish(writer, gap, 0); /* the first line is never dirty */
+    writer->reserved = span;
     return ring_line_at(writer, writer->position)->message;
-}
-
-/* The writer's next line is known to be free, and to be all that the message needs. */
-PL_INLINE bool ring_has_line_for(const struct ring_writer *writer, size_t size)
-{
-    return size <= RING_LINE_MESSAGE && !writer->careful && writer->position != writer->limit;
 }
 
 /* Returns null if the ring is full. */
 PL_INLINE void *ring_reserve(struct ring_writer *writer, size_t size)
 {
-    if (pl_unlikely(!ring_has_line_for(writer, size)))
-        return ring_reserve_slowly(writer, size);
-    return ring_line_at(writer, writer->position)->message;
+    return pl_cursor_has_room(&writer->cursor, size) ? writer->cursor.next->message
+                                                     : ring_reserve_lines(writer, size);
 }
 
-static PL_NOINLINE __attribute__((unused)) void
-ring_commit_carefully(struct ring_writer *writer, size_t size, bool awaits_answer)
+static inline void ring_clear_ahead(struct ring_writer *writer, uint32_t count)
 {
-    if (writer->shared) {
-        ring_publish(writer, writer->reserved - writer->position, size);
-        return;
-    }
-    /* A lone writer keeps what it reserved and did not use, where the client may have written. */
+    for (uint32_t i = 1; i <= count; i++)
+        ring_clear(ring_line_at(writer, writer->position + i));
+}
+
+/* The reader looks at the line after each that is sent, so one more than is lent must be clear. */
+static inline void ring_lend(struct ring_writer *writer, bool scrubs)
+{
+    uint32_t most = !writer->dirty ? RING_MAX_LOAN : scrubs ? RING_MAX_SCRUB : 0;
+    uint32_t to_the_end = writer->mask + 1 - (writer->position & writer->mask);
+    uint32_t count = PL_MIN(PL_MIN(most, to_the_end), writer->limit - writer->position);
+    if (writer->dirty)
+        ring_clear_ahead(writer, count);
+    writer->cursor.next = ring_line_at(writer, writer->position);
+    writer->cursor.end = writer->cursor.next + count;
+    writer->position += count;
+}
+
+static inline void ring_commit_alone(struct ring_writer *writer, size_t size, bool awaits_answer)
+{
+    /* It keeps what it reserved and did not use, where the client may have written. */
     uint32_t span = ring_span(size);
-    writer->careful = ring_before(writer->position + span, writer->reserved);
-    if (writer->careful)
+    if (span < writer->reserved)
+        ring_note_dirt(writer, writer->position + writer->reserved);
+    if (writer->dirty && (writer->dirty = ring_before(writer->position + span, writer->dirty_until)))
         ring_clear(ring_line_at(writer, writer->position + span));
     ring_publish(writer, span, size);
 
     /* Prefetches the lines of the next message, which is probably as large, by storing to them. A
      * prefetch instruction would come too early: the reader's prefetcher would take them back. */
-    uint32_t ahead = PL_MIN(PL_MIN(span, RING_MAX_AHEAD), writer->limit - writer->position);
-    for (uint32_t i = 1; awaits_answer && i < ahead; i++)
-        ring_clear(ring_line_at(writer, writer->position + i));
+    if (awaits_answer)
+        ring_clear_ahead(writer, PL_MIN(PL_MIN(span, RING_MAX_AHEAD) - 1,
+                                        writer->limit - writer->position));
+    ring_lend(writer, span == 1);
 }
 
 /* With size 0, the reader skips the record. "awaits_answer" is a guess, and affects only speed. */
 PL_INLINE void ring_commit(struct ring_writer *writer, size_t size, bool awaits_answer)
 {
-    if (pl_unlikely(writer->careful))
-        ring_commit_carefully(writer, size, awaits_answer);
+    if (pl_cursor_has_room(&writer->cursor, size))
+        pl_cursor_commit(&writer->cursor, writer->cursor.next, size);
+    else if (writer->shared)
+        ring_publish(writer, writer->reserved, size);
     else
-        ring_publish(writer, 1, size);
+        ring_commit_alone(writer, size, awaits_answer);
 }
 
-/* A hint, which any thread may ask for. If the reader has just moved on, the word that this reads
- * may be a payload's, and the answer is then as stale as the position. */
-static inline __attribute__((no_sanitize("thread"))) bool
-ring_has_message(const struct ring_reader *reader)
+/* Not 0 while the reader has a message to take, or one to release. */
+static inline const _Atomic uint64_t *ring_first_tag(const struct ring_reader *reader)
 {
-    const struct ring_line *next = atomic_load_explicit(&reader->next, memory_order_relaxed);
-    return atomic_load_explicit(&next->tag, memory_order_relaxed) != 0;
+    return &reader->ring->lines[reader->cleared & reader->mask].tag;
+}
+
+static inline uint32_t ring_span_in(uint64_t tag)
+{
+    return tag % RING_WRITER_CLEARS;
 }
 
 /* Takes up to max messages, which stay valid until ring_release. */
 PL_INLINE size_t ring_read(struct ring_reader *reader, struct pl_arrival *arrivals, size_t max)
 {
-    struct ring_line *lines = reader->ring->lines;
+    struct pl_line *lines = reader->ring->lines;
     uint32_t position = reader->position, mask = reader->mask;
     size_t count = 0;
     while (count < max) {
-        struct ring_line *line = &lines[position & mask];
+        struct pl_line *line = &lines[position & mask];
         uint64_t tag = atomic_load_explicit(&line->tag, memory_order_acquire);
         if (!tag)
             break;
-        uint32_t size = tag >> RING_SIZE_SHIFT & ((1 << (RING_SENDER_SHIFT - RING_SIZE_SHIFT)) - 1);
+        uint32_t size = (tag % (UINT64_C(1) << RING_SENDER_SHIFT)) >> PL_TAG_SIZE_SHIFT;
         arrivals[count] = (struct pl_arrival){line->message, size, tag >> RING_SENDER_SHIFT};
         count += size != 0;
         /* A branch lets the processor fetch the next tag before this one has come. */
@@ -269,20 +288,28 @@ PL_INLINE size_t ring_read(struct ring_reader *reader, struct pl_arrival *arriva
             position++;
             __asm__("" : "+r"(position));
         } else {
-            position += (uint16_t)tag;
+            position += ring_span_in(tag);
+            reader->has_bulk |= (tag & RING_WRITER_CLEARS) != 0;
         }
     }
     reader->position = position;
-    atomic_store_explicit(&reader->next, &lines[position & mask], memory_order_relaxed);
     return count;
 }
 
 /* Returns space a quarter of the ring at a time, so that writers seldom miss on "released". */
 PL_INLINE void ring_release(struct ring_reader *reader)
 {
-    struct ring_line *lines = reader->ring->lines;
+    struct pl_line *lines = reader->ring->lines;
     uint32_t end = reader->position, mask = reader->mask;
-    for (uint32_t position = reader->cleared; position != end; position++)
+    uint32_t position = reader->cleared;
+    while (pl_unlikely(reader->has_bulk) && (reader->has_bulk = position != end)) {
+        struct pl_line *line = &lines[position & mask];
+        uint64_t tag = atomic_load_explicit(&line->tag, memory_order_relaxed);
+        position += ring_span_in(tag);
+        for (uint32_t left = tag & RING_WRITER_CLEARS ? 1 : ring_span_in(tag); left; left--)
+            ring_clear(line++);
+    }
+    for (; position != end; position++)
         ring_clear(&lines[position & mask]);
     reader->cleared = end;
     if (end - reader->released > mask / 4)

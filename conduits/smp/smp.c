@@ -1,7 +1,7 @@
-/* Messages between the ranks of a neighbourhood. Each channel of a rank reads up to 16 rings a
- * lane, and a sender picks one by its own number: in a small job every ring has a single writer,
- * and in a large one neither memory nor the cost of a poll grows. The rings of all channels are
- * mapped from the start, and cost memory only once they are used. */
+/* Messages between the ranks of a neighbourhood. Each channel of a rank reads one ring from itself,
+ * and up to 15 a lane from the others, who pick one by their distance: in a small job every ring has
+ * a single writer, and in a large one neither memory nor the cost of a poll grows. The rings of all
+ * channels are mapped from the start, and cost memory only once they are used. */
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -17,7 +17,7 @@
 #define MADV_POPULATE_WRITE 23 /* a kernel before 5.14 refuses it, which costs only speed */
 #endif
 
-enum { MAX_RINGS = 16, DATA_PER_LANE = 1 << 20, MAX_DATA_PER_RING = 256 << 10 };
+enum { MAX_RINGS = PL_MAX_TAGS - 1, DATA_PER_CHANNEL = 2 << 20, MAX_DATA_PER_RING = 256 << 10 };
 
 /* The start of a rank's share of the memory. The rings of each channel follow. */
 struct mailbox {
@@ -36,30 +36,17 @@ struct outlet {
     bool populated;
 };
 
-/* A reader that keeps up with a flood takes each line from under its writer, and both then pay a
- * cache miss a message. So while messages come thick and the channel sends none, it looks for new
- * ones only every few microseconds, a delay that is short beside the flood so far. */
-enum {
-    FLOOD_MESSAGES = 32,
-    FLOOD_INTERVAL_NS = 250,
-    DELAY_NS_A_MESSAGE = 4,
-    LONGEST_DELAY_NS = 6000
-};
-
-/* The atomics are those that peek reads. */
 struct pl_channel {
     struct outlet *outlets; /* by index in the neighbourhood, then by lane */
     struct outlet *in_hand;
-    atomic_size_t read_since_send;
+    bool has_read; /* since the last commit */
     unsigned index;
+    uint32_t readers_in_use; /* a bit for each whose messages core may still be reading */
+    unsigned resume_at;
+    struct ring_reader readers[MAX_RINGS];
 
-    /* A bit for each reader whose messages core may still be reading. */
-    _Alignas(PL_NO_SHARING) _Atomic uint32_t readers_in_use;
-    struct ring_reader *readers_end, *resume_at;
-    _Atomic uint64_t next_look;
-    uint64_t last_look;
-    size_t read_at_last_look;
-    struct ring_reader readers[MAX_RINGS * PL_LANES];
+    /* Each reader's first tag, and then the mailbox's channels_begun. */
+    _Alignas(PL_NO_SHARING) struct pl_tags tags;
 };
 
 static const atomic_bool never_paused, unannounced = true;
@@ -68,9 +55,15 @@ static char *memory;
 static size_t mailbox_size, share_size;
 static unsigned rings;
 static uint32_t lines;
-static uint32_t *index_of; /* in the neighbourhood, by job rank */
+static uint32_t *indices; /* in the neighbourhood, by job rank from its first member's on */
+static pl_rank first_member;
 static struct mailbox *my_mailbox;
 static int bell;
+
+static uint32_t index_of(pl_rank neighbour)
+{
+    return indices[neighbour - first_member];
+}
 
 static struct mailbox *mailbox_at(uint32_t index)
 {
@@ -79,7 +72,7 @@ static struct mailbox *mailbox_at(uint32_t index)
 
 static struct ring *ring_at(struct mailbox *mailbox, unsigned channel, unsigned number)
 {
-    size_t before = (size_t)channel * rings * PL_LANES + number;
+    size_t before = (size_t)channel * rings + number;
     return (struct ring *)((char *)mailbox + mailbox_size + before * ring_size(lines));
 }
 
@@ -91,7 +84,7 @@ static atomic_bool *pause_flag(struct mailbox *mailbox, unsigned channel, uint32
 static uint32_t lines_a_ring(void)
 {
     uint32_t bytes = MAX_DATA_PER_RING;
-    while (bytes * rings > DATA_PER_LANE)
+    while (bytes * rings > DATA_PER_CHANNEL)
         bytes /= 2;
     return bytes / PL_CACHE_LINE;
 }
@@ -111,19 +104,19 @@ static void open_bell(void)
 static void smp_open(struct pl_conduit_limits *limits)
 {
     const struct pl_group *group = &pl_job.nbrhd;
-    rings = PL_MIN(group->size, MAX_RINGS);
+    rings = PL_MIN(1 + (group->size - 1) * PL_LANES, MAX_RINGS);
     lines = lines_a_ring();
     mailbox_size =
         pl_round_up(sizeof(struct mailbox) + (size_t)pl_channel_limit * group->size, PL_NO_SHARING);
-    share_size = mailbox_size + (size_t)pl_channel_limit * PL_LANES * rings * ring_size(lines);
+    share_size = mailbox_size + (size_t)pl_channel_limit * rings * ring_size(lines);
     memory = pl_share(share_size * group->size, "message queues");
-    index_of = pl_calloc(pl_job.size, sizeof *index_of);
+    first_member = group->members[0];
+    indices = pl_calloc(group->members[group->size - 1] - first_member + 1, sizeof *indices);
     for (pl_rank index = 0; index < group->size; index++)
-        index_of[group->members[index]] = index;
+        indices[group->members[index] - first_member] = index;
     my_mailbox = mailbox_at(group->index);
     open_bell();
     limits->max_message = ring_max_message(lines);
-    limits->own_messages_may_lag = group->size > rings; /* behind another writer's claim */
 }
 
 static const atomic_bool *pause_flag_of(const struct pl_channel *channel, struct mailbox *mailbox,
@@ -133,26 +126,46 @@ static const atomic_bool *pause_flag_of(const struct pl_channel *channel, struct
                                    : &never_paused;
 }
 
+/* A rank's two lanes to itself share the first ring. */
+static struct ring_writer writer_to(uint32_t index, unsigned channel, enum pl_lane lane)
+{
+    uint32_t size = pl_job.nbrhd.size, distance = (pl_job.nbrhd.index + size - index) % size;
+    uint32_t pairs = rings / PL_LANES, pair = distance ? (distance - 1) % pairs : 0;
+    struct mailbox *mailbox = mailbox_at(index);
+    struct ring_writer writer =
+        ring_writer(ring_at(mailbox, channel, distance ? 1 + pair * PL_LANES + lane : 0), lines,
+                    pl_job.rank, !distance || 1 + pair + pairs < size);
+    writer.cursor.asleep = &mailbox->wants_bell;
+    return writer;
+}
+
+static void show_first_tag(struct pl_channel *channel, unsigned number)
+{
+    atomic_store_explicit(&channel->tags.words[number], ring_first_tag(&channel->readers[number]),
+                          memory_order_relaxed);
+}
+
 static struct pl_channel *smp_open_channel(unsigned index)
 {
-    const struct pl_group *group = &pl_job.nbrhd;
-    unsigned my_ring = group->index % rings;
-    bool shared = my_ring + rings < group->size;
+    size_t outlets = (size_t)pl_job.nbrhd.size * PL_LANES;
     struct pl_channel *channel = pl_alloc_unshared(sizeof *channel);
     channel->index = index;
-    channel->outlets = pl_alloc_unshared((size_t)group->size * PL_LANES * sizeof(struct outlet));
-    for (uint32_t i = 0; i < group->size * PL_LANES; i++) {
+    channel->outlets = pl_alloc_unshared(outlets * sizeof(struct outlet));
+    for (uint32_t i = 0; i < outlets; i++) {
         struct mailbox *mailbox = mailbox_at(i / PL_LANES);
-        struct ring *ring = ring_at(mailbox, index, my_ring * PL_LANES + i % PL_LANES);
         channel->outlets[i] = (struct outlet){
-            .writer = ring_writer(ring, lines, pl_job.rank, shared),
+            .writer = writer_to(i / PL_LANES, index, i % PL_LANES),
             .mailbox = mailbox,
             .paused = index ? &unannounced : pause_flag_of(channel, mailbox, i % PL_LANES),
         };
     }
-    channel->readers_end = channel->readers + rings * PL_LANES;
-    for (unsigned i = 0; i < rings * PL_LANES; i++)
+    for (unsigned i = 0; i < rings; i++) {
         channel->readers[i] = ring_reader(ring_at(my_mailbox, index, i), lines);
+        show_first_tag(channel, i);
+    }
+    for (unsigned i = rings; i < PL_MAX_TAGS; i++)
+        channel->tags.words[i] = &my_mailbox->channels_begun;
+    channel->tags.end = channel->tags.words + pl_round_up(rings + 1, PL_TAG_GROUP);
     return channel;
 }
 
@@ -199,85 +212,42 @@ static PL_COLD void *reserve_first(struct pl_channel *channel, enum pl_lane lane
     return *outlet->paused ? NULL : reserve_in_new_ring(outlet, size);
 }
 
+static struct outlet *outlet_to(const struct pl_channel *channel, pl_rank peer, enum pl_lane lane)
+{
+    return &channel->outlets[index_of(peer) * PL_LANES + lane];
+}
+
+static struct pl_cursor *smp_cursor(struct pl_channel *channel, pl_rank peer, enum pl_lane lane)
+{
+    return &outlet_to(channel, peer, lane)->writer.cursor;
+}
+
 static void *smp_reserve(struct pl_channel *channel, pl_rank peer, enum pl_lane lane, size_t size)
 {
-    struct outlet *outlet = channel->in_hand = &channel->outlets[index_of[peer] * PL_LANES + lane];
+    struct outlet *outlet = channel->in_hand = outlet_to(channel, peer, lane);
     if (pl_unlikely(atomic_load_explicit(outlet->paused, memory_order_relaxed)))
         return outlet->paused == &unannounced ? reserve_first(channel, lane, size) : NULL;
-    if (pl_unlikely(!ring_has_line_for(&outlet->writer, size) && !outlet->populated))
+    if (pl_unlikely(!outlet->populated))
         return reserve_in_new_ring(outlet, size);
     return ring_reserve(&outlet->writer, size);
 }
 
-PL_INLINE size_t read_since_send(const struct pl_channel *channel)
-{
-    return atomic_load_explicit(&channel->read_since_send, memory_order_relaxed);
-}
-
-static PL_NOINLINE void commit_in_general(struct pl_channel *channel, size_t size)
-{
-    ring_commit(&channel->in_hand->writer, size, read_since_send(channel) != 0);
-    atomic_store_explicit(&channel->read_since_send, 0, memory_order_relaxed);
-    wake_if_asleep(channel->in_hand->mailbox);
-}
-
-/* The usual case calls nothing, and so saves no registers. */
 static void smp_commit(struct pl_channel *channel, size_t size, bool more)
 {
     (void)more;
-    if (pl_unlikely(channel->in_hand->writer.careful)) {
-        commit_in_general(channel, size);
-        return;
-    }
-    struct outlet *outlet = channel->in_hand;
-    ring_publish(&outlet->writer, 1, size);
-    atomic_store_explicit(&channel->read_since_send, 0, memory_order_relaxed);
-    wake_if_asleep(outlet->mailbox);
+    ring_commit(&channel->in_hand->writer, size, channel->has_read);
+    channel->has_read = false;
+    wake_if_asleep(channel->in_hand->mailbox);
 }
 
-PL_INLINE struct ring_reader *first_with_message(const struct pl_channel *channel,
-                                                 struct ring_reader *reader)
+static const struct pl_tags *smp_tags(struct pl_channel *channel)
 {
-    struct ring_reader *end = channel->readers_end;
-    while (reader < end && !ring_has_message(reader))
-        reader++;
-    return reader;
+    return &channel->tags;
 }
 
-PL_INLINE bool has_news(struct pl_channel *channel)
-{
-    return first_with_message(channel, channel->readers) < channel->readers_end ||
-           atomic_load_explicit(&my_mailbox->channels_begun, memory_order_relaxed);
-}
-
-static PL_NOINLINE bool let_flood_gather(const struct pl_channel *channel)
-{
-    uint64_t until = atomic_load_explicit(&channel->next_look, memory_order_relaxed);
-    while (until && pl_now_ns() < until)
-        pl_cpu_relax();
-    return true;
-}
-
-/* The poll after one that found something has room to give back. */
 static bool smp_peek(struct pl_channel *channel)
 {
-    if (!atomic_load_explicit(&channel->readers_in_use, memory_order_relaxed))
-        return has_news(channel);
-    return read_since_send(channel) <= FLOOD_MESSAGES || let_flood_gather(channel);
-}
-
-static PL_NOINLINE void plan_next_look(struct pl_channel *channel, size_t read, bool caught_up)
-{
-    uint64_t until = 0;
-    if (caught_up && !pl_job.oversubscribed) {
-        uint64_t now = pl_now_ns();
-        size_t before = channel->read_at_last_look < read ? channel->read_at_last_look : 0;
-        if (now - channel->last_look < (read - before) * FLOOD_INTERVAL_NS)
-            until = now + PL_MIN(read * DELAY_NS_A_MESSAGE, LONGEST_DELAY_NS);
-        channel->last_look = now;
-        channel->read_at_last_look = read;
-    }
-    atomic_store_explicit(&channel->next_look, until, memory_order_relaxed);
+    return pl_tags_show_news(&channel->tags);
 }
 
 static PL_COLD void pass_on_channels_begun(void)
@@ -287,55 +257,41 @@ static PL_COLD void pass_on_channels_begun(void)
         pl_channel_wanted((unsigned)__builtin_ctzll(begun));
 }
 
-/* From that reader on, which has a message. A full batch ends the sweep, and the next poll goes on
- * behind that ring. So a flood starves no other. */
-static PL_NOINLINE size_t read_rings(struct pl_channel *channel, struct pl_arrival *arrivals,
-                                     size_t max, struct ring_reader *reader)
+PL_INLINE void release_readers(struct pl_channel *channel)
 {
-    uint32_t in_use = atomic_load_explicit(&channel->readers_in_use, memory_order_relaxed);
-    size_t count = 0;
-    do {
-        in_use |= 1U << (reader - channel->readers);
-        count += ring_read(reader++, arrivals + count, max - count);
-    } while (count < max && (reader = first_with_message(channel, reader)) < channel->readers_end);
-    channel->resume_at = count == max ? reader : NULL;
-    atomic_store_explicit(&channel->readers_in_use, in_use, memory_order_relaxed);
-
-    size_t read = read_since_send(channel) + count;
-    atomic_store_explicit(&channel->read_since_send, read, memory_order_relaxed);
-    if (pl_unlikely(read > FLOOD_MESSAGES))
-        plan_next_look(channel, read, count < max);
-    return count;
+    for (uint32_t in_use = channel->readers_in_use; in_use; in_use &= in_use - 1) {
+        unsigned number = (unsigned)__builtin_ctz(in_use);
+        ring_release(&channel->readers[number]);
+        show_first_tag(channel, number);
+    }
+    channel->readers_in_use = 0;
 }
 
-/* The poll after one that found something. */
-static PL_NOINLINE size_t release_and_read(struct pl_channel *channel, struct pl_arrival *arrivals,
-                                           size_t max)
-{
-    uint32_t in_use = atomic_load_explicit(&channel->readers_in_use, memory_order_relaxed);
-    for (; in_use; in_use &= in_use - 1)
-        ring_release(&channel->readers[__builtin_ctz(in_use)]);
-    atomic_store_explicit(&channel->readers_in_use, 0, memory_order_relaxed);
-    if (pl_unlikely(atomic_load_explicit(&my_mailbox->channels_begun, memory_order_relaxed)))
-        pass_on_channels_begun();
-
-    struct ring_reader *end = channel->readers_end, *reader = channel->resume_at;
-    size_t count = 0;
-    channel->resume_at = NULL;
-    if (reader && (reader = first_with_message(channel, reader)) < end)
-        count = read_rings(channel, arrivals, max, reader);
-    if (count < max && (reader = first_with_message(channel, channel->readers)) < end)
-        count += read_rings(channel, arrivals + count, max - count, reader);
-    return count;
-}
-
+/* A full batch ends the sweep, and the next goes on behind that ring. So a flood starves no other.
+ */
 static size_t smp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, size_t max)
 {
-    if (atomic_load_explicit(&channel->readers_in_use, memory_order_relaxed) ||
-        atomic_load_explicit(&my_mailbox->channels_begun, memory_order_relaxed))
-        return release_and_read(channel, arrivals, max);
-    struct ring_reader *reader = first_with_message(channel, channel->readers);
-    return reader < channel->readers_end ? read_rings(channel, arrivals, max, reader) : 0;
+    if (channel->readers_in_use)
+        release_readers(channel);
+    if (pl_unlikely(atomic_load_explicit(&my_mailbox->channels_begun, memory_order_relaxed)))
+        pass_on_channels_begun();
+    size_t count = 0;
+    unsigned number = channel->resume_at;
+    do {
+        const _Atomic uint64_t *tag =
+            atomic_load_explicit(&channel->tags.words[number], memory_order_relaxed);
+        if (atomic_load_explicit(tag, memory_order_relaxed)) {
+            channel->readers_in_use |= 1U << number;
+            channel->has_read = true;
+            count += ring_read(&channel->readers[number], arrivals + count, max - count);
+            if (count == max) {
+                channel->resume_at = number + 1 < rings ? number + 1 : 0;
+                break;
+            }
+        }
+        number = number + 1 < rings ? number + 1 : 0;
+    } while (number != channel->resume_at);
+    return count;
 }
 
 /* A sender that looked just before the flag was set may still have its store in flight, so the
@@ -350,7 +306,7 @@ static struct pl_alarm smp_arm(struct pl_channel *channel)
     uint64_t deadline = drained_at;
     if (deadline <= now)
         drained_at = PL_NEVER;
-    return (struct pl_alarm){.fd = bell, .deadline = has_news(channel) ? 0 : deadline};
+    return (struct pl_alarm){.fd = bell, .deadline = smp_peek(channel) ? 0 : deadline};
 }
 
 static void smp_disarm(struct pl_channel *channel)
@@ -364,12 +320,12 @@ static void smp_disarm(struct pl_channel *channel)
 
 static void smp_wake(pl_rank peer)
 {
-    wake_if_asleep(mailbox_at(index_of[peer]));
+    wake_if_asleep(mailbox_at(index_of(peer)));
 }
 
 static void smp_pause(struct pl_channel *channel, pl_rank peer, bool paused)
 {
-    atomic_store_explicit(pause_flag(my_mailbox, channel->index, index_of[peer]), paused,
+    atomic_store_explicit(pause_flag(my_mailbox, channel->index, index_of(peer)), paused,
                           memory_order_relaxed);
 }
 
@@ -383,6 +339,8 @@ static const struct pl_channel_ops channel_ops = {
     .pause = smp_pause,
     .peek = smp_peek,
     .never_cancels = true,
+    .cursor = smp_cursor,
+    .tags = smp_tags,
 };
 
 const struct pl_conduit pl_conduit_smp = {

@@ -43,7 +43,7 @@ bool pl_can_afford(unsigned lane, size_t copied)
 /* "by" may be negative. */
 static void count_reply_bytes(struct pl_worker *worker, pl_rank rank, size_t by)
 {
-    struct pl_peer_state *peer = &worker->peers[rank];
+    struct pl_peer *peer = pl_peer_of(worker, rank);
     pl_count_up(&peer->reply_bytes, by);
     bool congested = peer->congested;
     if (congested ? peer->reply_bytes <= CONGESTED_BYTES / 2
@@ -57,10 +57,9 @@ static void count_reply_bytes(struct pl_worker *worker, pl_rank rank, size_t by)
 
 static struct pl_backlog *begin_backlog(struct pl_worker *worker, pl_rank peer)
 {
-    struct pl_backlog *backlog = worker->peers[peer].backlog = pl_calloc(1, sizeof *backlog);
+    struct pl_backlog *backlog = pl_peer_of(worker, peer)->backlog = pl_calloc(1, sizeof *backlog);
     backlog->peer = peer;
     pl_queue_push(&worker->backlogs, &backlog->node);
-    worker->routes[peer].open = NULL;
     worker->chores |= PL_BACKLOGS;
     pl_rouse_progress_thread();
     return backlog;
@@ -77,9 +76,12 @@ static struct queued *enqueue(struct pl_worker *worker, pl_rank peer, unsigned l
     if (counter)
         counter->started++;
 
-    struct pl_backlog *backlog = worker->peers[peer].backlog;
-    if (!backlog)
-        backlog = begin_backlog(worker, peer);
+    struct pl_peer *state = pl_peer_of(worker, peer);
+    struct pl_backlog *backlog = state->backlog ? state->backlog : begin_backlog(worker, peer);
+    if (lane < PL_LANES) {
+        state->cursors[lane] = &pl_no_cursor;
+        state->open[lane] = NULL;
+    }
     pl_queue_push(&backlog->lanes[lane], &entry->node);
     pl_budget_charge(account_of(lane), entry->bytes);
     if (lane == PL_REPLY_LANE) {
@@ -211,7 +213,7 @@ bool pl_flush_backlogs(struct pl_worker *worker)
         bool is_empty = true, moved = flush_lanes(worker, backlog, &is_empty);
         any_moved |= moved;
         if (is_empty) {
-            worker->peers[backlog->peer].backlog = NULL;
+            pl_peer_of(worker, backlog->peer)->backlog = NULL;
             free(backlog);
         } else {
             pl_queue_push(moved ? &served : &worker->backlogs, node);
@@ -225,9 +227,9 @@ bool pl_flush_backlogs(struct pl_worker *worker)
 
 /* For senders. */
 
-bool pl_lane_has_backlog(const struct pl_worker *worker, pl_rank peer, unsigned lane)
+bool pl_lane_has_backlog(struct pl_worker *worker, pl_rank peer, unsigned lane)
 {
-    const struct pl_backlog *backlog = worker->peers[peer].backlog;
+    const struct pl_backlog *backlog = pl_peer_of(worker, peer)->backlog;
     return backlog && backlog->lanes[lane].first;
 }
 
@@ -261,19 +263,28 @@ static bool should_queue(enum pl_queueing queueing, bool begun)
     return queueing == PL_ALWAYS_QUEUE || (queueing == PL_QUEUE_IF_BEGUN && begun);
 }
 
+static void open_direct_path(struct pl_worker *worker, struct pl_link *link, pl_rank rank,
+                             enum pl_lane lane)
+{
+    struct pl_peer *peer = pl_peer_of(worker, rank);
+    peer->open[lane] = link;
+    if (link == &worker->links[PL_SHARED_MEMORY])
+        peer->cursors[lane] = link->ops.cursor(link->channel, rank, lane);
+}
+
 bool pl_try_send(struct pl_outgoing *message, enum pl_queueing queueing)
 {
     struct pl_worker *worker = pl_choose_worker();
     struct pl_header *header = &message->header;
     size_t size_before = message->size;
     pl_lock_channels(worker);
-    struct pl_link *link = worker->routes[message->peer].open;
+    struct pl_link *link = pl_peer_of(worker, message->peer)->open[pl_lane_of(*header)];
     bool blocked = false;
     if (pl_unlikely(!link)) {
         link = &worker->links[pl_transport_to(message->peer)];
         blocked = pl_lane_has_backlog(worker, message->peer, pl_lane_of(*header));
-        if (!worker->peers[message->peer].backlog)
-            worker->routes[message->peer].open = link;
+        if (!blocked)
+            open_direct_path(worker, link, message->peer, pl_lane_of(*header));
     }
 
     bool is_cut = pl_medium_data_at(header->nargs) + message->size > link->max_message;

@@ -3,6 +3,8 @@
 
 #include "am/backlog.h"
 #include "am/onesided.h"
+#include "am/serve.h"
+#include "am/sleep.h"
 #include "am/wait.h"
 
 void pl_fail_reply(gex_Token_t token, const char *call)
@@ -30,7 +32,9 @@ static enum pl_when_full when_full(struct pl_header header, gex_Flags_t flags)
     return header.kind & GEX_FLAG_AM_REPLY ? PL_QUEUE : PL_POLL;
 }
 
-/* Apart, so that the direct path builds no struct in memory. */
+/* The paths for a Short or a Medium are functions apart, each tail-called by the one before, so that
+ * the quickest saves no registers and builds no struct in memory. */
+
 static PL_NOINLINE bool send_slowly(pl_rank peer, struct pl_header header, const int32_t *args,
                                     const void *source, size_t size, gex_Flags_t flags)
 {
@@ -39,11 +43,11 @@ static PL_NOINLINE bool send_slowly(pl_rank peer, struct pl_header header, const
     return pl_send(&message, when_full(header, flags));
 }
 
-PL_INLINE bool send_medium(struct pl_addressed to, const int32_t *args, const void *source,
-                           size_t size, gex_Flags_t flags)
+PL_INLINE bool send_medium(pl_rank peer, struct pl_header header, const int32_t *args,
+                           const void *source, size_t size, gex_Flags_t flags)
 {
-    return pl_send_directly(to.peer, to.header, args, source, size, false) ||
-           send_slowly(to.peer, to.header, args, source, size, flags);
+    return pl_send_directly(peer, header, args, source, size, false) ||
+           send_slowly(peer, header, args, source, size, flags);
 }
 
 static bool send_long(struct pl_addressed to, const int32_t *args, const void *source, size_t size,
@@ -77,12 +81,83 @@ PL_INLINE int end_reply(bool sent, gex_Token_t token)
     return !sent;
 }
 
+static PL_NOINLINE int request_by_conduit(pl_rank peer, struct pl_header header,
+                                          const int32_t *args, const void *source, size_t size,
+                                          gex_Flags_t flags)
+{
+    return end_request(send_medium(peer, header, args, source, size, flags), peer, size, flags);
+}
+
+static PL_NOINLINE int request_of_self(pl_rank self, struct pl_header header, const int32_t *args,
+                                       const void *source, size_t size, gex_Flags_t flags)
+{
+    struct pl_worker *worker = pl_choose_worker();
+    if (flags & GEX_FLAG_IMMEDIATE || !pl_serve_own_request(worker, header, args, source, size))
+        return request_by_conduit(self, header, args, source, size, flags);
+    /* The request may have been held back, or its reply may have needed the ring. */
+    if (pl_unlikely(pl_chores(worker) || pl_tags_show_news(worker->tags)))
+        pl_await_own_request();
+    pl_wake_threads();
+    if (pl_unlikely(atomic_load_explicit(&pl_active_hooks, memory_order_relaxed)))
+        pl_poll();
+    pl_poll_occasionally(size);
+    return 0;
+}
+
+static PL_NOINLINE int after_line(pl_rank peer, gex_Flags_t flags)
+{
+    pl_wake(peer);
+    return end_request(true, peer, 0, flags);
+}
+
+PL_INLINE int request(struct pl_addressed to, const int32_t *args, const void *source, size_t size,
+                      gex_Flags_t flags)
+{
+    if (pl_unlikely(to.peer == pl_job.rank))
+        return request_of_self(to.peer, to.header, args, source, size, flags);
+    enum pl_line_result result =
+        pl_send_line(to.peer, to.header, PL_REQUEST_LANE, args, source, size);
+    if (pl_unlikely(result == PL_NO_LINE))
+        return request_by_conduit(to.peer, to.header, args, source, size, flags);
+    if (pl_unlikely(result == PL_LINE_NEEDS_WAKE ||
+                    ++pl_self.requests_since_poll >= PL_REQUESTS_PER_POLL))
+        return after_line(to.peer, flags);
+    return 0;
+}
+
+static PL_NOINLINE int reply_by_conduit(gex_Token_t token, struct pl_header header,
+                                        const int32_t *args, const void *source, size_t size,
+                                        gex_Flags_t flags)
+{
+    return end_reply(send_medium(token->source, header, args, source, size, flags), token);
+}
+
+static PL_NOINLINE int reply_to_self(gex_Token_t token, struct pl_header header,
+                                     const int32_t *args, const void *source, size_t size,
+                                     gex_Flags_t flags)
+{
+    return pl_keep_own_reply(header, args, source, size)
+               ? end_reply(true, token)
+               : reply_by_conduit(token, header, args, source, size, flags);
+}
+
+PL_INLINE int reply(gex_Token_t token, struct pl_addressed to, const int32_t *args,
+                    const void *source, size_t size, gex_Flags_t flags)
+{
+    if (pl_unlikely(to.peer == pl_job.rank))
+        return reply_to_self(token, to.header, args, source, size, flags);
+    enum pl_line_result result = pl_send_line(to.peer, to.header, PL_REPLY_LANE, args, source, size);
+    if (pl_unlikely(result == PL_NO_LINE))
+        return reply_by_conduit(token, to.header, args, source, size, flags);
+    token->may_reply = false;
+    return pl_unlikely(result == PL_LINE_NEEDS_WAKE) ? after_line(to.peer, GEX_FLAG_IMMEDIATE) : 0;
+}
+
 int pli_request_short(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
                       gex_Flags_t flags)
 {
-    struct pl_addressed to =
-        pl_address_request(tm, rank, call, GEX_FLAG_AM_SHORT, "gex_AM_RequestShort");
-    return end_request(send_medium(to, args, NULL, 0, flags), to.peer, 0, flags);
+    return request(pl_address_request(tm, rank, call, GEX_FLAG_AM_SHORT, "gex_AM_RequestShort"),
+                   args, NULL, 0, flags);
 }
 
 int pli_request_medium(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
@@ -91,7 +166,7 @@ int pli_request_medium(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_
     static const char name[] = "gex_AM_RequestMedium";
     struct pl_addressed to = pl_address_request(tm, rank, call, GEX_FLAG_AM_MEDIUM, name);
     pl_check_payload(size, PLI_MAX_MEDIUM, name);
-    return end_request(send_medium(to, args, source, size, flags), to.peer, size, flags);
+    return request(to, args, source, size, flags);
 }
 
 int pli_request_long(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
@@ -105,7 +180,7 @@ int pli_request_long(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t 
 int pli_reply_short(gex_Token_t token, unsigned call, const int32_t *args, gex_Flags_t flags)
 {
     struct pl_addressed to = pl_address_reply(token, call, GEX_FLAG_AM_SHORT, "gex_AM_ReplyShort");
-    return end_reply(send_medium(to, args, NULL, 0, flags), token);
+    return reply(token, to, args, NULL, 0, flags);
 }
 
 int pli_reply_medium(gex_Token_t token, unsigned call, const int32_t *args, const void *source,
@@ -114,7 +189,7 @@ int pli_reply_medium(gex_Token_t token, unsigned call, const int32_t *args, cons
     static const char name[] = "gex_AM_ReplyMedium";
     struct pl_addressed to = pl_address_reply(token, call, GEX_FLAG_AM_MEDIUM, name);
     pl_check_payload(size, PLI_MAX_MEDIUM, name);
-    return end_reply(send_medium(to, args, source, size, flags), token);
+    return reply(token, to, args, source, size, flags);
 }
 
 int pli_reply_long(gex_Token_t token, unsigned call, const int32_t *args, const void *source,

@@ -160,17 +160,17 @@ static _Noreturn PL_COLD void fail_return(const struct pli_token *token)
             token, token->data, token->size PLI_REPEAT_##n(ARG));                   \
         break;
 
-PL_INLINE void run_client_handler(struct pli_token *token, struct pl_header header)
+/* Never true of an entry without a function. */
+PL_INLINE bool matches(const gex_AM_Entry_t *entry, struct pl_header header)
 {
-    const struct pli_endpoint *endpoint =
-        atomic_load_explicit(&pl_endpoints[header.endpoint], memory_order_acquire);
-    if (pl_unlikely(!endpoint || header.handler < GEX_AM_INDEX_BASE))
-        fail_client_message(token);
-    const gex_AM_Entry_t *entry = entry_of(endpoint, header.handler);
-    if (pl_unlikely(header.kind & CLIENT_KINDS & ~entry->gex_flags ||
-                    (entry->gex_nargs != header.nargs && entry->gex_nargs != PL_ANY_ARITY)))
-        fail_client_message(token);
+    return pl_likely(__atomic_load_n(&entry->gex_fnptr, __ATOMIC_ACQUIRE)) &&
+           pl_likely(!(header.kind & CLIENT_KINDS & ~entry->gex_flags)) &&
+           (pl_likely(entry->gex_nargs == header.nargs) || entry->gex_nargs == PL_ANY_ARITY);
+}
 
+PL_INLINE void call_client(const gex_AM_Entry_t *entry, struct pli_token *token,
+                           struct pl_header header)
+{
     void (*function)(void) = (void (*)(void))entry->gex_fnptr;
     const gex_AM_Arg_t *args = token->head;
     if (header.kind & GEX_FLAG_AM_SHORT) {
@@ -188,6 +188,18 @@ PL_INLINE void run_client_handler(struct pli_token *token, struct pl_header head
     }
     if (pl_unlikely(pl_self.restricted > 1))
         fail_return(token);
+}
+
+PL_INLINE void run_client_handler(struct pli_token *token, struct pl_header header)
+{
+    const struct pli_endpoint *endpoint =
+        atomic_load_explicit(&pl_endpoints[header.endpoint], memory_order_acquire);
+    if (pl_unlikely(!endpoint || header.handler < GEX_AM_INDEX_BASE))
+        fail_client_message(token);
+    const gex_AM_Entry_t *entry = entry_of(endpoint, header.handler);
+    if (!matches(entry, header))
+        fail_client_message(token);
+    call_client(entry, token, header);
 }
 
 void pl_am_run_client_handler(const struct pli_token *token, gex_EP_Index_t endpoint,
@@ -221,7 +233,7 @@ static struct pl_assembly **find_assembly(struct pl_worker *worker, pl_rank sour
 {
     if ((uint32_t)where + size > PLI_MAX_MEDIUM)
         fail_malformed(source);
-    struct pl_assembly **at = &worker->peers[source].assemblies;
+    struct pl_assembly **at = &pl_peer_of(worker, source)->assemblies;
     while (*at && (*at)->number != where >> 32)
         at = &(*at)->next;
     if (!*at) {
@@ -293,15 +305,17 @@ static void finish_with_tail(struct pl_worker *worker, struct pli_token *token,
 }
 
 /* Returns false if another thread is running handlers. */
-PL_INLINE bool may_run(struct pl_worker *worker, struct pl_header header)
+PL_INLINE bool may_run(struct pl_worker *worker, bool needs_lock)
 {
-    if (worker->has_handler_lock)
-        return true;
-    bool needs_lock = header.kind & PL_INTERNAL
-                          ? internal_handlers[header.handler % MAX_INTERNAL_HANDLERS].needs_lock
-                          : serial_handlers;
-    return !needs_lock ||
+    return pl_likely(worker->has_handler_lock) || !needs_lock ||
            (worker->has_handler_lock = pl_trylock(&pl_handler_lock, PL_HANDLER_LEVEL));
+}
+
+PL_INLINE bool needs_lock(struct pl_header header)
+{
+    return header.kind & PL_INTERNAL
+               ? internal_handlers[header.handler % MAX_INTERNAL_HANDLERS].needs_lock
+               : serial_handlers;
 }
 
 PL_INLINE void open_token(struct pli_token *token, const struct pl_arrival *arrival)
@@ -332,7 +346,7 @@ static PL_NOINLINE bool dispatch_any(struct pl_worker *worker, const struct pl_a
     struct pl_header header = *token.header;
     if (header.kind & PL_PIECE) {
         place_piece(worker, arrival, header);
-    } else if (!may_run(worker, header)) {
+    } else if (!may_run(worker, needs_lock(header))) {
         return false;
     } else if (header.kind & PL_TAIL) {
         finish_with_tail(worker, &token, arrival, header);
@@ -355,40 +369,58 @@ static PL_NOINLINE bool dispatch_watchfully(struct pl_worker *worker,
     return handled;
 }
 
+/* Returns false if the arrival must wait for its turn. */
+static PL_NOINLINE bool dispatch_unusual(struct pl_worker *worker, const struct pl_arrival *arrival)
+{
+    if (pl_unlikely(arrival->size < sizeof(struct pl_header))) {
+        if (arrival->size)
+            fail_malformed(arrival->peer);
+        if (arrival->data)
+            pl_counter_finish(arrival->data, 1);
+        return true;
+    }
+    if (pl_likely(!pl_may_hold_back(worker)))
+        return dispatch_any(worker, arrival);
+    if (!pl_hold_back(worker, arrival))
+        return dispatch_watchfully(worker, arrival);
+    worker->held++;
+    return true;
+}
+
+/* The entry for a client's Short or whole Medium to the first endpoint, if all is well. */
+PL_INLINE const gex_AM_Entry_t *usual_entry(const gex_AM_Entry_t *handlers, struct pl_header header)
+{
+    const uint64_t client_index = pl_header_bits(pl_make_header(GEX_AM_INDEX_BASE, 0, 0, 0));
+    const uint64_t unusual =
+        pl_header_bits(pl_make_header(0, PL_INTERNAL | PL_PIECE | PL_TAIL, UINT8_MAX, 0));
+    if (pl_unlikely((pl_header_bits(header) & (unusual | client_index)) != client_index))
+        return NULL;
+    const gex_AM_Entry_t *entry = &handlers[(size_t)header.handler - GEX_AM_INDEX_BASE];
+    return matches(entry, header) ? entry : NULL;
+}
+
 size_t pl_dispatch(struct pl_worker *worker, const struct pl_arrival *arrivals, size_t count)
 {
+    const gex_AM_Entry_t *handlers = pl_world.endpoint->handlers, *entry;
     const struct pl_arrival *arrival = arrivals;
-    size_t held = 0;
     for (; arrival < arrivals + count; arrival++) {
-        if (pl_unlikely(arrival->size < sizeof(struct pl_header))) {
-            if (arrival->size)
-                fail_malformed(arrival->peer);
-            if (arrival->data)
-                pl_counter_finish(arrival->data, 1);
-            continue;
-        }
-        if (pl_unlikely(pl_may_hold_back(worker))) {
-            if (pl_hold_back(worker, arrival))
-                held++;
-            else if (!dispatch_watchfully(worker, arrival))
+        struct pl_header header;
+        if (pl_unlikely(arrival->size < sizeof header) || pl_unlikely(pl_may_hold_back(worker)) ||
+            !(entry = usual_entry(handlers, header = *(const struct pl_header *)arrival->data))) {
+            if (!dispatch_unusual(worker, arrival))
                 break;
             continue;
         }
-        struct pl_header header = *(const struct pl_header *)arrival->data;
-        if (header.kind & (PL_INTERNAL | PL_PIECE | PL_TAIL)) {
-            if (!dispatch_any(worker, arrival))
-                break;
-            continue;
-        }
-        /* A client's Short or Medium, which is worth a copy of the steps above. */
-        if (pl_unlikely(!may_run(worker, header)))
+        if (pl_unlikely(!may_run(worker, serial_handlers)))
             break;
         struct pli_token token;
         open_token(&token, arrival);
         find_payload(&token, arrival, header);
-        run_handler(&token, header);
+        token.may_reply = header.kind & GEX_FLAG_AM_REQUEST;
+        call_client(entry, &token, header);
     }
-    pl_count_up(&worker->handled, (size_t)(arrival - arrivals) - held);
+    pl_count_up(&worker->handled, (size_t)(arrival - arrivals) - worker->held);
+    worker->held = 0;
     return (size_t)(arrival - arrivals);
 }
 

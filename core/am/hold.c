@@ -30,16 +30,16 @@ void pl_note_bulky_reply(const struct pl_header *request)
 }
 
 /* A request to oneself is handled before its call returns, so only its own replies may delay it. */
-static bool needs_budget(const struct pl_worker *worker, const struct pl_arrival *request)
+static bool needs_budget(struct pl_worker *worker, const struct pl_arrival *request)
 {
-    return worker->peers[request->peer].reply_bytes ||
+    return pl_peer_of(worker, request->peer)->reply_bytes ||
            (request->peer != pl_job.rank && *bulk_mark_of(request->data));
 }
 
-static bool must_wait(const struct pl_worker *worker, const struct pl_arrival *request,
+static bool must_wait(struct pl_worker *worker, const struct pl_arrival *request,
                       bool may_overdraw)
 {
-    return worker->peers[request->peer].congested ||
+    return pl_peer_of(worker, request->peer)->congested ||
            (!may_overdraw && pl_budget_is_spent(PL_WAITING_REPLIES) &&
             needs_budget(worker, request));
 }
@@ -47,7 +47,7 @@ static bool must_wait(const struct pl_worker *worker, const struct pl_arrival *r
 static void set_hold(struct pl_worker *worker, pl_rank peer, struct pl_hold *hold)
 {
     struct pl_link *link = &worker->links[pl_transport_to(peer)];
-    worker->peers[peer].hold = hold;
+    pl_peer_of(worker, peer)->hold = hold;
     worker->holding += hold ? 1U : -1U;
     if (link->ops.pause) {
         pl_lock_channels(worker);
@@ -58,7 +58,7 @@ static void set_hold(struct pl_worker *worker, pl_rank peer, struct pl_hold *hol
 
 bool pl_hold_back(struct pl_worker *worker, const struct pl_arrival *message)
 {
-    struct pl_peer_state *peer = &worker->peers[message->peer];
+    struct pl_peer *peer = pl_peer_of(worker, message->peer);
     if (pl_lane_of(*(struct pl_header *)message->data) == PL_REPLY_LANE ||
         (!peer->hold && !must_wait(worker, message, false)))
         return false;

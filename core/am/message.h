@@ -16,6 +16,7 @@
 #include <plenum/am.h>
 
 #include "conduit.h"
+#include "util/copy.h"
 
 typedef uint8_t pl_handler_id; /* of the library's own messages */
 
@@ -45,6 +46,13 @@ PL_INLINE struct pl_header pl_make_header(uint16_t handler_and_nargs, uint8_t ki
     return header;
 }
 
+PL_INLINE uint64_t pl_header_bits(struct pl_header header)
+{
+    uint64_t bits;
+    memcpy(&bits, &header, sizeof bits);
+    return bits;
+}
+
 PL_INLINE struct pl_header pl_internal_header(pl_handler_id handler, size_t head_size,
                                               unsigned kind)
 {
@@ -68,6 +76,12 @@ static inline size_t pl_medium_data_at(unsigned nargs)
     return sizeof(struct pl_header) + pl_round_up(nargs * sizeof(gex_AM_Arg_t), PL_FRAME_ALIGN);
 }
 
+/* Of a Short, or of a Medium in one piece. */
+static inline size_t pl_whole_size(unsigned nargs, size_t payload)
+{
+    return payload ? pl_medium_data_at(nargs) + payload : pl_short_size(nargs);
+}
+
 static inline size_t pl_tail_at(unsigned nargs)
 {
     return pl_round_up(pl_short_size(nargs), sizeof(uint64_t));
@@ -88,6 +102,16 @@ PL_INLINE void pl_write_head(void *room, struct pl_header header, const void *ar
         __asm__("" : "+r"(word));
         memcpy((char *)room + sizeof header + at, &word, sizeof word);
     }
+}
+
+/* Returns the message's size. */
+PL_INLINE size_t pl_write_whole(void *room, struct pl_header header, const void *args,
+                                const void *data, size_t size)
+{
+    size_t total = pl_whole_size(header.nargs, size);
+    pl_write_head(room, header, args);
+    pl_copy((char *)room + total - size, data, size);
+    return total;
 }
 
 /* A message on its way into a channel. */

@@ -23,7 +23,9 @@ enum { MAX_DOUBLINGS = 6 };
 
 _Thread_local struct pl_amx_call pl_amx_call;
 
-static struct pl_hook *_Atomic hooks;
+enum { MAX_HOOKS = 8 };
+static bool (*hooks[MAX_HOOKS])(void);
+_Alignas(PL_NO_SHARING) atomic_uint pl_active_hooks;
 
 /* An atomic addition would slow every barrier, so each thread counts its announcements in a tally
  * of its own. Threads that come too late for one share the last. */
@@ -49,11 +51,11 @@ void pl_announce_work(void)
 
 void pl_add_hook(struct pl_hook *hook)
 {
-    struct pl_hook *_Atomic *end = &hooks;
-    while (*end)
-        end = &(*end)->next;
-    hook->next = NULL;
-    *end = hook;
+    static unsigned count;
+    if (count == MAX_HOOKS)
+        pl_fatal("the library has more than %d hooks. Raise MAX_HOOKS.", MAX_HOOKS);
+    hooks[count] = hook->run;
+    hook->bit = 1U << count++;
 }
 
 PL_INLINE bool end_poll(bool worked)
@@ -61,8 +63,11 @@ PL_INLINE bool end_poll(bool worked)
     pl_self.requests_since_poll = 0;
     if (worked)
         pl_wake_threads(); /* now, since a hook may take long */
-    for (struct pl_hook *hook = hooks; hook; hook = hook->next) {
-        if (atomic_load_explicit(&hook->active, memory_order_relaxed) && hook->run()) {
+    /* A hook may activate a later one. */
+    for (unsigned active, next = 0;
+         (active = atomic_load_explicit(&pl_active_hooks, memory_order_acquire) >> next); next++) {
+        next += (unsigned)__builtin_ctz(active);
+        if (hooks[next]()) {
             worked = true;
             pl_announce_work();
         }
@@ -75,14 +80,15 @@ PL_INLINE unsigned poll_worker(struct pl_worker *worker, size_t max_local, bool 
     struct pl_link *local = &worker->links[PL_SHARED_MEMORY], *network = &worker->links[PL_NETWORK];
     if (pl_unlikely(!atomic_load_explicit(&worker->polled, memory_order_relaxed)))
         atomic_store_explicit(&worker->polled, true, memory_order_relaxed);
-    bool on_local = local->ops.peek(local->channel);
+    bool on_local =
+        !pl_pacing_defers(&worker->pacing, &local->sent) && pl_tags_show_news(worker->tags);
     bool on_network =
         network->channel && (!network->ops.peek || (alone && network->ops.peek_is_costly) ||
                              network->ops.peek(network->channel));
     if (!on_local && !on_network && pl_likely(!pl_chores(worker)))
         return 0;
-    if (worker == &pl_first_worker && max_local == PL_BATCH && !on_network)
-        return pl_serve_first_locally();
+    if (worker == &pl_first_worker && on_local && !on_network)
+        return pl_serve_first_locally(max_local);
     return pl_serve(worker, on_local ? max_local : 0, on_network);
 }
 
@@ -178,27 +184,22 @@ static PL_NOINLINE bool poll_with_company(size_t max_local)
     return result & PL_WORKED;
 }
 
-PL_INLINE bool is_alone(void)
+PL_INLINE bool poll_for(size_t max_local)
 {
-    return pl_self.counted && pl_workers_in_use() == 1 &&
-           atomic_load_explicit(&pl_thread_count, memory_order_relaxed) == 1;
+    if (pl_unlikely(!pl_is_alone()))
+        return end_poll(poll_with_company(max_local));
+    pl_count_up(&pl_poll_count, 1);
+    return end_poll(poll_worker(&pl_first_worker, max_local, true) & PL_WORKED);
 }
 
 bool pl_poll(void)
 {
-    if (pl_unlikely(!is_alone()))
-        return end_poll(poll_with_company(PL_BATCH));
-    pl_count_up(&pl_poll_count, 1);
-    return end_poll(poll_worker(&pl_first_worker, PL_BATCH, true) & PL_WORKED);
+    return poll_for(PL_BATCH);
 }
 
-/* A process's only thread holds nobody up. So it takes its locks before the message comes. */
 bool pl_poll_again(void)
 {
-    if (pl_unlikely(!is_alone()))
-        return end_poll(poll_with_company(1));
-    pl_count_up(&pl_poll_count, 1);
-    return end_poll(pl_serve_first_briefly() & PL_WORKED);
+    return poll_for(1);
 }
 
 /* No peek here: another thread may have taken the message, and not yet have handled it. */
@@ -207,11 +208,10 @@ bool pl_drain_own_worker(void)
     struct pl_worker *worker = pl_self.worker;
     const atomic_size_t *received = &worker->links[PL_SHARED_MEMORY].received;
     size_t before = atomic_load_explicit(received, memory_order_relaxed);
-    unsigned result = pl_serve_twice_locally(worker);
+    unsigned result = pl_serve_own_messages(worker);
     /* After a full batch, the poll may have stopped at its limit. */
     bool is_drained = !(result & PL_UNFINISHED) && !(pl_chores(worker) & PL_HOLDS) &&
-                      atomic_load_explicit(received, memory_order_relaxed) - before < PL_BATCH &&
-                      !pl_transports[PL_SHARED_MEMORY].limits.own_messages_may_lag;
+                      atomic_load_explicit(received, memory_order_relaxed) - before < PL_BATCH;
     /* A thread that sends only to itself must still serve the others. */
     if (++pl_self.own_requests % OWN_REQUESTS_PER_POLL == 0)
         pl_poll();

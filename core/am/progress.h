@@ -9,18 +9,26 @@
  * takes no lock if nothing has come. Not for restricted contexts. */
 bool pl_poll(void);
 
-/* Work that every poll ends with while "active" is set. It runs with no lock held and nothing
+/* Work that every poll ends with while it is active. It runs with no lock held and nothing
  * restricted, in any number of threads at once, so it tries its own lock, after a look at whether
  * that is worth while. It may poll in turn. Returns whether it got anywhere, which is announced as
  * by pl_announce_work. It disables cancellation while it runs the client's code. */
 struct pl_hook {
     bool (*run)(void);
-    atomic_bool active;
-    struct pl_hook *_Atomic next;
+    unsigned bit; /* in pl_active_hooks */
 };
 
 /* From one thread at a time. A hook stays for ever. */
 void pl_add_hook(struct pl_hook *hook);
+
+extern atomic_uint pl_active_hooks;
+
+/* Under a lock of the hook's own. Every poll reads the word, so it is written only for a change. */
+PL_INLINE void pl_activate_hook(const struct pl_hook *hook, bool active)
+{
+    if (active == !(atomic_load_explicit(&pl_active_hooks, memory_order_relaxed) & hook->bit))
+        pl_active_hooks ^= hook->bit;
+}
 
 /* Grows with every message handled, every one-sided operation done and every announcement, and
  * acquires their work. */

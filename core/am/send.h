@@ -70,13 +70,15 @@ void pl_send_as_room_comes(struct pl_sender *sender);
 /* Returns false only for PL_REFUSE. */
 bool pl_send(struct pl_outgoing *message, enum pl_when_full when_full);
 
+enum { PL_REQUESTS_PER_POLL = 256 };
+
 /* A thread that only sends still serves the others now and then. Large payloads count for more,
  * since their replies may be as large, and would otherwise overflow into a backlog. */
 PL_INLINE void pl_poll_occasionally(size_t payload)
 {
-    enum { REQUESTS_PER_POLL = 256, BYTES_PER_REQUEST = 512 };
+    enum { BYTES_PER_REQUEST = 512 };
     pl_self.requests_since_poll += 1 + payload / BYTES_PER_REQUEST;
-    if (pl_unlikely(pl_self.requests_since_poll >= REQUESTS_PER_POLL))
+    if (pl_unlikely(pl_self.requests_since_poll >= PL_REQUESTS_PER_POLL))
         pl_poll();
 }
 

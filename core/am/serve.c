@@ -24,9 +24,10 @@ PL_INLINE unsigned serve_link(struct pl_worker *worker, struct pl_link *link, si
                               int min_batches)
 {
     unsigned result = 0;
+    size_t total = 0, count = 0;
     for (int batch = 0; batch < MAX_BATCHES; batch++) {
         pl_lock_channels(worker);
-        size_t count = link->ops.poll(link->channel, worker->batch, max);
+        total += count = link->ops.poll(link->channel, worker->batch, max);
         pl_count_up(&link->received, count);
         pl_unlock_channels(worker);
         if (!count)
@@ -35,6 +36,9 @@ PL_INLINE unsigned serve_link(struct pl_worker *worker, struct pl_link *link, si
         if ((count < PL_BATCH && batch + 1 >= min_batches) || result & PL_UNFINISHED)
             break;
     }
+    if (link == &worker->links[PL_SHARED_MEMORY])
+        pl_pacing_note(&worker->pacing, atomic_load_explicit(&link->sent, memory_order_relaxed),
+                       total, count < max);
     return result;
 }
 
@@ -67,17 +71,40 @@ static PL_NOINLINE unsigned do_chores(struct pl_worker *worker)
     return result;
 }
 
+/* What a thread sets aside while it serves. */
+struct service {
+    struct pl_worker *own;
+    bool shields;
+    int cancel_state;
+};
+
+/* With the serving lock, which end_service releases. */
+PL_INLINE struct service begin_service(struct pl_worker *worker)
+{
+    struct service service = {.own = pl_self.worker, .shields = pl_may_be_cancelled()};
+    if (pl_unlikely(service.shields))
+        service.cancel_state = pl_forbid_cancellation();
+    pl_self.worker = worker;
+    pl_self.restricted++;
+    return service;
+}
+
+PL_INLINE void end_service(struct pl_worker *worker, struct service service)
+{
+    pl_self.restricted--;
+    pl_self.worker = service.own;
+    pl_unlock(&worker->serving_lock, PL_SERVING_LEVEL);
+    if (pl_unlikely(service.shields))
+        pl_restore_cancellation(&service.cancel_state);
+}
+
 PL_INLINE unsigned serve(struct pl_worker *worker, size_t max_local, int min_local_batches,
                          bool poll_network)
 {
     if (!pl_trylock(&worker->serving_lock, PL_SERVING_LEVEL))
         return PL_UNFINISHED;
-    bool shields = pl_may_be_cancelled();
-    int cancel_state = pl_unlikely(shields) ? pl_forbid_cancellation() : 0;
-    struct pl_worker *own = pl_self.worker;
+    struct service service = begin_service(worker);
     struct pl_link *network = &worker->links[PL_NETWORK];
-    pl_self.worker = worker;
-    pl_self.restricted++;
 
     unsigned result = pl_unlikely(pl_chores(worker)) ? do_chores(worker) : 0;
     unsigned needs_flush = result;
@@ -92,12 +119,7 @@ PL_INLINE unsigned serve(struct pl_worker *worker, size_t max_local, int min_loc
         network->ops.flush(network->channel);
         pl_unlock_channels(worker);
     }
-
-    pl_self.restricted--;
-    pl_self.worker = own;
-    pl_unlock(&worker->serving_lock, PL_SERVING_LEVEL);
-    if (pl_unlikely(shields))
-        pl_restore_cancellation(&cancel_state);
+    end_service(worker, service);
     return result;
 }
 
@@ -106,17 +128,36 @@ unsigned pl_serve(struct pl_worker *worker, size_t max_local, bool poll_network)
     return serve(worker, max_local, 1, poll_network);
 }
 
-unsigned pl_serve_twice_locally(struct pl_worker *worker)
+unsigned pl_serve_first_locally(size_t max)
 {
-    return serve(worker, PL_BATCH, 2, false);
+    return serve(&pl_first_worker, max, 1, false);
 }
 
-unsigned pl_serve_first_locally(void)
+unsigned pl_serve_own_messages(struct pl_worker *worker)
 {
-    return serve(&pl_first_worker, PL_BATCH, 1, false);
+    return serve(worker, PL_BATCH, 3, false);
 }
 
-unsigned pl_serve_first_briefly(void)
+bool pl_serve_own_request(struct pl_worker *worker, struct pl_header header, const void *args,
+                          const void *data, size_t size)
 {
-    return serve(&pl_first_worker, 1, 1, pl_transport_count > 1);
+    enum { ROOM = PL_FRAME_ALIGN + PL_MAX_HEAD + PL_MAX_OWN_PAYLOAD };
+    _Alignas(PL_FRAME_ALIGN) char rooms[PL_LANES][ROOM];
+    if (size > PL_MAX_OWN_PAYLOAD || !pl_trylock(&worker->serving_lock, PL_SERVING_LEVEL))
+        return false;
+    struct service service = begin_service(worker);
+    bool served = !pl_chores(worker) && !pl_tags_show_news(worker->tags);
+    if (pl_likely(served)) {
+        struct pl_arrival request = {rooms[PL_REQUEST_LANE] + PL_FRAME_SIZE, .peer = pl_job.rank};
+        struct pl_arrival reply = {rooms[PL_REPLY_LANE] + PL_FRAME_SIZE, .peer = pl_job.rank};
+        request.size = (uint32_t)pl_write_whole(request.data, header, args, data, size);
+        pl_self.own_reply = &reply;
+        served = pl_dispatch(worker, &request, 1);
+        pl_self.own_reply = NULL;
+        if (reply.size)
+            pl_dispatch(worker, &reply, 1); /* its request has won the turn for it */
+        end_dispatch(worker);
+    }
+    end_service(worker, service);
+    return served;
 }

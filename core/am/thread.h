@@ -24,6 +24,7 @@ struct pl_thread {
     unsigned requests_since_poll, own_requests, uncounted_polls, turned_away; /* progress.c's */
     unsigned empty_polls, brief_polls_left, yields_as_sender;                 /* wait.c's */
     uint64_t no_yields_until;                                                 /* wait.c's */
+    struct pl_arrival *own_reply; /* serve.h's */
     size_t queued_reply_bytes; /* rises with each reply that finds no room */
     /* Kept only while there are several workers. */
     unsigned polls_in_run, last_turn, last_served;

@@ -7,6 +7,7 @@
 #include "am/dispatch.h"
 #include "am/objects.h"
 #include "am/progress.h"
+#include "am/serve.h"
 #include "am/sleep.h"
 #include "util/clock.h"
 
@@ -28,11 +29,13 @@ enum { BAN_PER_YIELD_TIME = 16 };
 
 static atomic_int wait_mode = GASNET_WAIT_SPINBLOCK;
 static bool endless_naps;
+static bool rings_suffice; /* there is no network, and no poll need yield */
 static atomic_uint yielding_senders;
 
 void pl_waiting_start(void)
 {
     endless_naps = pl_setting_value(&pl_settings[PL_PLENUM_ENDLESS_NAPS]);
+    rings_suffice = pl_job.nbrhd.count == 1 && pl_job.cores && !pl_job.oversubscribed;
 }
 
 /* Whatever a thread waits for may then need its core. */
@@ -121,6 +124,33 @@ static PL_NOINLINE void rest(struct pl_wait *wait)
     }
 }
 
+/* Whether shared memory is all that a poll would look at. */
+PL_INLINE bool polls_only_rings(void)
+{
+    return pl_is_alone() && pl_likely(rings_suffice) &&
+           pl_likely(!(atomic_load_explicit(&pl_active_hooks, memory_order_relaxed) |
+                       pl_chores(&pl_first_worker)));
+}
+
+PL_INLINE void count_empty_poll(void)
+{
+    pl_self.requests_since_poll = 0;
+    pl_count_up(&pl_poll_count, 1);
+}
+
+/* A few looks take less time than a return to the caller's loop, where a message would wait. */
+PL_INLINE bool poll_again(void)
+{
+    enum { LOOKS = 8 };
+    if (!polls_only_rings())
+        return pl_poll_again();
+    for (int look = 0; look < LOOKS; look++)
+        if (pl_tags_show_news(pl_first_worker.tags))
+            return pl_poll_again();
+    count_empty_poll();
+    return false;
+}
+
 enum step { HAS_WORKED, SPINS, RESTS };
 
 PL_INLINE enum step poll_patiently(struct pli_patience *patience)
@@ -128,7 +158,7 @@ PL_INLINE enum step poll_patiently(struct pli_patience *patience)
     uint64_t idle = patience->idle;
     bool worked, rests = idle >= QUICK_POLLS;
     if (pl_likely(!threads_outnumber_cores())) {
-        worked = idle > 0 && !rests ? pl_poll_again() : pl_poll();
+        worked = idle > 0 && !rests ? poll_again() : pl_poll();
     } else {
         bool yields = true;
         worked = pl_job.oversubscribed ? pl_poll() : poll_among_many(&yields);
@@ -188,11 +218,20 @@ void pl_poll_for_client(const char *call)
     poll_for_client(call);
 }
 
-int gasnet_AMPoll(void)
+static PL_NOINLINE int poll_in_full(void)
 {
-    poll_for_client(__func__);
+    poll_for_client("gasnet_AMPoll");
     if (pl_may_be_cancelled())
         pthread_testcancel();
+    return GASNET_OK;
+}
+
+int gasnet_AMPoll(void)
+{
+    if (pl_unlikely(pl_self.restricted || !pl_self.is_first) || !polls_only_rings() ||
+        pl_tags_show_news(pl_first_worker.tags))
+        return poll_in_full();
+    count_empty_poll();
     return GASNET_OK;
 }
 

@@ -10,6 +10,7 @@
 struct pl_transport pl_transports[PL_MAX_TRANSPORTS];
 unsigned pl_transport_count;
 struct pl_worker pl_first_worker;
+struct pl_cursor pl_no_cursor;
 _Alignas(PL_NO_SHARING) struct pl_lock pl_handler_lock;
 _Alignas(PL_NO_SHARING) atomic_size_t pl_poll_count;
 struct pl_worker *_Atomic pl_workers[PL_MAX_CHANNELS];
@@ -54,7 +55,8 @@ static struct pl_worker *open_worker(unsigned index)
         if (!link->channel && !(link->channel = link->ops.open(index)))
             return NULL;
     }
-    worker->routes = pl_alloc_unshared(pl_job.size * sizeof *worker->routes);
+    const struct pl_link *local = &worker->links[PL_SHARED_MEMORY];
+    worker->tags = local->ops.tags(local->channel);
     worker->peers = pl_calloc(pl_job.size, sizeof *worker->peers);
     pl_workers[index] = worker;
     if (index)
@@ -82,6 +84,19 @@ struct pl_worker *pl_worker_wanted(unsigned index)
                  "above, or set PLENUM_WORKERS=%u.",
                  index, index);
     return worker;
+}
+
+struct pl_peer *pl_make_peer(struct pl_worker *worker, pl_rank rank)
+{
+    static pthread_mutex_t making = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&making);
+    if (!worker->peers[rank]) {
+        struct pl_peer *peer = pl_alloc_unshared(sizeof *peer);
+        peer->cursors[PL_REQUEST_LANE] = peer->cursors[PL_REPLY_LANE] = &pl_no_cursor;
+        worker->peers[rank] = peer;
+    }
+    pthread_mutex_unlock(&making);
+    return worker->peers[rank];
 }
 
 void pl_workers_start(void)

@@ -7,6 +7,7 @@
 #include "am/bell.h"
 #include "am/counter.h"
 #include "am/lock.h"
+#include "am/pacing.h"
 #include "am/transport.h"
 #include "util/queue.h"
 
@@ -31,20 +32,21 @@ struct pl_link {
     atomic_bool rouses_progress_thread; /* the next send does */
 };
 
-/* All that the direct path to a peer reads. Whatever rules that path out, such as a backlog or a
- * first use, closes the route, so the path itself tests one thing. */
-struct pl_route {
-    struct pl_link *open; /* or null */
-};
+/* What a worker has for a peer, from its first use on. */
+struct pl_peer {
+    /* The channel lock's. All that the direct path reads comes first. A backlog closes it for that
+     * lane, so the path itself tests nothing else. */
+    struct pl_cursor *cursors[PL_LANES]; /* &pl_no_cursor if closed */
+    struct pl_link *open[PL_LANES];      /* null if closed */
+    struct pl_backlog *backlog;
 
-/* What a worker has for a peer beside the route; usually nothing. */
-struct pl_peer_state {
-    struct pl_backlog *backlog;     /* the channel lock's */
     struct pl_hold *hold;           /* the serving lock's */
     struct pl_assembly *assemblies; /* the serving lock's */
     atomic_size_t reply_bytes;      /* in the backlog */
     atomic_bool congested;          /* those are too many */
 };
+
+extern struct pl_cursor pl_no_cursor;
 
 /* What needs a poll although nothing new may have arrived. */
 enum pl_chore { PL_BACKLOGS = 1, PL_HOLDS = 2, PL_PARKED = 4 };
@@ -53,8 +55,8 @@ enum { PL_BATCH = 64 };
 
 struct pl_worker {
     /* Constant, or seldom written. */
-    _Alignas(PL_NO_SHARING) struct pl_route *routes; /* by rank, as is the next */
-    struct pl_peer_state *peers;
+    _Alignas(PL_NO_SHARING) struct pl_peer *_Atomic *peers; /* by rank; null until used */
+    const struct pl_tags *tags; /* of shared memory */
     atomic_uint chores;
     atomic_uint holding; /* peers that are congested, plus those that have requests held */
     atomic_uint threads; /* whose own it is */
@@ -73,6 +75,8 @@ struct pl_worker {
     unsigned last_reopening; /* of the account for replies, when a held request last drew on it */
     struct pl_assembly *spare_assembly;
     atomic_size_t handled;
+    size_t held; /* of the arrivals that are being dispatched */
+    struct pl_pacing pacing;
     bool has_handler_lock;
     struct pl_acknowledgement {
         struct pl_counter *counter;
@@ -115,6 +119,15 @@ struct pl_worker *pl_worker_open(unsigned index);
 
 /* A worker that is in use. It is null only while another thread is opening one. */
 struct pl_worker *pl_worker_wanted(unsigned index);
+
+PL_COLD struct pl_peer *pl_make_peer(struct pl_worker *worker, pl_rank rank);
+
+/* From any thread. */
+PL_INLINE struct pl_peer *pl_peer_of(struct pl_worker *worker, pl_rank rank)
+{
+    struct pl_peer *peer = atomic_load_explicit(&worker->peers[rank], memory_order_acquire);
+    return pl_likely(peer) ? peer : pl_make_peer(worker, rank);
+}
 
 PL_INLINE void pl_lock_channels(struct pl_worker *worker)
 {

@@ -44,7 +44,7 @@ static void notify(const struct pl_amx_stop *stop, int32_t change)
     pl_self.worker = stop->worker;
     pl_am_reply(stop->sender, &(struct pl_message){notice_id, &notice, .head_size = sizeof notice});
     pl_self.worker = own;
-    hook.active = stops_sent.first != NULL;
+    pl_activate_hook(&hook, stops_sent.first != NULL);
 }
 
 struct pl_amx_stop *pl_amx_stop_sender(pl_rank sender, uint32_t endpoint)

@@ -209,7 +209,7 @@ static void set_aside(struct pli_amx_endpoint *endpoint, const struct arrival *a
     pl_queue_push(&endpoint->set_aside, &entry->node);
     pl_amx_set_behind(endpoint, true);
     messages_waiting++;
-    hook.active = true;
+    pl_activate_hook(&hook, true);
 }
 
 /* For an entry that has left its queue. */
@@ -217,7 +217,7 @@ static void take(struct pli_amx_endpoint *endpoint, struct pl_set_aside *entry, 
 {
     struct arrival arrival = {entry->source, &entry->envelope, entry->data, entry->size};
     pl_amx_set_behind(endpoint, pl_amx_has_waiting(endpoint));
-    hook.active = --messages_waiting != 0;
+    pl_activate_hook(&hook, --messages_waiting != 0);
     if (entry->stop)
         pl_amx_end_stop(entry->stop);
     struct pl_worker *own = pl_self.worker;
@@ -237,7 +237,7 @@ static void take(struct pli_amx_endpoint *endpoint, struct pl_set_aside *entry, 
 static bool lacks_room_to_reply(const struct pl_set_aside *request)
 {
     return pl_budget_is_spent(PL_WAITING_REPLIES) &&
-           request->worker->peers[request->source].reply_bytes;
+           pl_peer_of(request->worker, request->source)->reply_bytes;
 }
 
 static struct pl_set_aside *entry_of(const struct pl_node *node)

@@ -63,8 +63,7 @@ static void unlock_lists(void)
     bool crowded = all.turns.first, active = crowded || all.watched_count || all.patrolled.first;
     if (crowded != LOAD(all.crowded))
         STORE(all.crowded, crowded);
-    if (active != LOAD(hook.active))
-        STORE(hook.active, active);
+    pl_activate_hook(&hook, active);
     pl_unlock(&all.lock, PL_INNER_LEVEL);
 }
 

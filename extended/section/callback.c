@@ -31,7 +31,7 @@ bool pl_in_callback(void)
 
 static void update_hook_and_unlock(void)
 {
-    atomic_store_explicit(&hook.active, deliveries.first && !deliverer, memory_order_relaxed);
+    pl_activate_hook(&hook, deliveries.first && !deliverer);
     pl_unlock(&lock, PL_INNER_LEVEL);
 }
 

@@ -73,7 +73,7 @@ static void wait_for_poll(struct deferred *transfer)
     if (!line->transfers.first)
         pl_queue_push(&waiting, &line->node);
     pl_queue_push(&line->transfers, &transfer->node);
-    hook.active = true;
+    pl_activate_hook(&hook, true);
     pl_unlock(&lock, PL_INNER_LEVEL);
 }
 
@@ -140,7 +140,7 @@ static struct pl_queue take_ready(void)
         if (line->transfers.first)
             pl_queue_push(&waiting, &line->node);
     }
-    hook.active = waiting.first != NULL;
+    pl_activate_hook(&hook, waiting.first != NULL);
     pl_unlock(&lock, PL_INNER_LEVEL);
     return ready;
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum { LINES = 8, WRITERS = 2 };
-enum { ONE = RING_LINE_MESSAGE, TWO = ONE + PL_CACHE_LINE, THREE = TWO + PL_CACHE_LINE };
+enum { ONE = PL_LINE_MESSAGE, TWO = ONE + PL_CACHE_LINE, THREE = TWO + PL_CACHE_LINE };
 
 struct message {
     size_t reserved, size;
@@ -20,7 +20,7 @@ static const struct message filling_plan[] = {{THREE, THREE}, {ONE, ONE}, {TWO, 
 static const struct message shared_plans[WRITERS][3] = {{{THREE, THREE}, {TWO, 8}, {0, 0}},
                                                         {{TWO, 0}, {THREE, TWO}, {0, 0}}};
 
-static _Alignas(struct ring) char memory[sizeof(struct ring) + LINES * sizeof(struct ring_line)];
+static _Alignas(struct ring) char memory[sizeof(struct ring) + LINES * sizeof(struct pl_line)];
 static struct ring_reader reader;
 static struct ring_writer writers[WRITERS];
 static const struct message *plans[WRITERS];
@@ -34,7 +34,6 @@ static void start(unsigned count)
     atomic_init(&ring->released, first);
     reader = ring_reader(ring, LINES);
     reader.position = reader.cleared = reader.released = first;
-    reader.next = &ring->lines[first % LINES];
     writer_count = count;
     batch = 2;
     for (unsigned i = 0; i < count; i++) {
@@ -65,7 +64,7 @@ static void start_shared(void)
 /* The words that matter are a message's first, and those that lie where a tag may be. */
 static size_t next_offset(size_t offset)
 {
-    return offset ? offset + PL_CACHE_LINE : RING_LINE_MESSAGE;
+    return offset ? offset + PL_CACHE_LINE : PL_LINE_MESSAGE;
 }
 
 static uint64_t pattern(const struct message *message, size_t offset)
@@ -128,7 +127,7 @@ static void thread(unsigned index)
 
 static void end(void)
 {
-    MODEL_CHECK(!ring_has_message(&reader));
+    MODEL_CHECK(!atomic_load_explicit(ring_first_tag(&reader), memory_order_relaxed));
     MODEL_CHECK(reader.position > LINES - 4 && reader.position < 4 * LINES);
 }
 

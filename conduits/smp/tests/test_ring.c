@@ -40,14 +40,13 @@ static struct ring_reader reader_at(struct ring *ring, uint32_t start)
 {
     struct ring_reader reader = ring_reader(ring, LINES);
     reader.position = reader.cleared = reader.released = start;
-    reader.next = &ring->lines[start % LINES];
     return reader;
 }
 
 static size_t size_of(uint32_t id, uint32_t number)
 {
     uint32_t mixed = (number + id * 977) * 2654435761U >> 8;
-    return 1 + mixed % (number % 3 ? RING_LINE_MESSAGE + 2 : ring_max_message(LINES));
+    return 1 + mixed % (number % 3 ? PL_LINE_MESSAGE + 2 : ring_max_message(LINES));
 }
 
 static unsigned char byte_of(uint32_t id, uint32_t number, size_t at)
@@ -115,7 +114,7 @@ static void stream(uint32_t writers, uint32_t start)
     }
     for (uint32_t id = 0; id < writers; id++)
         pthread_join(senders[id].thread, NULL);
-    assert_false(ring_has_message(&reader));
+    assert_int_equal(*ring_first_tag(&reader), 0);
     free(ring);
 }
 

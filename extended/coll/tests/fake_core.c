@@ -37,6 +37,7 @@ static size_t in_flight;
 static bool refused;
 static pl_handler *handlers[8];
 static struct pl_hook *only_hook;
+atomic_uint pl_active_hooks;
 
 void fake_set_budget(int64_t requests, int64_t arrivals)
 {
@@ -117,7 +118,7 @@ bool fake_progress(void)
                                 .size = letter->size});
         free(letter);
     }
-    return (only_hook->active && only_hook->run()) || any || refused;
+    return (pl_active_hooks && only_hook->run()) || any || refused;
 }
 
 size_t pl_am_piece_size(pl_rank peer, size_t head_size)
@@ -137,6 +138,7 @@ pl_handler_id pl_am_register(pl_handler *handler, enum pl_exclusion exclusion)
 void pl_add_hook(struct pl_hook *hook)
 {
     only_hook = hook;
+    hook->bit = 1;
 }
 
 bool pl_poll(void)
