@@ -168,6 +168,7 @@ static void pool_resources(const struct pl_host_identity *identity)
     pl_sparse_free(all, pl_job.host.count * sizeof complements);
 
     pl_job.cores = pl_resources_cores(&resources) / pl_job.host.size;
+    pl_job.ranks_per_core = pl_job.host.size / PL_MAX(pl_resources_cores(&resources), 1);
     pl_job.oversubscribed = pl_job.cores == 0;
     pl_share_start(&resources);
 }

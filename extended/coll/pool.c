@@ -7,8 +7,7 @@ enum { BOARD_HEAD = 4096 };
 _Static_assert(sizeof(struct pl_board) <= BOARD_HEAD, "a board's head fits before the next board");
 
 static char *shared;
-/* After the boards: the id of each one's last team. Those of the first boards are right as zeros.
- */
+/* By neighbour and board, the id of the last team that had it. */
 static _Atomic uint64_t (*lent_to)[PL_BOARDS];
 _Static_assert(PL_WORLD_ID == 0, "the first team's boards need no entry");
 static atomic_uint taken = 1; /* a bit each */
@@ -24,11 +23,11 @@ static size_t offset_of(unsigned board)
 
 void pl_board_pool_start(void)
 {
-    if (pl_reference_only || pl_job.nbrhd.size == 1)
-        return;
-    size_t boards = pl_job.nbrhd.size * offset_of(PL_BOARDS);
-    shared = pl_share(boards + pl_job.nbrhd.size * sizeof *lent_to, "collectives");
-    lent_to = (void *)(shared + boards);
+    if (!pl_reference_only && pl_job.nbrhd.size > 1)
+        shared = pl_share(pl_job.nbrhd.size * offset_of(PL_BOARDS), "collectives");
+
+    if (shared)
+        lent_to = pl_share(pl_job.nbrhd.size * sizeof *lent_to, "the teams' boards");
 }
 
 unsigned pl_board_take(uint64_t team_id)
