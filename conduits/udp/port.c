@@ -105,8 +105,7 @@ void pl_udp_port_open(struct pl_udp_port *port)
         join_on_receipt(port->fd);
 
     port->peers = pl_job_table(&mine, sizeof mine);
-    for (pl_rank rank = 0; rank < pl_job.size; rank++)
-        check_peer(&mine, &port->peers[rank], rank);
+    check_peer(&mine, &port->peers[0], 0);
 }
 
 /* It closes by syscall(), for the reason given in socket.c. */

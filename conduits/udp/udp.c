@@ -12,18 +12,15 @@ static uint32_t charge(uint32_t packet_size)
     return PL_MAX(packet_size * 3 / 2, 2048) + 256;
 }
 
-/* Every rank works out the same values from the same peer info. */
+/* Collective. */
 static void agree(struct pl_udp_config *config)
 {
     enum { ETHERNET_MTU = 1500, JUMBO_PACKET = 7744 /* the most that fits an 8 KiB buffer */ };
-    uint32_t mtu = UINT16_MAX, buffer = UINT32_MAX;
-    bool oversubscribed = false;
-    for (const struct pl_udp_peer_info *info = port.peers; info < port.peers + pl_job.size;
-         info++) {
-        mtu = PL_MIN(mtu, info->mtu);
-        buffer = PL_MIN(buffer, info->buffer);
-        oversubscribed |= info->oversubscribed;
-    }
+    const struct pl_udp_peer_info *mine = &port.peers[pl_job.rank];
+    uint64_t most[] = {~(uint64_t)mine->mtu, ~(uint64_t)mine->buffer, mine->oversubscribed};
+    pl_job_max(most, PL_COUNT(most));
+    uint32_t mtu = ~most[0], buffer = ~most[1];
+    bool oversubscribed = most[2];
     /* The kernel frees a quarter of the buffer lazily. */
     buffer -= buffer / 4;
     if (buffer / charge(JUMBO_PACKET) < PL_MAX(2 * config->senders, 64))

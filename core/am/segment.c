@@ -61,8 +61,9 @@ enum {
 static void check_modes(const uint64_t *complements)
 {
     enum pli_segment_mode of_rank_0 = PLI_SEGMENT_FAST;
-    while (~complements[of_rank_0] != 0)
-        of_rank_0++;
+    for (enum pli_segment_mode mode = PLI_SEGMENT_FAST; mode <= PLI_SEGMENT_EVERYTHING; mode++)
+        if (complements[mode] > complements[of_rank_0])
+            of_rank_0 = mode;
     for (enum pli_segment_mode mode = PLI_SEGMENT_FAST; mode <= PLI_SEGMENT_EVERYTHING; mode++)
         if (mode != of_rank_0 && complements[mode])
             pl_fatal_once("rank 0 was compiled for %s, but rank %u for %s. Compile all of a job's "

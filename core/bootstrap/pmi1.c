@@ -34,11 +34,16 @@ static struct {
 static bool read_reply(int fd, uint64_t deadline)
 {
     size_t length = 0;
-    do
-        if (length == sizeof pmi.reply - 1 ||
-            !pl_receive_all(fd, pmi.reply + ++length, 1, deadline))
+    do {
+        char *next = pmi.reply + length + 1;
+        size_t room = sizeof pmi.reply - 1 - length;
+        ssize_t waiting = recv(fd, next, room, MSG_PEEK | MSG_DONTWAIT);
+        const char *end = waiting > 0 ? memchr(next, '\n', (size_t)waiting) : NULL;
+        size_t size = (size_t)(end ? end + 1 - next : PL_MAX(waiting, 1));
+        if (!room || !pl_receive_all(fd, next, size, deadline))
             return false;
-    while (pmi.reply[length] != '\n');
+        length += size;
+    } while (pmi.reply[length] != '\n');
     pmi.reply[0] = ' ';
     pmi.reply[length] = '\0';
     return true;

@@ -12,6 +12,7 @@
 #include "job/groups.h"
 #include "net/choice.h"
 #include "util/fatal.h"
+#include "util/sparse.h"
 
 /* Changes with anything that travels through the launcher or the control tree. */
 enum { PROTOCOL = 0x504c0002 };
@@ -30,6 +31,52 @@ struct rank_info {
     struct whereabouts where;
     struct pl_interface interfaces[];
 };
+
+/* Successive ranks in one place, or dealt to successive places. A launcher's usual placements take
+ * few runs, which matters since every rank fetches them. */
+struct run {
+    pl_rank place;
+    pl_rank length : 31, is_dealt : 1;
+};
+
+/* Returns how many there are. Without room, it only counts. */
+static size_t find_runs(const pl_rank *place_of, pl_rank ranks, struct run *room)
+{
+    size_t count = 0;
+    for (pl_rank first = 0, end; first < ranks; first = end, count++) {
+        bool is_dealt = first + 1 < ranks && place_of[first + 1] == place_of[first] + 1;
+        for (end = first + 1; end < ranks && place_of[end] == place_of[end - 1] + is_dealt;)
+            end++;
+        if (room)
+            room[count] = (struct run){place_of[first], end - first, is_dealt};
+    }
+    return count;
+}
+
+struct pl_job_plan *pl_job_plan_new(const pl_rank *place_of, pl_rank ranks, pl_rank place_count,
+                                    size_t *size)
+{
+    size_t head = sizeof(struct pl_job_plan) + place_count * sizeof(struct pl_place);
+    *size = head + find_runs(place_of, ranks, NULL) * sizeof(struct run);
+    struct pl_job_plan *plan = pl_calloc(1, *size);
+    plan->place_count = place_count;
+    find_runs(place_of, ranks, (struct run *)((char *)plan + head));
+    return plan;
+}
+
+static void find_own_place(struct pl_layout *layout)
+{
+    const struct run *run = (const struct run *)(layout->places + layout->plan->place_count);
+    pl_rank *place_of = pl_sparse_alloc(pl_job.size * sizeof *place_of);
+    for (pl_rank rank = 0; rank < pl_job.size; run++)
+        for (pl_rank i = 0; i < run->length; i++)
+            place_of[rank++] = run->place + i * run->is_dealt;
+    struct pl_group group = pl_own_group(place_of, layout->plan->place_count);
+    layout->own = place_of[pl_job.rank];
+    layout->members = group.members;
+    layout->size = group.size;
+    pl_sparse_free(place_of, pl_job.size * sizeof *place_of);
+}
 
 static size_t interface_count(struct pl_blob info)
 {
@@ -187,12 +234,9 @@ static struct pl_blob make_plan(const struct census *census, const struct pl_job
     pl_settings_check(hooks->conduit_settings, false);
     check_census(census, hooks);
     pl_rank count = census->places.count;
-    size_t size = sizeof(struct pl_job_plan) + count * sizeof(struct pl_place) +
-                  pl_job.size * sizeof *census->place_of;
-    struct pl_job_plan *plan = pl_calloc(1, size);
+    size_t size;
+    struct pl_job_plan *plan = pl_job_plan_new(census->place_of, pl_job.size, count, &size);
     struct pl_place *places = (struct pl_place *)(plan + 1);
-    plan->place_count = count;
-    memcpy(places + count, census->place_of, pl_job.size * sizeof *census->place_of);
     for (pl_rank rank = 0, found = 0; found < count; rank++) {
         if (census->place_of[rank] != found)
             continue;
@@ -278,11 +322,7 @@ void pl_layout_learn(struct pl_layout *layout, const struct pl_job_hooks *hooks)
 
     layout->plan = plan;
     layout->places = (const struct pl_place *)(plan + 1);
-    const pl_rank *place_of = (const pl_rank *)(layout->places + plan->place_count);
-    layout->own = place_of[pl_job.rank];
-    struct pl_group group = pl_own_group(place_of, plan->place_count);
-    layout->members = group.members;
-    layout->size = group.size;
+    find_own_place(layout);
     if (layout->members[0] != pl_job.rank)
         layout->listener = pl_discard(layout->listener, 0);
 

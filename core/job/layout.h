@@ -18,7 +18,7 @@ struct pl_place {
     char host[PL_HOST_NAME_SIZE];
 };
 
-/* The places follow it, and then each rank's place. */
+/* The places follow it, and then the runs that give each rank's place. */
 struct pl_job_plan {
     struct pl_secret secret;
     struct pl_grace grace;
@@ -27,6 +27,10 @@ struct pl_job_plan {
     uint16_t port; /* rank 0's */
     pl_rank place_count;
 };
+
+/* Returns a plan from malloc with its runs and its count of places, and otherwise zeroed. */
+struct pl_job_plan *pl_job_plan_new(const pl_rank *place_of, pl_rank ranks, pl_rank place_count,
+                                    size_t *size);
 
 struct pl_layout {
     const struct pl_job_plan *plan; /* from malloc; the places are part of it */

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/sparse.h"
+
 enum { KEPT_SCRATCH = 2 * PL_SAFE_SEND, STARTS_PER_POLL = 16 };
 
 /* Steps. One that cannot be taken yet tells the actor what it awaits. */
@@ -348,7 +350,7 @@ void *pl_team_all_gather(gex_TM_t tm, const void *mine, size_t size, const char 
 {
     struct pl_collective gather;
     pl_collective_prepare(&gather, PL_ALL_GATHER, tm, call);
-    gather.dst = pl_calloc(gather.team->all.size, size);
+    gather.dst = pl_sparse_alloc(gather.team->all.size * size);
     gather.src = mine;
     gather.size = size;
     pl_collective_run(&gather);

@@ -163,7 +163,7 @@ void pl_collective_run(struct pl_collective *collective);
 /* Runs a collective that has no data. */
 void pl_synchronize(gex_TM_t tm, enum pl_kind kind, const char *call);
 
-/* Returns everyone's block, in memory from malloc. */
+/* Returns everyone's block, for pl_sparse_free. The heap would keep the pages. */
 void *pl_team_all_gather(gex_TM_t tm, const void *mine, size_t size, const char *call);
 
 /* stall.c */

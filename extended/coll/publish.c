@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "coll/engine.h"
+#include "util/sparse.h"
 
 struct entry {
     gex_EP_Location_t owner;
@@ -32,9 +33,9 @@ int gex_EP_PublishBoundSegment(gex_TM_t tm, gex_EP_t *endpoints, size_t count, g
         for (const struct entry *entry = all + rank * max; counts[rank]--; entry++)
             if (entry->owner.gex_rank != pl_job.rank)
                 pl_segment_learn(entry->owner, entry->segment);
-    free(all);
+    pl_sparse_free(all, size * max * sizeof *all);
     free(mine);
-    free(counts);
+    pl_sparse_free(counts, size * sizeof *counts);
 
     /* Once a member returns, any other may have to reply into its new segment. */
     pl_synchronize(tm, PL_BARRIER, __func__);

@@ -4,6 +4,7 @@
 #include "coll/founding.h"
 #include "coll/pool.h"
 #include "util/hash.h"
+#include "util/sparse.h"
 
 /* No scratch is needed, but the specification forbids a size of 0. */
 enum { SCRATCH_SIZE = 64 };
@@ -47,14 +48,14 @@ static struct pl_team *team_of_color(const struct pl_team *parent, struct wish *
                                      gex_Flags_t flags)
 {
     gex_Rank_t size = select_color(wishes, parent->size, color), rank = 0;
-    gex_EP_Location_t *members = pl_calloc(size, sizeof *members);
+    gex_EP_Location_t *members = pl_sparse_alloc(size * sizeof *members);
     for (gex_Rank_t i = 0; i < size; i++) {
         members[i] = pl_member(parent, wishes[i].parent_rank);
         if (wishes[i].parent_rank == parent->rank)
             rank = i;
     }
     struct pl_team *team = pl_team_new(members, size, rank, flags);
-    free(members);
+    pl_sparse_free(members, size * sizeof *members);
     return team;
 }
 
@@ -73,7 +74,7 @@ size_t gex_TM_Split(gex_TM_t *new_tm_p, gex_TM_t parent, int color, int key, voi
     struct wish mine = {.color = new_tm_p ? color : -1, .key = key};
     struct wish *wishes = pl_team_all_gather(parent, &mine, sizeof mine, __func__);
     struct pl_team *team = new_tm_p ? team_of_color(old, wishes, color, flags) : NULL;
-    free(wishes);
+    pl_sparse_free(wishes, old->size * sizeof mine);
     pl_found_team(&team, team != NULL, pl_collectives_of(old), (uint64_t)color, __func__);
     if (team) {
         if (!(flags & GEX_FLAG_TM_NO_SCRATCH))
