@@ -2,8 +2,8 @@
 #include "am/calls.h"
 
 #include "am/backlog.h"
+#include "am/loopback.h"
 #include "am/onesided.h"
-#include "am/serve.h"
 #include "am/sleep.h"
 #include "am/wait.h"
 
@@ -92,13 +92,15 @@ static PL_NOINLINE int request_of_self(pl_rank self, struct pl_header header, co
                                        const void *source, size_t size, gex_Flags_t flags)
 {
     struct pl_worker *worker = pl_choose_worker();
-    if (flags & GEX_FLAG_IMMEDIATE || !pl_serve_own_request(worker, header, args, source, size))
+    enum pl_own_outcome outcome = flags & GEX_FLAG_IMMEDIATE
+                                      ? PL_NOT_SERVED
+                                      : pl_serve_own_request(worker, header, args, source, size);
+    if (pl_unlikely(outcome == PL_NOT_SERVED))
         return request_by_conduit(self, header, args, source, size, flags);
-    /* The request may have been held back, or its reply may have needed the ring. */
-    if (pl_unlikely(pl_chores(worker) || pl_tags_show_news(worker->tags)))
-        pl_await_own_request();
     pl_wake_threads();
-    if (pl_unlikely(atomic_load_explicit(&pl_active_hooks, memory_order_relaxed)))
+    if (pl_unlikely(outcome == PL_REPLY_SENT))
+        pl_await_own_request();
+    else if (pl_unlikely(pl_any_hook_is_active()))
         pl_poll();
     pl_poll_occasionally(size);
     return 0;

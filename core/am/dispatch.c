@@ -6,6 +6,7 @@
 #include "am/backlog.h"
 #include "am/directory.h"
 #include "am/guard.h"
+#include "am/handler.h"
 #include "am/hold.h"
 
 /* A Medium that is arriving in pieces. A peer's threads may each have one under way. */
@@ -15,11 +16,9 @@ struct pl_assembly {
     _Alignas(PL_FRAME_ALIGN) char data[PLI_MAX_MEDIUM];
 };
 
-enum { CLIENT_KINDS = GEX_FLAG_AM_SHORT | GEX_FLAG_AM_MEDLONG | GEX_FLAG_AM_REQREP };
-
 enum { MAX_INTERNAL_HANDLERS = 32, ACKNOWLEDGEMENT = 0 };
 
-static bool serial_handlers;
+bool pl_serial_handlers;
 
 static struct internal_handler {
     pl_handler *run;
@@ -32,7 +31,7 @@ pl_handler_id pl_am_register(pl_handler *handler, enum pl_exclusion exclusion)
     if (count == MAX_INTERNAL_HANDLERS)
         pl_fatal("the library has more than %d handlers. Raise MAX_INTERNAL_HANDLERS.", count);
     internal_handlers[count] = (struct internal_handler){
-        handler, exclusion == PL_SERIAL || (exclusion == PL_LIKE_A_CLIENTS && serial_handlers)};
+        handler, exclusion == PL_SERIAL || (exclusion == PL_LIKE_A_CLIENTS && pl_serial_handlers)};
     return count++;
 }
 
@@ -44,7 +43,7 @@ static void on_acknowledgement(struct pli_token *token)
 
 void pl_dispatch_start(void)
 {
-    serial_handlers = !pl_setting_value(&pl_settings[PL_PLENUM_CONCURRENT_HANDLERS]);
+    pl_serial_handlers = !pl_setting_value(&pl_settings[PL_PLENUM_CONCURRENT_HANDLERS]);
     pl_am_register(on_acknowledgement, PL_CONCURRENT);
 }
 
@@ -98,7 +97,7 @@ void pl_am_answer_with(const struct pli_token *token, struct pl_counter *remote_
     pl_try_send(&message, PL_ALWAYS_QUEUE);
 }
 
-static _Noreturn PL_COLD void fail_malformed(pl_rank source)
+void pl_fail_malformed(pl_rank source)
 {
     pl_fatal(
         "a malformed message came from rank %u. Build all ranks against one release of Plenum.",
@@ -141,53 +140,11 @@ static _Noreturn PL_COLD void fail_client_message(const struct pli_token *token)
              entry->gex_name ? entry->gex_name : "unnamed", entry->gex_flags, entry->gex_nargs);
 }
 
-static _Noreturn PL_COLD void fail_return(const struct pli_token *token)
+void pl_fail_return(const struct pli_token *token)
 {
     pl_fatal("handler %u returned with a handler-safe lock held, or with a prepared reply. Unlock, "
              "and commit or cancel, before returning.",
              token->header->handler);
-}
-
-#define ARG_TYPE(i) , gex_AM_Arg_t
-#define ARG(i) , args[i]
-#define CALL_SHORT(n)                                                                          \
-    case n:                                                                                    \
-        ((void (*)(gex_Token_t PLI_REPEAT_##n(ARG_TYPE)))function)(token PLI_REPEAT_##n(ARG)); \
-        break;
-#define CALL_WITH_PAYLOAD(n)                                                        \
-    case n:                                                                         \
-        ((void (*)(gex_Token_t, void *, size_t PLI_REPEAT_##n(ARG_TYPE)))function)( \
-            token, token->data, token->size PLI_REPEAT_##n(ARG));                   \
-        break;
-
-/* Never true of an entry without a function. */
-PL_INLINE bool matches(const gex_AM_Entry_t *entry, struct pl_header header)
-{
-    return pl_likely(__atomic_load_n(&entry->gex_fnptr, __ATOMIC_ACQUIRE)) &&
-           pl_likely(!(header.kind & CLIENT_KINDS & ~entry->gex_flags)) &&
-           (pl_likely(entry->gex_nargs == header.nargs) || entry->gex_nargs == PL_ANY_ARITY);
-}
-
-PL_INLINE void call_client(const gex_AM_Entry_t *entry, struct pli_token *token,
-                           struct pl_header header)
-{
-    void (*function)(void) = (void (*)(void))entry->gex_fnptr;
-    const gex_AM_Arg_t *args = token->head;
-    if (header.kind & GEX_FLAG_AM_SHORT) {
-        switch (header.nargs) {
-            PLI_EACH_ARITY(CALL_SHORT)
-        default:
-            fail_malformed(token->source);
-        }
-    } else {
-        switch (header.nargs) {
-            PLI_EACH_ARITY(CALL_WITH_PAYLOAD)
-        default:
-            fail_malformed(token->source);
-        }
-    }
-    if (pl_unlikely(pl_self.restricted > 1))
-        fail_return(token);
 }
 
 PL_INLINE void run_client_handler(struct pli_token *token, struct pl_header header)
@@ -197,9 +154,9 @@ PL_INLINE void run_client_handler(struct pli_token *token, struct pl_header head
     if (pl_unlikely(!endpoint || header.handler < GEX_AM_INDEX_BASE))
         fail_client_message(token);
     const gex_AM_Entry_t *entry = entry_of(endpoint, header.handler);
-    if (!matches(entry, header))
+    if (!pl_entry_matches(entry, header))
         fail_client_message(token);
-    call_client(entry, token, header);
+    pl_call_client(entry, token, header);
 }
 
 void pl_am_run_client_handler(const struct pli_token *token, gex_EP_Index_t endpoint,
@@ -222,7 +179,7 @@ PL_INLINE void run_handler(struct pli_token *token, struct pl_header header)
     }
     if (pl_unlikely(header.handler >= MAX_INTERNAL_HANDLERS ||
                     !internal_handlers[header.handler].run))
-        fail_malformed(token->source);
+        pl_fail_malformed(token->source);
     internal_handlers[header.handler].run(token);
     pl_guard_end();
 }
@@ -232,7 +189,7 @@ static struct pl_assembly **find_assembly(struct pl_worker *worker, pl_rank sour
                                           size_t size)
 {
     if ((uint32_t)where + size > PLI_MAX_MEDIUM)
-        fail_malformed(source);
+        pl_fail_malformed(source);
     struct pl_assembly **at = &pl_peer_of(worker, source)->assemblies;
     while (*at && (*at)->number != where >> 32)
         at = &(*at)->next;
@@ -259,7 +216,7 @@ static void place_piece(struct pl_worker *worker, const struct pl_arrival *arriv
 {
     uint64_t where;
     if (arrival->size < PL_PIECE_DATA_AT)
-        fail_malformed(arrival->peer);
+        pl_fail_malformed(arrival->peer);
     memcpy(&where, (char *)arrival->data + sizeof header, sizeof where);
     size_t size = arrival->size - PL_PIECE_DATA_AT;
     if (header.kind & GEX_FLAG_AM_LONG)
@@ -277,11 +234,11 @@ static void finish_with_tail(struct pl_worker *worker, struct pli_token *token,
     struct pl_tail tail;
     size_t data_at = pl_tail_at(header.nargs) + sizeof tail;
     if (arrival->size < data_at)
-        fail_malformed(arrival->peer);
+        pl_fail_malformed(arrival->peer);
     memcpy(&tail, (char *)arrival->data + pl_tail_at(header.nargs), sizeof tail);
     size_t size = arrival->size - data_at;
     if (size > tail.total)
-        fail_malformed(arrival->peer);
+        pl_fail_malformed(arrival->peer);
 
     struct pl_assembly *assembly = NULL;
     token->data = (void *)tail.where;
@@ -304,18 +261,11 @@ static void finish_with_tail(struct pl_worker *worker, struct pli_token *token,
     }
 }
 
-/* Returns false if another thread is running handlers. */
-PL_INLINE bool may_run(struct pl_worker *worker, bool needs_lock)
-{
-    return pl_likely(worker->has_handler_lock) || !needs_lock ||
-           (worker->has_handler_lock = pl_trylock(&pl_handler_lock, PL_HANDLER_LEVEL));
-}
-
 PL_INLINE bool needs_lock(struct pl_header header)
 {
     return header.kind & PL_INTERNAL
                ? internal_handlers[header.handler % MAX_INTERNAL_HANDLERS].needs_lock
-               : serial_handlers;
+               : pl_serial_handlers;
 }
 
 PL_INLINE void open_token(struct pli_token *token, const struct pl_arrival *arrival)
@@ -330,8 +280,8 @@ PL_INLINE void find_payload(struct pli_token *token, const struct pl_arrival *ar
                             struct pl_header header)
 {
     if (pl_unlikely(arrival->size < pl_short_size(header.nargs)))
-        fail_malformed(arrival->peer);
-    if (!(header.kind & GEX_FLAG_AM_SHORT)) {
+        pl_fail_malformed(arrival->peer);
+    if (pl_unlikely(!(header.kind & GEX_FLAG_AM_SHORT))) {
         size_t data_at = pl_medium_data_at(header.nargs);
         token->data = (char *)arrival->data + data_at;
         token->size = arrival->size > data_at ? arrival->size - data_at : 0;
@@ -346,7 +296,7 @@ static PL_NOINLINE bool dispatch_any(struct pl_worker *worker, const struct pl_a
     struct pl_header header = *token.header;
     if (header.kind & PL_PIECE) {
         place_piece(worker, arrival, header);
-    } else if (!may_run(worker, needs_lock(header))) {
+    } else if (!pl_may_run(worker, needs_lock(header))) {
         return false;
     } else if (header.kind & PL_TAIL) {
         finish_with_tail(worker, &token, arrival, header);
@@ -374,7 +324,7 @@ static PL_NOINLINE bool dispatch_unusual(struct pl_worker *worker, const struct 
 {
     if (pl_unlikely(arrival->size < sizeof(struct pl_header))) {
         if (arrival->size)
-            fail_malformed(arrival->peer);
+            pl_fail_malformed(arrival->peer);
         if (arrival->data)
             pl_counter_finish(arrival->data, 1);
         return true;
@@ -387,18 +337,6 @@ static PL_NOINLINE bool dispatch_unusual(struct pl_worker *worker, const struct 
     return true;
 }
 
-/* The entry for a client's Short or whole Medium to the first endpoint, if all is well. */
-PL_INLINE const gex_AM_Entry_t *usual_entry(const gex_AM_Entry_t *handlers, struct pl_header header)
-{
-    const uint64_t client_index = pl_header_bits(pl_make_header(GEX_AM_INDEX_BASE, 0, 0, 0));
-    const uint64_t unusual =
-        pl_header_bits(pl_make_header(0, PL_INTERNAL | PL_PIECE | PL_TAIL, UINT8_MAX, 0));
-    if (pl_unlikely((pl_header_bits(header) & (unusual | client_index)) != client_index))
-        return NULL;
-    const gex_AM_Entry_t *entry = &handlers[(size_t)header.handler - GEX_AM_INDEX_BASE];
-    return matches(entry, header) ? entry : NULL;
-}
-
 size_t pl_dispatch(struct pl_worker *worker, const struct pl_arrival *arrivals, size_t count)
 {
     const gex_AM_Entry_t *handlers = pl_world.endpoint->handlers, *entry;
@@ -406,18 +344,18 @@ size_t pl_dispatch(struct pl_worker *worker, const struct pl_arrival *arrivals, 
     for (; arrival < arrivals + count; arrival++) {
         struct pl_header header;
         if (pl_unlikely(arrival->size < sizeof header) || pl_unlikely(pl_may_hold_back(worker)) ||
-            !(entry = usual_entry(handlers, header = *(const struct pl_header *)arrival->data))) {
+            !(entry = pl_usual_entry(handlers, header = *(const struct pl_header *)arrival->data))) {
             if (!dispatch_unusual(worker, arrival))
                 break;
             continue;
         }
-        if (pl_unlikely(!may_run(worker, serial_handlers)))
+        if (pl_unlikely(!pl_may_run(worker, pl_serial_handlers)))
             break;
         struct pli_token token;
         open_token(&token, arrival);
         find_payload(&token, arrival, header);
         token.may_reply = header.kind & GEX_FLAG_AM_REQUEST;
-        call_client(entry, &token, header);
+        pl_call_client(entry, &token, header);
     }
     pl_count_up(&worker->handled, (size_t)(arrival - arrivals) - worker->held);
     worker->held = 0;

@@ -12,8 +12,8 @@
 
 PL_INLINE bool pl_may_hold_back(const struct pl_worker *worker)
 {
-    return atomic_load_explicit(&worker->holding, memory_order_relaxed) ||
-           pl_budget_is_spent(PL_WAITING_REPLIES);
+    return pl_unlikely(atomic_load_explicit(&worker->holding, memory_order_relaxed)) ||
+           pl_unlikely(pl_budget_is_spent(PL_WAITING_REPLIES));
 }
 
 /* Its handler has just queued more than PL_SMALL_CHANGE. */

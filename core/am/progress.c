@@ -23,9 +23,7 @@ enum { MAX_DOUBLINGS = 6 };
 
 _Thread_local struct pl_amx_call pl_amx_call;
 
-enum { MAX_HOOKS = 8 };
-static bool (*hooks[MAX_HOOKS])(void);
-_Alignas(PL_NO_SHARING) atomic_uint pl_active_hooks;
+static bool (*hooks[PL_MAX_HOOKS])(void);
 
 /* An atomic addition would slow every barrier, so each thread counts its announcements in a tally
  * of its own. Threads that come too late for one share the last. */
@@ -52,8 +50,8 @@ void pl_announce_work(void)
 void pl_add_hook(struct pl_hook *hook)
 {
     static unsigned count;
-    if (count == MAX_HOOKS)
-        pl_fatal("the library has more than %d hooks. Raise MAX_HOOKS.", MAX_HOOKS);
+    if (count == PL_MAX_HOOKS)
+        pl_fatal("the library has more than %d hooks. Raise PL_MAX_HOOKS.", PL_MAX_HOOKS);
     hooks[count] = hook->run;
     hook->bit = 1U << count++;
 }
@@ -65,7 +63,7 @@ PL_INLINE bool end_poll(bool worked)
         pl_wake_threads(); /* now, since a hook may take long */
     /* A hook may activate a later one. */
     for (unsigned active, next = 0;
-         (active = atomic_load_explicit(&pl_active_hooks, memory_order_acquire) >> next); next++) {
+         (active = (atomic_load_explicit(&pl_duties, memory_order_acquire) & PL_HOOK_DUTIES) >> next); next++) {
         next += (unsigned)__builtin_ctz(active);
         if (hooks[next]()) {
             worked = true;

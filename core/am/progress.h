@@ -15,19 +15,22 @@ bool pl_poll(void);
  * by pl_announce_work. It disables cancellation while it runs the client's code. */
 struct pl_hook {
     bool (*run)(void);
-    unsigned bit; /* in pl_active_hooks */
+    unsigned bit; /* in pl_duties */
 };
 
 /* From one thread at a time. A hook stays for ever. */
 void pl_add_hook(struct pl_hook *hook);
 
-extern atomic_uint pl_active_hooks;
-
 /* Under a lock of the hook's own. Every poll reads the word, so it is written only for a change. */
 PL_INLINE void pl_activate_hook(const struct pl_hook *hook, bool active)
 {
-    if (active == !(atomic_load_explicit(&pl_active_hooks, memory_order_relaxed) & hook->bit))
-        pl_active_hooks ^= hook->bit;
+    if (active == !(atomic_load_explicit(&pl_duties, memory_order_relaxed) & hook->bit))
+        pl_duties ^= hook->bit;
+}
+
+PL_INLINE bool pl_any_hook_is_active(void)
+{
+    return atomic_load_explicit(&pl_duties, memory_order_relaxed) & PL_HOOK_DUTIES;
 }
 
 /* Grows with every message handled, every one-sided operation done and every announcement, and

@@ -92,6 +92,7 @@ static void *make_progress_for_ever(void *unused)
 
 static void announce_channel(void)
 {
+    pl_duties |= PL_COMPANY;
     pl_bell_ring(pl_progress_bell);
     pl_wake_sleepers();
 }

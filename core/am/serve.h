@@ -2,9 +2,10 @@
 #ifndef PL_SERVE_H
 #define PL_SERVE_H
 
-#include "am/message.h"
+#include "am/dispatch.h"
 #include "am/thread.h"
 #include "am/worker.h"
+#include "util/cancel.h"
 
 /* Bits of the result. Unfinished: another thread has the worker, or the turn to run handlers. */
 enum { PL_WORKED = 1, PL_UNFINISHED = 2 };
@@ -18,21 +19,42 @@ unsigned pl_serve_first_locally(size_t max);
 /* After a request to this rank itself: handles that and its reply, and gives their room back. */
 unsigned pl_serve_own_messages(struct pl_worker *worker);
 
-/* A small request to this rank itself, and its reply, need no ring. Returns false, having done
- * nothing, if the request might overtake another, or must wait for its turn. */
-enum { PL_MAX_OWN_PAYLOAD = 4096 };
-bool pl_serve_own_request(struct pl_worker *worker, struct pl_header header, const void *args,
-                          const void *data, size_t size);
+/* What a thread sets aside while it serves. */
+struct pl_service {
+    struct pl_worker *own;
+    bool shields;
+    int cancel_state;
+};
 
-/* From that request's handler. Returns false for any other. */
-PL_INLINE bool pl_keep_own_reply(struct pl_header header, const void *args, const void *data,
-                                 size_t size)
+/* With the serving lock, which pl_end_service releases. */
+PL_INLINE struct pl_service pl_begin_service(struct pl_worker *worker)
 {
-    struct pl_arrival *reply = pl_self.own_reply;
-    if (!reply || size > PL_MAX_OWN_PAYLOAD)
-        return false;
-    reply->size = (uint32_t)pl_write_whole(reply->data, header, args, data, size);
-    return true;
+    struct pl_service service = {.own = pl_self.worker, .shields = pl_may_be_cancelled()};
+    if (pl_unlikely(service.shields))
+        service.cancel_state = pl_forbid_cancellation();
+    pl_self.worker = worker;
+    pl_self.restricted++;
+    return service;
+}
+
+PL_INLINE void pl_end_service(struct pl_worker *worker, struct pl_service service)
+{
+    pl_self.restricted--;
+    pl_self.worker = service.own;
+    pl_unlock(&worker->serving_lock, PL_SERVING_LEVEL);
+    if (pl_unlikely(service.shields))
+        pl_restore_cancellation(&service.cancel_state);
+}
+
+/* Lets other threads run handlers, and sends what is owed. */
+PL_INLINE void pl_end_dispatch(struct pl_worker *worker)
+{
+    if (worker->has_handler_lock) {
+        pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
+        worker->has_handler_lock = false;
+    }
+    if (pl_unlikely(worker->owed.parts))
+        pl_send_owed(worker);
 }
 
 /* This is the process's only thread that communicates, and no peer uses a further worker. */

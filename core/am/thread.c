@@ -11,6 +11,7 @@
 struct pl_worker pl_no_worker;
 _Thread_local struct pl_thread pl_self = {.worker = &pl_no_worker};
 atomic_uint pl_thread_count;
+_Alignas(PL_NO_SHARING) atomic_uint pl_duties = PL_COMPANY;
 bool pl_started;
 atomic_bool pl_finished;
 
@@ -52,6 +53,7 @@ void pl_count_new_thread(void)
         pl_fatal("there is no memory for a thread's state. Run fewer threads.");
     pl_self.counted = true;
     pl_thread_count++;
+    pl_duties |= PL_COMPANY;
 }
 
 /* An open worker without threads, else a new one, else the one with the fewest. */

@@ -127,9 +127,20 @@ static PL_NOINLINE void rest(struct pl_wait *wait)
 /* Whether shared memory is all that a poll would look at. */
 PL_INLINE bool polls_only_rings(void)
 {
-    return pl_is_alone() && pl_likely(rings_suffice) &&
-           pl_likely(!(atomic_load_explicit(&pl_active_hooks, memory_order_relaxed) |
+    return pl_likely(pl_self.is_first) &&
+           pl_likely(!(atomic_load_explicit(&pl_duties, memory_order_relaxed) |
                        pl_chores(&pl_first_worker)));
+}
+
+/* A newcomer sets the bit after it has changed the count, so the second look cannot miss it. */
+PL_INLINE void note_if_alone(void)
+{
+    if (!rings_suffice || !(atomic_load_explicit(&pl_duties, memory_order_relaxed) & PL_COMPANY) ||
+        !pl_self.is_first || !pl_is_alone())
+        return;
+    pl_duties &= ~PL_COMPANY;
+    if (!pl_is_alone())
+        pl_duties |= PL_COMPANY;
 }
 
 PL_INLINE void count_empty_poll(void)
@@ -142,8 +153,10 @@ PL_INLINE void count_empty_poll(void)
 PL_INLINE bool poll_again(void)
 {
     enum { LOOKS = 8 };
-    if (!polls_only_rings())
+    if (!polls_only_rings()) {
+        note_if_alone();
         return pl_poll_again();
+    }
     for (int look = 0; look < LOOKS; look++)
         if (pl_tags_show_news(pl_first_worker.tags))
             return pl_poll_again();
@@ -221,6 +234,7 @@ void pl_poll_for_client(const char *call)
 static PL_NOINLINE int poll_in_full(void)
 {
     poll_for_client("gasnet_AMPoll");
+    note_if_alone();
     if (pl_may_be_cancelled())
         pthread_testcancel();
     return GASNET_OK;
@@ -228,7 +242,7 @@ static PL_NOINLINE int poll_in_full(void)
 
 int gasnet_AMPoll(void)
 {
-    if (pl_unlikely(pl_self.restricted || !pl_self.is_first) || !polls_only_rings() ||
+    if (pl_unlikely(pl_self.restricted) || !polls_only_rings() ||
         pl_tags_show_news(pl_first_worker.tags))
         return poll_in_full();
     count_empty_poll();

@@ -19,7 +19,7 @@ PL_INLINE bool copy_piece(const struct pli_vis_call *call, void *dest, const voi
     void *local;
     if (!pli_mapped(call->tm, call->rank, put ? dest : source, size, &local))
         return false;
-    PL_WITH_CONSTANT_SIZE(pl_copy_row_of, size, put ? local : dest, 0, put ? source : local, 0, 1);
+    pl_copy(put ? local : dest, put ? source : local, size);
     PLI_FENCE(__ATOMIC_ACQ_REL);
     return true;
 }

@@ -2,10 +2,26 @@
 
 #include <string.h>
 
+static void copy_runs(size_t run_size, char *to, ptrdiff_t to_stride, const char *from,
+                      ptrdiff_t from_stride, size_t count)
+{
+    PL_WITH_CONSTANT_SIZE(pl_copy_row_of, run_size, to, to_stride, from, from_stride, count);
+}
+
+/* At some strides all stores fall into a few sets of the cache. On AMD Zen 5 an unbroken stream of
+ * such stores takes up to twice as long as bursts of them, gathered in a buffer. */
 static void copy_row(size_t run_size, char *to, ptrdiff_t to_stride, const char *from,
                      ptrdiff_t from_stride, size_t count)
 {
-    PL_WITH_CONSTANT_SIZE(pl_copy_row_of, run_size, to, to_stride, from, from_stride, count);
+    enum { CONFLICTING_STRIDE = 512, BURST = 128, MAX_RUN = 16 };
+    char buffer[BURST * MAX_RUN];
+    if (to_stride % CONFLICTING_STRIDE == 0 && run_size <= MAX_RUN) {
+        for (; count > BURST; count -= BURST, to += BURST * to_stride, from += BURST * from_stride) {
+            copy_runs(run_size, buffer, (ptrdiff_t)run_size, from, from_stride, BURST);
+            copy_runs(run_size, to, to_stride, buffer, (ptrdiff_t)run_size, BURST);
+        }
+    }
+    copy_runs(run_size, to, to_stride, from, from_stride, count);
 }
 
 /* Moves a strided walk forward by whole runs. Past the last, it returns to the first. */
@@ -106,7 +122,7 @@ PL_INLINE void move_listed(size_t size, char *const *list, ptrdiff_t shift, char
                            size_t count, bool gather)
 {
     for (size_t i = 0; i < count; i++, buffer += size)
-        memcpy(gather ? buffer : list[i] + shift, gather ? list[i] + shift : buffer, size);
+        pl_copy(gather ? buffer : list[i] + shift, gather ? list[i] + shift : buffer, size);
 }
 
 /* Moves up to max whole runs of an indexed or strided walk, and returns how many. */
@@ -138,7 +154,7 @@ PL_INLINE void move(struct pl_walk *walk, char *buffer, size_t size, bool gather
         }
         gex_Memvec_t run = peek(walk);
         part = PL_MIN(run.gex_len, size);
-        memcpy(gather ? buffer : run.gex_addr, gather ? run.gex_addr : buffer, part);
+        pl_copy(gather ? buffer : run.gex_addr, gather ? run.gex_addr : buffer, part);
         pass(walk, run, part);
     }
 }
@@ -159,7 +175,7 @@ PL_INLINE void copy_pairs(size_t run_size, const struct pl_walk *to, const struc
     char *const *dests = to->indexed, *const *sources = from->indexed;
     const ptrdiff_t to_shift = to->shift, from_shift = from->shift;
     for (; size; size -= run_size)
-        memcpy(*dests++ + to_shift, *sources++ + from_shift, run_size);
+        pl_copy(*dests++ + to_shift, *sources++ + from_shift, run_size);
 }
 
 static void copy_vectors(const struct pl_walk *to, const struct pl_walk *from, size_t size)
@@ -172,8 +188,7 @@ static void copy_vectors(const struct pl_walk *to, const struct pl_walk *from, s
         for (; !source_left; source_left = sources++->gex_len)
             source = sources->gex_addr;
         part = PL_MIN(dest_left, source_left);
-        PL_WITH_CONSTANT_SIZE(pl_copy_row_of, part, dest + to->shift, 0, source + from->shift, 0,
-                              1);
+        pl_copy(dest + to->shift, source + from->shift, part);
         dest += part;
         source += part;
         dest_left -= part;

@@ -6,7 +6,7 @@
 #include <plenum/objects.h>
 #include <string.h>
 
-#include "util/base.h"
+#include "util/copy.h"
 
 /* Every level counts at least 2, and the product fits a size_t. */
 enum { PL_MAX_LEVELS = 64 };
@@ -30,7 +30,7 @@ struct pl_walk {
     struct pl_level level[PL_MAX_LEVELS]; /* the fastest first */
 };
 
-/* Gives an inline loop its size as a constant if it is a common one, so that memcpy is one move. */
+/* Gives an inline loop its size as a constant if it is a common one, so that a copy is one move. */
 #define PL_WITH_CONSTANT_SIZE(loop, size, ...) \
     ((size) == 8    ? loop(8, __VA_ARGS__)     \
      : (size) == 4  ? loop(4, __VA_ARGS__)     \
@@ -41,7 +41,7 @@ PL_INLINE void pl_copy_row_of(size_t size, char *to, ptrdiff_t to_stride, const 
                               ptrdiff_t from_stride, size_t count)
 {
     for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)
-        memcpy(to + i * to_stride, from + i * from_stride, size);
+        pl_copy(to + i * to_stride, from + i * from_stride, size);
 }
 
 /* The bytes of a walk that are in use. A copy of these is a whole walk. */

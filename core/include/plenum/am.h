@@ -90,14 +90,14 @@ PLI_DEFINE_TOKEN_LIMIT(ReplyLong, PLI_MAX_LONG)
 /* The handler and the argument count travel as one word, which keeps most calls in registers. */
 #define PLI_CALL(handler, nargs) ((unsigned)(handler) | (unsigned)(nargs) << 8)
 
-int pli_request_short(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
+PLI_QUICK int pli_request_short(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
                       gex_Flags_t flags);
-int pli_request_medium(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
+PLI_QUICK int pli_request_medium(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
                        const void *source, size_t size, gex_Flags_t flags);
 int pli_request_long(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
                      const void *source, size_t size, void *dest, gex_Flags_t flags);
-int pli_reply_short(gex_Token_t token, unsigned call, const int32_t *args, gex_Flags_t flags);
-int pli_reply_medium(gex_Token_t token, unsigned call, const int32_t *args, const void *source,
+PLI_QUICK int pli_reply_short(gex_Token_t token, unsigned call, const int32_t *args, gex_Flags_t flags);
+PLI_QUICK int pli_reply_medium(gex_Token_t token, unsigned call, const int32_t *args, const void *source,
                      size_t size, gex_Flags_t flags);
 int pli_reply_long(gex_Token_t token, unsigned call, const int32_t *args, const void *source,
                    size_t size, void *dest, gex_Flags_t flags);

@@ -22,6 +22,13 @@
 #define PLI_PASTE_(a, b) a##b
 #define PLI_PASTE(a, b) PLI_PASTE_(a, b)
 
+/* For a function that may take only nanoseconds: a call into a shared library saves a jump. */
+#if __has_attribute(__noplt__)
+#define PLI_QUICK __attribute__((__noplt__))
+#else
+#define PLI_QUICK
+#endif
+
 #ifdef __OPTIMIZE__
 #define PLI_IS_CONSTANT(value) __builtin_constant_p(value)
 #else

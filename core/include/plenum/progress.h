@@ -8,7 +8,7 @@
 
 PLI_BEGIN_C
 
-int gasnet_AMPoll(void);
+PLI_QUICK int gasnet_AMPoll(void);
 
 #define GASNET_WAIT_SPIN 0
 #define GASNET_WAIT_BLOCK 1
@@ -20,7 +20,7 @@ struct pli_patience {
 };
 
 /* Polls once; the longer that has been in vain, the longer it rests. */
-void pli_block(struct pli_patience *patience);
+PLI_QUICK void pli_block(struct pli_patience *patience);
 
 #define GASNET_BLOCKUNTIL(condition)               \
     do {                                           \

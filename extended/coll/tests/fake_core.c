@@ -37,7 +37,7 @@ static size_t in_flight;
 static bool refused;
 static pl_handler *handlers[8];
 static struct pl_hook *only_hook;
-atomic_uint pl_active_hooks;
+atomic_uint pl_duties;
 
 void fake_set_budget(int64_t requests, int64_t arrivals)
 {
@@ -118,7 +118,7 @@ bool fake_progress(void)
                                 .size = letter->size});
         free(letter);
     }
-    return (pl_active_hooks && only_hook->run()) || any || refused;
+    return (pl_duties && only_hook->run()) || any || refused;
 }
 
 size_t pl_am_piece_size(pl_rank peer, size_t head_size)

@@ -29,6 +29,18 @@ PLI_INLINE size_t pli_at_most_a_word(size_t size)
     return size < sizeof(uint64_t) ? size : sizeof(uint64_t);
 }
 
+/* Makes a put visible before whatever this thread stores next. Where the processor keeps stores in
+ * order, only the compiler needs telling, and it may keep in registers what no pointer reaches. */
+PLI_INLINE void pli_complete_store(void *local)
+{
+#ifdef __x86_64__
+    __asm__ __volatile__("" : "+m"(*(char *)local));
+#else
+    (void)local;
+    PLI_FENCE(__ATOMIC_RELEASE);
+#endif
+}
+
 /* A word goes to the library as a copy. Its address then never escapes, so the compiler may keep
  * the caller's variable in a register. */
 PLI_INLINE gex_Event_t pli_put_inline(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source,
@@ -45,7 +57,7 @@ PLI_INLINE gex_Event_t pli_put_inline(gex_TM_t tm, gex_Rank_t rank, void *dest, 
                        GEX_EVENT_NOW, flags, sync);
     }
     memcpy(local, source, size);
-    PLI_FENCE(__ATOMIC_RELEASE); /* complete: visible before whatever this thread stores next */
+    pli_complete_store(local);
     pli_locally_complete(lc_opt);
     return GEX_EVENT_INVALID;
 }
