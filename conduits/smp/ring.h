@@ -16,10 +16,7 @@
 #include "conduit.h"
 
 enum {
-    RING_MAX_AHEAD = 24, /* lines that a writer fetches for its next message */
-    RING_MAX_LOAN = 256, /* lines that its cursor gets at once, or fewer if they need clearing */
-    RING_MAX_SCRUB = 32,
-    RING_BULKY_LINES = 64,
+    RING_MAX_SCRUB = 32, /* lines that a writer clears at once, for its cursor */
     /* From the bottom, a tag has the record's lines, whether its writer clears all but the first,
      * the message's size, and the sender. */
     RING_WRITER_CLEARS = 1 << 15,
@@ -72,7 +69,7 @@ static inline size_t ring_max_message(uint32_t lines)
 static inline struct ring_writer ring_writer(struct ring *ring, uint32_t lines, uint32_t sender,
                                              bool shared)
 {
-    return (struct ring_writer){.cursor.tag = (uint64_t)sender << RING_SENDER_SHIFT | 1,
+    return (struct ring_writer){.cursor.tag = (uint64_t)sender << RING_SENDER_SHIFT,
                                 .ring = ring,
                                 .mask = lines - 1,
                                 .shared = shared};
@@ -85,7 +82,7 @@ static inline struct ring_reader ring_reader(struct ring *ring, uint32_t lines)
 
 static inline uint32_t ring_span(size_t size)
 {
-    return (uint32_t)((PL_FRAME_SIZE + size + PL_CACHE_LINE - 1) / PL_CACHE_LINE);
+    return (uint32_t)pl_lines_for(size);
 }
 
 static inline bool ring_before(uint32_t a, uint32_t b)
@@ -114,9 +111,9 @@ static inline void ring_note_dirt(struct ring_writer *writer, uint32_t until)
 PL_INLINE void ring_publish(struct ring_writer *writer, uint32_t span, size_t size)
 {
     struct pl_line *line = ring_line_at(writer, writer->position);
-    uint64_t tag = writer->cursor.tag - 1 + (size << PL_TAG_SIZE_SHIFT | span);
+    uint64_t tag = writer->cursor.tag | size << PL_TAG_SIZE_SHIFT | span;
     writer->position += span;
-    if (span > PL_MIN(writer->mask / 4, RING_BULKY_LINES) && !writer->shared) {
+    if (span > PL_MIN(writer->mask / 4, PL_MAX_CURSOR_LINES) && !writer->shared) {
         tag |= RING_WRITER_CLEARS;
         ring_note_dirt(writer, writer->position + writer->mask + 1);
     }
@@ -203,59 +200,56 @@ static inline void *ring_reserve_lines(struct ring_writer *writer, size_t size)
     return ring_line_at(writer, writer->position)->message;
 }
 
+/* A longer reservation leaves the cursor empty, since its commit may be shorter. */
+PL_INLINE bool ring_has_line_for(const struct ring_writer *writer, size_t size)
+{
+    return size <= PL_LINE_MESSAGE && pl_cursor_has_room(&writer->cursor, 1);
+}
+
 /* Returns null if the ring is full. */
 PL_INLINE void *ring_reserve(struct ring_writer *writer, size_t size)
 {
-    return pl_cursor_has_room(&writer->cursor, size) ? writer->cursor.next->message
-                                                     : ring_reserve_lines(writer, size);
-}
-
-static inline void ring_clear_ahead(struct ring_writer *writer, uint32_t count)
-{
-    for (uint32_t i = 1; i <= count; i++)
-        ring_clear(ring_line_at(writer, writer->position + i));
+    return ring_has_line_for(writer, size) ? writer->cursor.next->message
+                                           : ring_reserve_lines(writer, size);
 }
 
 /* The reader looks at the line after each that is sent, so one more than is lent must be clear. */
 static inline void ring_lend(struct ring_writer *writer, bool scrubs)
 {
-    uint32_t most = !writer->dirty ? RING_MAX_LOAN : scrubs ? RING_MAX_SCRUB : 0;
     uint32_t to_the_end = writer->mask + 1 - (writer->position & writer->mask);
-    uint32_t count = PL_MIN(PL_MIN(most, to_the_end), writer->limit - writer->position);
-    if (writer->dirty)
-        ring_clear_ahead(writer, count);
+    uint32_t count = PL_MIN(to_the_end, writer->limit - writer->position);
+    if (writer->dirty) {
+        count = scrubs ? PL_MIN(count, RING_MAX_SCRUB) : 0;
+        for (uint32_t i = 1; i <= count; i++)
+            ring_clear(ring_line_at(writer, writer->position + i));
+    }
     writer->cursor.next = ring_line_at(writer, writer->position);
     writer->cursor.end = writer->cursor.next + count;
     writer->position += count;
 }
 
-static inline void ring_commit_alone(struct ring_writer *writer, size_t size, bool awaits_answer)
+static inline void ring_commit_alone(struct ring_writer *writer, size_t size)
 {
     /* It keeps what it reserved and did not use, where the client may have written. */
     uint32_t span = ring_span(size);
     if (span < writer->reserved)
         ring_note_dirt(writer, writer->position + writer->reserved);
-    if (writer->dirty && (writer->dirty = ring_before(writer->position + span, writer->dirty_until)))
+    if (writer->dirty &&
+        (writer->dirty = ring_before(writer->position + span, writer->dirty_until)))
         ring_clear(ring_line_at(writer, writer->position + span));
     ring_publish(writer, span, size);
-
-    /* Prefetches the lines of the next message, which is probably as large, by storing to them. A
-     * prefetch instruction would come too early: the reader's prefetcher would take them back. */
-    if (awaits_answer)
-        ring_clear_ahead(writer, PL_MIN(PL_MIN(span, RING_MAX_AHEAD) - 1,
-                                        writer->limit - writer->position));
     ring_lend(writer, span == 1);
 }
 
-/* With size 0, the reader skips the record. "awaits_answer" is a guess, and affects only speed. */
-PL_INLINE void ring_commit(struct ring_writer *writer, size_t size, bool awaits_answer)
+/* With size 0, the reader skips the record. */
+PL_INLINE void ring_commit(struct ring_writer *writer, size_t size)
 {
-    if (pl_cursor_has_room(&writer->cursor, size))
-        pl_cursor_commit(&writer->cursor, writer->cursor.next, size);
+    if (ring_has_line_for(writer, size))
+        pl_cursor_commit(&writer->cursor, writer->cursor.next, 1, size);
     else if (writer->shared)
         ring_publish(writer, writer->reserved, size);
     else
-        ring_commit_alone(writer, size, awaits_answer);
+        ring_commit_alone(writer, size);
 }
 
 /* Not 0 while the reader has a message to take, or one to release. */

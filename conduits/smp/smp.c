@@ -1,7 +1,7 @@
 /* Messages between the ranks of a neighbourhood. Each channel of a rank reads one ring from itself,
- * and up to 15 a lane from the others, who pick one by their distance: in a small job every ring has
- * a single writer, and in a large one neither memory nor the cost of a poll grows. The rings of all
- * channels are mapped from the start, and cost memory only once they are used. */
+ * and up to 15 a lane from the others, who pick one by their distance: in a small job every ring
+ * has a single writer, and in a large one neither memory nor the cost of a poll grows. The rings of
+ * all channels are mapped from the start, and cost memory only once they are used. */
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -39,7 +39,6 @@ struct outlet {
 struct pl_channel {
     struct outlet *outlets; /* by index in the neighbourhood, then by lane */
     struct outlet *in_hand;
-    bool has_read; /* since the last commit */
     unsigned index;
     uint32_t readers_in_use; /* a bit for each whose messages core may still be reading */
     unsigned resume_at;
@@ -235,8 +234,7 @@ static void *smp_reserve(struct pl_channel *channel, pl_rank peer, enum pl_lane 
 static void smp_commit(struct pl_channel *channel, size_t size, bool more)
 {
     (void)more;
-    ring_commit(&channel->in_hand->writer, size, channel->has_read);
-    channel->has_read = false;
+    ring_commit(&channel->in_hand->writer, size);
     wake_if_asleep(channel->in_hand->mailbox);
 }
 
@@ -282,7 +280,6 @@ static size_t smp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, 
             atomic_load_explicit(&channel->tags.words[number], memory_order_relaxed);
         if (atomic_load_explicit(tag, memory_order_relaxed)) {
             channel->readers_in_use |= 1U << number;
-            channel->has_read = true;
             count += ring_read(&channel->readers[number], arrivals + count, max - count);
             if (count == max) {
                 channel->resume_at = number + 1 < rings ? number + 1 : 0;

@@ -32,8 +32,8 @@ static enum pl_when_full when_full(struct pl_header header, gex_Flags_t flags)
     return header.kind & GEX_FLAG_AM_REPLY ? PL_QUEUE : PL_POLL;
 }
 
-/* The paths for a Short or a Medium are functions apart, each tail-called by the one before, so that
- * the quickest saves no registers and builds no struct in memory. */
+/* The paths for a Short or a Medium are functions apart, each tail-called by the one before, so
+ * that the quickest saves no registers and builds no struct in memory. */
 
 static PL_NOINLINE bool send_slowly(pl_rank peer, struct pl_header header, const int32_t *args,
                                     const void *source, size_t size, gex_Flags_t flags)
@@ -81,7 +81,7 @@ PL_INLINE int end_reply(bool sent, gex_Token_t token)
     return !sent;
 }
 
-static PL_NOINLINE int request_by_conduit(pl_rank peer, struct pl_header header,
+static PL_NOINLINE int request_in_general(pl_rank peer, struct pl_header header,
                                           const int32_t *args, const void *source, size_t size,
                                           gex_Flags_t flags)
 {
@@ -96,7 +96,7 @@ static PL_NOINLINE int request_of_self(pl_rank self, struct pl_header header, co
                                       ? PL_NOT_SERVED
                                       : pl_serve_own_request(worker, header, args, source, size);
     if (pl_unlikely(outcome == PL_NOT_SERVED))
-        return request_by_conduit(self, header, args, source, size, flags);
+        return request_in_general(self, header, args, source, size, flags);
     pl_wake_threads();
     if (pl_unlikely(outcome == PL_REPLY_SENT))
         pl_await_own_request();
@@ -118,16 +118,16 @@ PL_INLINE int request(struct pl_addressed to, const int32_t *args, const void *s
     if (pl_unlikely(to.peer == pl_job.rank))
         return request_of_self(to.peer, to.header, args, source, size, flags);
     enum pl_line_result result =
-        pl_send_line(to.peer, to.header, PL_REQUEST_LANE, args, source, size);
+        size ? PL_NO_LINE : pl_send_line(to.peer, to.header, PL_REQUEST_LANE, args);
     if (pl_unlikely(result == PL_NO_LINE))
-        return request_by_conduit(to.peer, to.header, args, source, size, flags);
+        return request_in_general(to.peer, to.header, args, source, size, flags);
     if (pl_unlikely(result == PL_LINE_NEEDS_WAKE ||
                     ++pl_self.requests_since_poll >= PL_REQUESTS_PER_POLL))
         return after_line(to.peer, flags);
     return 0;
 }
 
-static PL_NOINLINE int reply_by_conduit(gex_Token_t token, struct pl_header header,
+static PL_NOINLINE int reply_in_general(gex_Token_t token, struct pl_header header,
                                         const int32_t *args, const void *source, size_t size,
                                         gex_Flags_t flags)
 {
@@ -140,7 +140,7 @@ static PL_NOINLINE int reply_to_self(gex_Token_t token, struct pl_header header,
 {
     return pl_keep_own_reply(header, args, source, size)
                ? end_reply(true, token)
-               : reply_by_conduit(token, header, args, source, size, flags);
+               : reply_in_general(token, header, args, source, size, flags);
 }
 
 PL_INLINE int reply(gex_Token_t token, struct pl_addressed to, const int32_t *args,
@@ -148,9 +148,10 @@ PL_INLINE int reply(gex_Token_t token, struct pl_addressed to, const int32_t *ar
 {
     if (pl_unlikely(to.peer == pl_job.rank))
         return reply_to_self(token, to.header, args, source, size, flags);
-    enum pl_line_result result = pl_send_line(to.peer, to.header, PL_REPLY_LANE, args, source, size);
+    enum pl_line_result result =
+        size ? PL_NO_LINE : pl_send_line(to.peer, to.header, PL_REPLY_LANE, args);
     if (pl_unlikely(result == PL_NO_LINE))
-        return reply_by_conduit(token, to.header, args, source, size, flags);
+        return reply_in_general(token, to.header, args, source, size, flags);
     token->may_reply = false;
     return pl_unlikely(result == PL_LINE_NEEDS_WAKE) ? after_line(to.peer, GEX_FLAG_IMMEDIATE) : 0;
 }

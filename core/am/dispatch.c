@@ -344,7 +344,8 @@ size_t pl_dispatch(struct pl_worker *worker, const struct pl_arrival *arrivals, 
     for (; arrival < arrivals + count; arrival++) {
         struct pl_header header;
         if (pl_unlikely(arrival->size < sizeof header) || pl_unlikely(pl_may_hold_back(worker)) ||
-            !(entry = pl_usual_entry(handlers, header = *(const struct pl_header *)arrival->data))) {
+            !(entry =
+                  pl_usual_entry(handlers, header = *(const struct pl_header *)arrival->data))) {
             if (!dispatch_unusual(worker, arrival))
                 break;
             continue;

@@ -42,7 +42,7 @@ PL_INLINE bool pl_entry_matches(const gex_AM_Entry_t *entry, struct pl_header he
         break;
 
 PL_INLINE void pl_call_client(const gex_AM_Entry_t *entry, struct pli_token *token,
-                           struct pl_header header)
+                              struct pl_header header)
 {
     void (*function)(void) = (void (*)(void))entry->gex_fnptr;
     const gex_AM_Arg_t *args = token->head;
@@ -69,7 +69,8 @@ PL_INLINE void pl_call_client(const gex_AM_Entry_t *entry, struct pli_token *tok
 #undef CALL_WITH_PAYLOAD
 
 /* The entry for a client's Short or whole Medium to the first endpoint, if all is well. */
-PL_INLINE const gex_AM_Entry_t *pl_usual_entry(const gex_AM_Entry_t *handlers, struct pl_header header)
+PL_INLINE const gex_AM_Entry_t *pl_usual_entry(const gex_AM_Entry_t *handlers,
+                                               struct pl_header header)
 {
     const uint64_t client_index = pl_header_bits(pl_make_header(GEX_AM_INDEX_BASE, 0, 0, 0));
     const uint64_t unusual =

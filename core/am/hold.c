@@ -36,8 +36,7 @@ static bool needs_budget(struct pl_worker *worker, const struct pl_arrival *requ
            (request->peer != pl_job.rank && *bulk_mark_of(request->data));
 }
 
-static bool must_wait(struct pl_worker *worker, const struct pl_arrival *request,
-                      bool may_overdraw)
+static bool must_wait(struct pl_worker *worker, const struct pl_arrival *request, bool may_overdraw)
 {
     return pl_peer_of(worker, request->peer)->congested ||
            (!may_overdraw && pl_budget_is_spent(PL_WAITING_REPLIES) &&

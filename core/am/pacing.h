@@ -19,13 +19,17 @@ struct pl_pacing {
     uint64_t timed_at;
 };
 
+/* Since the last look. */
+PL_INLINE bool pl_has_sent(const struct pl_pacing *pacing, const atomic_size_t *sent)
+{
+    return atomic_load_explicit(&pacing->sent, memory_order_relaxed) !=
+           atomic_load_explicit(sent, memory_order_relaxed);
+}
+
 PL_INLINE bool pl_pacing_defers(const struct pl_pacing *pacing, const atomic_size_t *sent)
 {
     uint64_t until = atomic_load_explicit(&pacing->next_look, memory_order_relaxed);
-    return pl_unlikely(until) &&
-           atomic_load_explicit(&pacing->sent, memory_order_relaxed) ==
-               atomic_load_explicit(sent, memory_order_relaxed) &&
-           pl_now_ns() < until;
+    return pl_unlikely(until) && !pl_has_sent(pacing, sent) && pl_now_ns() < until;
 }
 
 /* After a look that has found so many messages. */
@@ -36,7 +40,8 @@ PL_INLINE void pl_pacing_note(struct pl_pacing *pacing, size_t sent, size_t coun
     if (sent != atomic_load_explicit(&pacing->sent, memory_order_relaxed)) {
         atomic_store_explicit(&pacing->sent, sent, memory_order_relaxed);
         pacing->streak = pacing->streak_when_timed = 0;
-    } else if (count && (pacing->streak += count) > MESSAGES && caught_up && !pl_job.oversubscribed) {
+    } else if (count && (pacing->streak += count) > MESSAGES && caught_up &&
+               !pl_job.oversubscribed) {
         uint64_t now = pl_now_ns();
         if (now - pacing->timed_at < (pacing->streak - pacing->streak_when_timed) * INTERVAL_NS)
             until = now + PL_MIN(pacing->streak * DELAY_NS_A_MESSAGE, LONGEST_DELAY_NS);

@@ -63,7 +63,9 @@ PL_INLINE bool end_poll(bool worked)
         pl_wake_threads(); /* now, since a hook may take long */
     /* A hook may activate a later one. */
     for (unsigned active, next = 0;
-         (active = (atomic_load_explicit(&pl_duties, memory_order_acquire) & PL_HOOK_DUTIES) >> next); next++) {
+         (active =
+              (atomic_load_explicit(&pl_duties, memory_order_acquire) & PL_HOOK_DUTIES) >> next);
+         next++) {
         next += (unsigned)__builtin_ctz(active);
         if (hooks[next]()) {
             worked = true;

@@ -24,7 +24,7 @@ struct pl_thread {
     unsigned requests_since_poll, own_requests, uncounted_polls, turned_away; /* progress.c's */
     unsigned empty_polls, brief_polls_left, yields_as_sender;                 /* wait.c's */
     uint64_t no_yields_until;                                                 /* wait.c's */
-    struct pl_own_message *own_reply; /* loopback.c's */
+    struct pl_own_message *own_reply;                                         /* loopback.c's */
     size_t queued_reply_bytes; /* rises with each reply that finds no room */
     /* Kept only while there are several workers. */
     unsigned polls_in_run, last_turn, last_served;
@@ -40,9 +40,9 @@ extern _Thread_local struct pl_thread pl_self __attribute__((tls_model("initial-
 /* The client's live threads that have polled or sent. */
 extern atomic_uint pl_thread_count;
 
-/* What a poll by the first thread must see to, beside the first worker's rings and chores: a bit for
- * each active hook, and one that may outlast its cause: other threads or workers, a network, or too
- * few cores. */
+/* What a poll by the first thread must see to, beside the first worker's rings and chores: a bit
+ * for each active hook, and one that may outlast its cause: other threads or workers, a network, or
+ * too few cores. */
 enum { PL_MAX_HOOKS = 8, PL_HOOK_DUTIES = (1 << PL_MAX_HOOKS) - 1, PL_COMPANY = 1 << PL_MAX_HOOKS };
 extern atomic_uint pl_duties;
 

@@ -56,7 +56,7 @@ enum { PL_BATCH = 64 };
 struct pl_worker {
     /* Constant, or seldom written. */
     _Alignas(PL_NO_SHARING) struct pl_peer *_Atomic *peers; /* by rank; null until used */
-    const struct pl_tags *tags; /* of shared memory */
+    const struct pl_tags *tags;                             /* of shared memory */
     atomic_uint chores;
     atomic_uint holding; /* peers that are congested, plus those that have requests held */
     atomic_uint threads; /* whose own it is */

@@ -6,8 +6,6 @@
 
 #include "util/base.h"
 
-enum { PL_SMALL_COPY = 64 };
-
 /* From one unit to two, as two moves that may overlap. */
 PL_INLINE void pl_copy_ends(void *to, const void *from, size_t size, size_t unit)
 {
@@ -15,30 +13,19 @@ PL_INLINE void pl_copy_ends(void *to, const void *from, size_t size, size_t unit
     memcpy((char *)to + size - unit, (const char *)from + size - unit, unit);
 }
 
-/* Of 0 to PL_SMALL_COPY bytes. */
-PL_INLINE void pl_copy_small(void *to, const void *from, size_t size)
-{
-    if (size > 32)
-        pl_copy_ends(to, from, size, 32);
-    else if (size > 16)
-        pl_copy_ends(to, from, size, 16);
-    else if (size >= 8)
-        pl_copy_ends(to, from, size, 8);
-    else if (size >= 4)
-        pl_copy_ends(to, from, size, 4);
-    else if (size >= 2)
-        pl_copy_ends(to, from, size, 2);
-    else if (size)
-        memcpy(to, from, 1);
-}
-
-/* Of any size. An empty copy may name null pointers. */
+/* An empty copy may name null pointers. */
 PL_INLINE void pl_copy(void *to, const void *from, size_t size)
 {
-    if (size <= PL_SMALL_COPY)
-        pl_copy_small(to, from, size);
-    else
+    if (__builtin_constant_p(size) ? size : size > 64)
         memcpy(to, from, size);
+    else if (size > 32)
+        pl_copy_ends(to, from, size, 32);
+    else if (size >= 8)
+        size > 16 ? pl_copy_ends(to, from, size, 16) : pl_copy_ends(to, from, size, 8);
+    else if (size >= 2)
+        size >= 4 ? pl_copy_ends(to, from, size, 4) : pl_copy_ends(to, from, size, 2);
+    else if (size)
+        memcpy(to, from, 1);
 }
 
 #endif

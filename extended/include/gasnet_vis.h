@@ -23,16 +23,16 @@ struct pli_vis_call {
     enum pli_sync sync;
 };
 
-gex_Event_t pli_vis_vector(const struct pli_vis_call *call, size_t dest_count,
-                           const gex_Memvec_t *dest, size_t source_count,
-                           const gex_Memvec_t *source);
-gex_Event_t pli_vis_indexed(const struct pli_vis_call *call, size_t dest_count, void *const *dest,
-                            size_t dest_size, size_t source_count, void *const *source,
-                            size_t source_size);
-gex_Event_t pli_vis_strided(const struct pli_vis_call *call, void *dest,
-                            const ptrdiff_t *dest_strides, const void *source,
-                            const ptrdiff_t *source_strides, size_t element_size,
-                            const size_t *counts, size_t levels);
+PLI_QUICK gex_Event_t pli_vis_vector(const struct pli_vis_call *call, size_t dest_count,
+                                     const gex_Memvec_t *dest, size_t source_count,
+                                     const gex_Memvec_t *source);
+PLI_QUICK gex_Event_t pli_vis_indexed(const struct pli_vis_call *call, size_t dest_count,
+                                      void *const *dest, size_t dest_size, size_t source_count,
+                                      void *const *source, size_t source_size);
+PLI_QUICK gex_Event_t pli_vis_strided(const struct pli_vis_call *call, void *dest,
+                                      const ptrdiff_t *dest_strides, const void *source,
+                                      const ptrdiff_t *source_strides, size_t element_size,
+                                      const size_t *counts, size_t levels);
 
 /* gex_VIS_{Vector,Indexed,Strided}{Put,Get}{Blocking,NB,NBI} */
 #define PLI_DEFINE_VIS(Sync, sync, Result, RESULT)                                              \

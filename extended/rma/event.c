@@ -110,6 +110,9 @@ static struct sweep sweep(gex_Event_t *events, size_t count, const char *call)
 {
     enum { MARKED = 4 };
     struct sweep result = {0};
+    /* Operations on mapped memory leave no events, so whole arrays may be empty. */
+    for (; count && !*events; count--)
+        events++;
     for (gex_Event_t *at = events; at < events + count; at++)
         if (*at && !is_leaf(*at) && pl_counter_done(&root_of(*at, call)->counter))
             *at = (gex_Event_t)((uintptr_t)*at | MARKED);
@@ -180,10 +183,15 @@ void gex_Event_WaitAll(gex_Event_t *events, size_t count, gex_Flags_t flags)
 {
     (void)flags;
     check_may_await(events, count, __func__);
-    for (size_t i = 0; i < count; i++)
-        if (events[i])
+    size_t first = count;
+    for (size_t i = 0; i < count; i++) {
+        if (pl_unlikely(events[i])) {
+            first = PL_MIN(first, i);
             await(root_of(events[i], __func__), __func__, true);
-    sweep(events, count, __func__);
+        }
+    }
+    if (first < count)
+        sweep(events + first, count - first, __func__);
 }
 
 /* A message's source is free when its call returns, so GEX_EC_AM never has anything to wait for. */

@@ -16,7 +16,8 @@ static void copy_row(size_t run_size, char *to, ptrdiff_t to_stride, const char 
     enum { CONFLICTING_STRIDE = 512, BURST = 128, MAX_RUN = 16 };
     char buffer[BURST * MAX_RUN];
     if (to_stride % CONFLICTING_STRIDE == 0 && run_size <= MAX_RUN) {
-        for (; count > BURST; count -= BURST, to += BURST * to_stride, from += BURST * from_stride) {
+        for (; count > BURST;
+             count -= BURST, to += BURST * to_stride, from += BURST * from_stride) {
             copy_runs(run_size, buffer, (ptrdiff_t)run_size, from, from_stride, BURST);
             copy_runs(run_size, to, to_stride, buffer, (ptrdiff_t)run_size, BURST);
         }

@@ -30,11 +30,14 @@ struct pl_walk {
     struct pl_level level[PL_MAX_LEVELS]; /* the fastest first */
 };
 
-/* Gives an inline loop its size as a constant if it is a common one, so that a copy is one move. */
+/* Gives an inline loop its size as a constant if it is a common one, so that a copy has no branch.
+ */
 #define PL_WITH_CONSTANT_SIZE(loop, size, ...) \
     ((size) == 8    ? loop(8, __VA_ARGS__)     \
      : (size) == 4  ? loop(4, __VA_ARGS__)     \
      : (size) == 16 ? loop(16, __VA_ARGS__)    \
+     : (size) == 32 ? loop(32, __VA_ARGS__)    \
+     : (size) == 64 ? loop(64, __VA_ARGS__)    \
                     : loop(size, __VA_ARGS__))
 
 PL_INLINE void pl_copy_row_of(size_t size, char *to, ptrdiff_t to_stride, const char *from,

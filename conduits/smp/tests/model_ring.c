@@ -81,7 +81,8 @@ static void write_all(unsigned sender)
         /* A client may write all that it reserved, and send less. */
         for (size_t at = 0; at < message->reserved; at = next_offset(at))
             *(uint64_t *)(room + at) = pattern(message, at);
-        ring_commit(&writers[sender], message->size, true);
+        ring_commit(&writers[sender], message->size);
+        pl_cursor_prefetch(&writers[sender].cursor, pl_lines_for(message->size));
     }
 }
 

@@ -63,7 +63,7 @@ static unsigned char *await_room(struct ring_writer *writer, size_t size)
 }
 
 /* Some reservations are given back, and some are larger than their message. What is written in
- * the rest must never look like a tag. */
+ * the rest must never look like a tag, nor must the inside of a bulky message. */
 static void *send_all(void *argument)
 {
     struct sender *sender = argument;
@@ -71,13 +71,21 @@ static void *send_all(void *argument)
         size_t size = size_of(sender->id, number);
         if (number % 5 == 0) {
             memset(await_room(&sender->writer, size), 0xff, size);
-            ring_commit(&sender->writer, 0, false);
+            ring_commit(&sender->writer, 0);
         }
         size_t reserved = number % 7 ? size : ring_max_message(LINES);
-        unsigned char *room = memset(await_room(&sender->writer, reserved), 0xff, reserved);
+        struct pl_cursor *cursor = &sender->writer.cursor;
+        bool by_cursor = number % 2 && pl_cursor_has_room(cursor, pl_lines_for(size));
+        unsigned char *room = by_cursor
+                                  ? (unsigned char *)cursor->next + PL_FRAME_SIZE
+                                  : memset(await_room(&sender->writer, reserved), 0xff, reserved);
         for (size_t at = 0; at < size; at++)
             room[at] = byte_of(sender->id, number, at);
-        ring_commit(&sender->writer, size, number % 2);
+        if (by_cursor)
+            pl_cursor_commit(cursor, cursor->next, pl_lines_for(size), size);
+        else
+            ring_commit(&sender->writer, size);
+        pl_cursor_prefetch(cursor, pl_lines_for(size));
     }
     return NULL;
 }
@@ -147,7 +155,7 @@ static void a_full_ring_refuses_until_space_is_released(void **state)
         struct pl_arrival arrivals[BATCH];
         for (uint32_t i = 0; i < LINES - 1; i++) {
             assert_non_null(ring_reserve(&writer, 1));
-            ring_commit(&writer, 1, false);
+            ring_commit(&writer, 1);
         }
         assert_null(ring_reserve(&writer, 1));
         assert_int_equal(ring_read(&reader, arrivals, BATCH), BATCH);
@@ -167,9 +175,9 @@ static uint32_t lines_waited(struct ring_reader *reader, struct ring_writer *flo
     while (reader->position - start < 100 * LINES) {
         for (struct ring_writer *writer = flooders; writer < flooders + count; writer++)
             while (ring_reserve(writer, flood_size))
-                ring_commit(writer, flood_size, false);
+                ring_commit(writer, flood_size);
         if (ring_reserve(latecomer, size)) {
-            ring_commit(latecomer, size, false);
+            ring_commit(latecomer, size);
             break;
         }
         struct pl_arrival arrival;
@@ -208,7 +216,7 @@ static void a_starving_writer_that_gives_up_stops_nobody(void **state)
     ring->oldest_wait = 1;
     for (size_t size = 1; size <= ring_max_message(LINES); size++) {
         assert_non_null(ring_reserve(&writer, size));
-        ring_commit(&writer, size, false);
+        ring_commit(&writer, size);
         assert_int_equal(ring_read(&reader, &arrival, 1), 1);
         ring_release(&reader);
     }
@@ -226,7 +234,7 @@ static void small_messages_leave_the_room_that_a_large_one_waits_for(void **stat
         do {
             assert_in_range(reader.position, 0, LINES);
             while (ring_reserve(&writer, 1))
-                ring_commit(&writer, 1, false);
+                ring_commit(&writer, 1);
             assert_int_equal(ring_read(&reader, &arrival, 1), 1);
             ring_release(&reader);
         } while (!ring_reserve(&writer, ring_max_message(LINES)));

@@ -91,14 +91,15 @@ PLI_DEFINE_TOKEN_LIMIT(ReplyLong, PLI_MAX_LONG)
 #define PLI_CALL(handler, nargs) ((unsigned)(handler) | (unsigned)(nargs) << 8)
 
 PLI_QUICK int pli_request_short(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
-                      gex_Flags_t flags);
+                                gex_Flags_t flags);
 PLI_QUICK int pli_request_medium(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
-                       const void *source, size_t size, gex_Flags_t flags);
+                                 const void *source, size_t size, gex_Flags_t flags);
 int pli_request_long(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
                      const void *source, size_t size, void *dest, gex_Flags_t flags);
-PLI_QUICK int pli_reply_short(gex_Token_t token, unsigned call, const int32_t *args, gex_Flags_t flags);
-PLI_QUICK int pli_reply_medium(gex_Token_t token, unsigned call, const int32_t *args, const void *source,
-                     size_t size, gex_Flags_t flags);
+PLI_QUICK int pli_reply_short(gex_Token_t token, unsigned call, const int32_t *args,
+                              gex_Flags_t flags);
+PLI_QUICK int pli_reply_medium(gex_Token_t token, unsigned call, const int32_t *args,
+                               const void *source, size_t size, gex_Flags_t flags);
 int pli_reply_long(gex_Token_t token, unsigned call, const int32_t *args, const void *source,
                    size_t size, void *dest, gex_Flags_t flags);
 

@@ -29,16 +29,15 @@ PLI_INLINE size_t pli_at_most_a_word(size_t size)
     return size < sizeof(uint64_t) ? size : sizeof(uint64_t);
 }
 
-/* Makes a put visible before whatever this thread stores next. Where the processor keeps stores in
- * order, only the compiler needs telling, and it may keep in registers what no pointer reaches. */
-PLI_INLINE void pli_complete_store(void *local)
+/* Under its own name, a call of memcpy would take a further jump. */
+PLI_QUICK void *pli_memcpy(void *to, const void *from, size_t size) __asm__("memcpy");
+
+PLI_INLINE void pli_copy(void *to, const void *from, size_t size)
 {
-#ifdef __x86_64__
-    __asm__ __volatile__("" : "+m"(*(char *)local));
-#else
-    (void)local;
-    PLI_FENCE(__ATOMIC_RELEASE);
-#endif
+    if (PLI_IS_CONSTANT(size))
+        memcpy(to, from, size);
+    else
+        pli_memcpy(to, from, size);
 }
 
 /* A word goes to the library as a copy. Its address then never escapes, so the compiler may keep
@@ -56,8 +55,8 @@ PLI_INLINE gex_Event_t pli_put_inline(gex_TM_t tm, gex_Rank_t rank, void *dest, 
         return pli_put(tm, rank, dest, memcpy(&word, source, pli_at_most_a_word(size)), size,
                        GEX_EVENT_NOW, flags, sync);
     }
-    memcpy(local, source, size);
-    pli_complete_store(local);
+    pli_copy(local, source, size);
+    PLI_FENCE(__ATOMIC_RELEASE); /* complete: visible before whatever this thread stores next */
     pli_locally_complete(lc_opt);
     return GEX_EVENT_INVALID;
 }
@@ -76,7 +75,7 @@ PLI_INLINE gex_Event_t pli_get_inline(gex_TM_t tm, void *dest, gex_Rank_t rank, 
         memcpy(dest, &word, pli_at_most_a_word(size));
         return GEX_EVENT_INVALID;
     }
-    memcpy(dest, local, size);
+    pli_copy(dest, local, size);
     PLI_FENCE(__ATOMIC_ACQUIRE); /* also makes a loop of gets read the memory again */
     return GEX_EVENT_INVALID;
 }
