@@ -19,13 +19,17 @@ struct pl_pacing {
     uint64_t timed_at;
 };
 
+/* Since the last look. */
+PL_INLINE bool pl_has_sent(const struct pl_pacing *pacing, const atomic_size_t *sent)
+{
+    return atomic_load_explicit(&pacing->sent, memory_order_relaxed) !=
+           atomic_load_explicit(sent, memory_order_relaxed);
+}
+
 PL_INLINE bool pl_pacing_defers(const struct pl_pacing *pacing, const atomic_size_t *sent)
 {
     uint64_t until = atomic_load_explicit(&pacing->next_look, memory_order_relaxed);
-    return pl_unlikely(until) &&
-           atomic_load_explicit(&pacing->sent, memory_order_relaxed) ==
-               atomic_load_explicit(sent, memory_order_relaxed) &&
-           pl_now_ns() < until;
+    return pl_unlikely(until) && !pl_has_sent(pacing, sent) && pl_now_ns() < until;
 }
 
 /* After a look that has found so many messages. */
