@@ -15,7 +15,8 @@
 enum { MAX_MEMBERS = 4, MAX_NEIGHBOURS = MAX_MEMBERS + PL_TREE_WIDTH + 1 };
 
 /* Each rank gives its number, and then rank 0 alone gives something that takes several notes. */
-enum { EXCHANGES = 2, BROADCAST_SIZE = PL_NOTE_MAX_BODY + 100 };
+enum { ALL_GATHER, BROADCAST, UNION, MAXIMUM, EXCHANGES };
+enum { BROADCAST_SIZE = PL_NOTE_MAX_BODY + 100, FOLDED_WORDS = 12 };
 
 struct host {
     struct pl_supervisor supervisor;
@@ -43,6 +44,7 @@ static struct event *heap;
 static size_t event_count, event_room;
 static pl_rank *numbers, started;
 static char broadcast[BROADCAST_SIZE];
+static uint64_t operands[64], unions[FOLDED_WORDS], maxima[FOLDED_WORDS];
 
 uint64_t random_below(uint64_t limit)
 {
@@ -140,15 +142,49 @@ static void say(const struct rank *rank, struct pl_note note)
     to_host(rank->host, rank->member, HEAR, note);
 }
 
+/* Ranks fold ranges of words that overlap, nest, and leave gaps. */
+static struct pl_range words_of(pl_rank number)
+{
+    uint64_t start = number * 5 % (FOLDED_WORDS - 3);
+    return (struct pl_range){start, start + number % 4};
+}
+
+static const uint64_t *operands_of(pl_rank number)
+{
+    return &operands[number % (PL_COUNT(operands) - 3)];
+}
+
+static void fold_by_hand(void)
+{
+    memset(unions, 0, sizeof unions);
+    memset(maxima, 0, sizeof maxima);
+    for (size_t i = 0; i < PL_COUNT(operands); i++)
+        operands[i] = UINT64_C(1) << (i * 29 % 64) | i;
+    for (pl_rank number = 0; number < cluster.size; number++) {
+        const uint64_t *operand = operands_of(number);
+        for (size_t at = words_of(number).start; at < words_of(number).end; at++, operand++) {
+            unions[at] |= *operand;
+            maxima[at] = PL_MAX(maxima[at], *operand);
+        }
+    }
+}
+
 static void give(const struct rank *rank)
 {
     pl_rank number = (pl_rank)(rank - cluster.ranks);
     struct pl_note piece = {PL_NOTE_PIECE, .offset = number * sizeof number,
                             .total = cluster.size * sizeof number, .body = &numbers[number]};
     uint64_t left = sizeof number;
-    if (rank->exchanges) {
+    if (rank->exchanges == BROADCAST) {
         piece = (struct pl_note){PL_NOTE_PIECE, .total = BROADCAST_SIZE, .body = broadcast};
         left = number ? 0 : BROADCAST_SIZE;
+    } else if (rank->exchanges != ALL_GATHER) {
+        struct pl_range words = words_of(number);
+        piece = (struct pl_note){PL_NOTE_PIECE,
+                                 .status = rank->exchanges == UNION ? PL_FOLD_OR : PL_FOLD_MAX,
+                                 .offset = words.start * sizeof *operands, .total = sizeof unions,
+                                 .body = operands_of(number)};
+        left = (words.end - words.start) * sizeof *operands;
     }
     while (pl_next_piece(&piece, &left))
         say(rank, piece);
@@ -168,14 +204,16 @@ static void start_the_scene(void)
 
 static void take_piece(struct rank *rank, const struct pl_note *piece)
 {
-    const char *expected = rank->exchanges ? broadcast : (const char *)numbers;
+    const void *results[] = {numbers, broadcast, unions, maxima};
+    size_t sizes[] = {cluster.size * sizeof *numbers, sizeof broadcast, sizeof unions,
+                      sizeof maxima};
+    const char *expected = results[rank->exchanges];
     assert_int_equal(piece->offset, rank->received);
     assert_int_equal(memcmp(piece->body, expected + piece->offset, piece->size), 0);
     rank->received += piece->size;
     if (!piece->is_last)
         return;
-    assert_int_equal(rank->received,
-                     rank->exchanges ? BROADCAST_SIZE : cluster.size * sizeof *numbers);
+    assert_int_equal(rank->received, sizes[rank->exchanges]);
     rank->received = 0;
     if (++rank->exchanges < EXCHANGES)
         give(rank);
@@ -364,6 +402,7 @@ void cluster_run(void)
         numbers[number] = number + 1;
     for (size_t i = 0; i < sizeof broadcast; i++)
         broadcast[i] = (char)(i % 251);
+    fold_by_hand();
     for (size_t index = 0; index < cluster.hosts; index++)
         start_host(index);
 
