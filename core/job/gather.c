@@ -44,6 +44,7 @@ static void send_up(struct pl_gather *gather, const struct pl_supervisor *superv
 static void send_down(struct pl_gather *gather, const struct pl_supervisor *supervisor,
                       size_t below)
 {
+    pl_sparse_free(gather->previous, gather->previous_total);
     struct pl_range whole = {0, gather->total};
     size_t members = supervisor->config.members, served = 0;
     for (size_t host = members; host < below; host++) /* they have further to go */
@@ -54,7 +55,6 @@ static void send_down(struct pl_gather *gather, const struct pl_supervisor *supe
                                gather->result);
     for (size_t member = served; member < members; member++)
         send_range(gather, supervisor, member, whole, true);
-    pl_sparse_free(gather->previous, gather->previous_total);
     gather->previous_total = gather->total;
     gather->previous = gather->result;
     gather->result = NULL;
