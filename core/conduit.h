@@ -51,6 +51,7 @@ enum pl_ordering {
     PL_ORDERING_UNSTATED, /* counts as PL_PUTS_ORDERED */
     PL_PUTS_ORDERED,      /* a put is in place before any later put, and any later request */
     PL_PUTS_UNORDERED,    /* it is in place only when it ends: core waits for that where it must */
+    PL_ALL_ORDERED,       /* as PL_PUTS_ORDERED, and before any later reply too */
 };
 
 enum pl_atomic_op {

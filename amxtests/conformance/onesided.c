@@ -105,12 +105,12 @@ static void move(enum direction direction, struct pl_transfer transfer)
     finish_operations();
 }
 
-/* Sends the next rank a request, and checks this rank's region as soon as the previous one's is
+/* Sends the next rank a message, and checks this rank's region as soon as the previous one's is
  * here. */
-static void announce_put(enum rule rule, uint64_t requests)
+static void announce_put(enum rule rule, enum pl_lane lane, uint64_t received_before)
 {
-    send_message(next, PL_REQUEST_LANE, 1, false);
-    while (received(previous, PL_REQUEST_LANE) == requests)
+    send_message(next, lane, 1, false);
+    while (received(previous, lane) == received_before)
         keep_polling();
     verify(rule, first.memory, 0, LARGEST, 0);
     finish_operations();
@@ -125,18 +125,19 @@ static void follow_an_ended_put(void)
     meet(keep_tending);
     fill(buffer, LARGEST, 0);
     move(PUT, between(buffer, &first, 0, LARGEST));
-    announce_put(RULE_completion, requests);
+    announce_put(RULE_completion, PL_REQUEST_LANE, requests);
 }
 
-static void overtake_a_put(void)
+static void overtake_a_put(enum pl_lane lane)
 {
-    begin(RULE_cookie, "following two puts with a request");
-    uint64_t requests = received(previous, PL_REQUEST_LANE);
+    begin(RULE_cookie, lane == PL_REQUEST_LANE ? "following two puts with a request"
+                                               : "following two puts with a reply");
+    uint64_t received_before = received(previous, lane);
     meet(keep_tending);
     fill(buffer, LARGEST, 0);
     start(PUT, between(buffer + 1, &first, 0, LARGEST - 1));
     start(PUT, between(buffer, &first, 0, LARGEST));
-    announce_put(RULE_ordering, requests);
+    announce_put(RULE_ordering, lane, received_before);
 }
 
 static void get_back(size_t offset, size_t size, size_t salt)
@@ -265,8 +266,9 @@ void check_one_sided(void)
         }
         use_both_regions(&first, &second, 8);
         use_both_regions(&second, &first, LARGEST);
-        if (subject.limits.ordering == PL_PUTS_ORDERED)
-            overtake_a_put();
+        for (enum pl_lane lane = 0; lane < PL_LANES; lane++)
+            if (pl_puts_precede(&subject.limits, lane))
+                overtake_a_put(lane);
         if (subject.limits.paging >= PL_PAGES_RANGES)
             put_on_demand(false);
         if (subject.limits.paging == PL_PAGES_ALL)

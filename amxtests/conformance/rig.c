@@ -324,7 +324,7 @@ static void check_table(void)
         broken(RULE_limits, "atomics are offered without one_sided and atomic");
     if ((limits->atomics_32 | limits->atomics_64) >> PL_ATOMIC_OPS)
         broken(RULE_limits, "a mask of atomics has a bit that names no operation");
-    if (limits->ordering != PL_PUTS_ORDERED && limits->ordering != PL_PUTS_UNORDERED)
+    if ((unsigned)limits->ordering > PL_ALL_ORDERED)
         broken(RULE_limits, "ordering is %d", (int)limits->ordering);
 }
 

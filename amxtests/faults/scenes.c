@@ -192,6 +192,7 @@ int scene_idle(void)
     long word, *remote = segment_of(world.victim);
     barrier();
     double start = seconds(), used = core_seconds();
+    long sleeps = usage().ru_nvcsw;
     if (world.rank == world.victim)
         sleep_ms(number_option("ms", 2000));
     else if (world.rank == 1)
@@ -200,8 +201,10 @@ int scene_idle(void)
         gex_Event_Wait(gex_RMA_GetNB(world.tm, &word, world.victim, remote, sizeof word, 0));
     barrier();
     double share = (core_seconds() - used) / (seconds() - start);
-    printf("rank %u used %.1f%% of a core\n", world.rank, 100 * share);
-    REQUIRE(share < 0.05);
+    double wake_ups = (double)(usage().ru_nvcsw - sleeps) / (seconds() - start);
+    printf("rank %u used %.1f%% of a core, and woke %.0f times a second\n", world.rank, 100 * share,
+           wake_ups);
+    REQUIRE(share < 0.05 && wake_ups < 300);
     return 0;
 }
 

@@ -105,7 +105,7 @@ static void open_conduit(struct pl_conduit_limits *limits)
     *limits = (struct pl_conduit_limits){
         .one_sided = true,
         .atomics_64 = 1U << PL_FETCH_ADD | 1U << PL_COMPARE_SWAP,
-        .ordering = PL_PUTS_ORDERED,
+        .ordering = PL_ALL_ORDERED,
         .paging = PL_PAGES_ALL,
     };
     /* Messages to a peer wait behind a transfer, so none is let grow very long. */

@@ -81,7 +81,7 @@ struct pl_outgoing_transfer {
     struct pl_transfer rest; /* its cookie is a counter, or null */
     bool is_put;
     bool borrowed; /* although rest.copy is set, the source stays until it has left the backlog */
-    unsigned lane; /* PL_TRANSFER_LANE, or PL_REQUEST_LANE to stay in order with requests */
+    unsigned lane; /* PL_TRANSFER_LANE, or a lane of messages to stay in order with */
 };
 
 /* The same for a put or get of the network's. */

@@ -112,14 +112,14 @@ static bool send_with_data(struct pl_outgoing *message, const struct pl_target *
             message->size = 0;
         return pl_send(message, when_full == PL_REFUSE ? PL_QUEUE : when_full);
     }
-    if (!target->one_sided || network->ordering != PL_PUTS_ORDERED ||
-        pl_lane_of(message->header) == PL_REPLY_LANE)
+    enum pl_lane lane = pl_lane_of(message->header);
+    if (!target->one_sided || !pl_puts_precede(network, lane))
         return pl_send(message, when_full);
 
     struct pl_counter counter = {0};
     bool copy = message->size <= PL_COPY_PUTS_UP_TO || when_full != PL_POLL;
     if (!put(target, message->tail.where, message->data, message->size, copy,
-             copy ? NULL : &counter, when_full, PL_REQUEST_LANE))
+             copy ? NULL : &counter, when_full, lane))
         return false;
     message->size = 0;
     pl_send(message, when_full == PL_REFUSE ? PL_QUEUE : when_full);

@@ -12,6 +12,12 @@ struct pl_transport {
     struct pl_conduit_limits limits; /* with "atomics" and an unstated ordering spelt out */
 };
 
+static inline bool pl_puts_precede(const struct pl_conduit_limits *limits, enum pl_lane lane)
+{
+    return limits->ordering == PL_ALL_ORDERED ||
+           (limits->ordering == PL_PUTS_ORDERED && lane == PL_REQUEST_LANE);
+}
+
 /* Collective. pl_channel_limit must be 1 for a conduit without channels. */
 void pl_transport_open(struct pl_transport *transport, const struct pl_conduit *conduit,
                        const char *name);

@@ -18,9 +18,12 @@ enum { QUICK_POLLS = 128 };
 #define YIELD_AFTER (30 * PL_US)
 /* Waking takes some 50 us, which adds little to a wait that has lasted this long. */
 #define SLEEP_AFTER (2 * PL_MS)
-/* A client may wait for a direct put, which nobody announces. So no sleep outlasts a nap. */
+/* A client may wait for a direct put, which nobody announces. So no sleep outlasts a nap. Naps grow
+ * quickly to the usual length, and from there only as far as adds little to the wait so far. */
 #define SHORTEST_NAP (50 * PL_US)
-#define LONGEST_NAP PL_MS
+#define USUAL_NAP PL_MS
+#define LONGEST_NAP (32 * PL_MS)
+enum { WAIT_PER_NAP = 32 };
 
 /* A yield that takes this long has given a whole time slice to a program that does not yield. */
 #define COSTLY_YIELD (500 * PL_US)
@@ -95,6 +98,12 @@ static void yield_to_strangers(uint64_t start)
             end + PL_MIN((end - start) * BAN_PER_YIELD_TIME, LONGEST_YIELD_BAN);
 }
 
+static uint64_t nap_after(uint64_t slept)
+{
+    uint64_t most = PL_MIN(PL_MAX(USUAL_NAP, slept / WAIT_PER_NAP), LONGEST_NAP);
+    return PL_MIN(SHORTEST_NAP + slept, most);
+}
+
 static PL_NOINLINE void rest(struct pl_wait *wait)
 {
     uint64_t now = pl_now_ns();
@@ -110,9 +119,7 @@ static PL_NOINLINE void rest(struct pl_wait *wait)
     uint64_t sleep_after = skips_yields ? YIELD_AFTER : SLEEP_AFTER;
     if (mode != GASNET_WAIT_SPIN && idle >= sleep_after) {
         size_t arrivals = pl_arrival_count();
-        pl_sleep(endless_naps && !wait->unannounced
-                     ? PL_NEVER
-                     : PL_MIN(SHORTEST_NAP + idle - sleep_after, LONGEST_NAP),
+        pl_sleep(endless_naps && !wait->unannounced ? PL_NEVER : nap_after(idle - sleep_after),
                  wait->deadline ? wait->deadline : PL_NEVER);
         /* Asleep again at once, it would cost the thread that is at work a wake-up a message. */
         if (pl_arrival_count() != arrivals)
@@ -281,6 +288,6 @@ void pl_wait_at_exit(bool (*done)(void))
         if (pl_started && !pl_self.restricted)
             pl_wait_step(&wait);
         else
-            pl_nap(LONGEST_NAP);
+            pl_nap(USUAL_NAP);
     }
 }

@@ -21,8 +21,7 @@ struct pl_wait {
 };
 
 /* Polls once. The longer that has been in vain, the longer it rests: it spins, yields, and then
- * sleeps until something is announced or for about a millisecond. Returns whether the poll worked.
- */
+ * sleeps until something is announced or its nap is over. Returns whether the poll worked. */
 bool pl_wait_step(struct pl_wait *wait);
 
 #define PL_WAIT_WHILE(condition, call_name) \

@@ -339,6 +339,8 @@ static bool run_hook(void)
     if (pl_unlikely(++count.polls >= POLLS_PER_SWEEP) && !worked) {
         count.polls = 0;
         sweep();
+    } else if (pl_unlikely(LOAD(pl_wake_wanted)) && !worked) {
+        patrol(); /* a sleeper's polls are few */
     }
     return worked;
 }

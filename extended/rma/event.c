@@ -29,9 +29,48 @@ static _Thread_local struct implicit {
     bool had_callbacks, odd_turn;
     struct pli_event *region, *interrupted_region;
     bool registered, ending;
+    /* Plain events that have served. malloc keeps too few at hand for a window of operations. */
+    union spare {
+        struct pli_event event;
+        union spare *next;
+    } * spares;
+    unsigned spare_count;
 } implicit __attribute__((tls_model("initial-exec")));
 
 static pthread_key_t implicit_key;
+
+static void register_thread(void)
+{
+    if (pl_unlikely(!implicit.registered))
+        implicit.registered = !pthread_setspecific(implicit_key, &implicit);
+}
+
+static struct pli_event *new_event(void)
+{
+    union spare *spare = implicit.spares;
+    if (spare) {
+        implicit.spares = spare->next;
+        implicit.spare_count--;
+    } else {
+        register_thread();
+        spare = pl_malloc(sizeof *spare);
+    }
+    spare->event = (struct pli_event){.source_free = true, .is_plain = true};
+    return &spare->event;
+}
+
+static void free_event(struct pli_event *event)
+{
+    enum { MAX_SPARES = 1024 };
+    if (!event->is_plain || !implicit.registered || implicit.spare_count == MAX_SPARES) {
+        free(event);
+        return;
+    }
+    union spare *spare = (union spare *)event;
+    spare->next = implicit.spares;
+    implicit.spares = spare;
+    implicit.spare_count++;
+}
 
 static bool is_leaf(gex_Event_t event)
 {
@@ -87,7 +126,7 @@ int pli_event_test(gex_Event_t event)
     if (!pl_counter_done(&root_of(event, "gex_Event_Test")->counter))
         return GASNET_ERR_NOT_READY;
     if (!is_leaf(event))
-        free(event);
+        free_event(event);
     return GASNET_OK;
 }
 
@@ -97,7 +136,7 @@ void pli_event_wait(gex_Event_t event)
     pl_check_may_block(call);
     await(root_of(event, call), call, true);
     if (!is_leaf(event))
-        free(event);
+        free_event(event);
 }
 
 struct sweep {
@@ -124,7 +163,7 @@ static struct sweep sweep(gex_Event_t *events, size_t count, const char *call)
     }
     for (gex_Event_t *at = events; at < events + count; at++) {
         if ((uintptr_t)*at & MARKED) {
-            free((void *)((uintptr_t)*at & ~(uintptr_t)MARKED));
+            free_event((void *)((uintptr_t)*at & ~(uintptr_t)MARKED));
             *at = GEX_EVENT_INVALID;
             result.finished++;
         }
@@ -287,18 +326,11 @@ void pl_operation_keeps_source(struct pl_operation *operation)
         operation->event->source_free = false;
 }
 
-static struct pli_event *new_event(void)
-{
-    struct pli_event *event = pl_malloc(sizeof *event);
-    *event = (struct pli_event){.source_free = true};
-    return event;
-}
-
 static gex_Event_t hand_over(struct pli_event *event)
 {
     if (!pl_counter_done(&event->counter))
         return event;
-    free(event);
+    free_event(event);
     return GEX_EVENT_INVALID;
 }
 
@@ -335,8 +367,7 @@ struct pl_counter *pl_operation_begin(struct pl_operation *operation, enum pli_s
     } else if (implicit.region) {
         operation->event = implicit.region;
     } else {
-        if (pl_unlikely(!implicit.registered))
-            implicit.registered = !pthread_setspecific(implicit_key, &implicit);
+        register_thread();
         return &implicit.sets[implicit.current].counters[__builtin_ctz(category)];
     }
     return &operation->event->counter;
@@ -359,6 +390,8 @@ static void finish_thread(void *unused)
     implicit.ending = true;
     gex_NBI_Wait(GEX_EC_ALL, 0);
     implicit.registered = implicit.ending = false;
+    while (implicit.spares)
+        free(new_event());
 }
 
 void pl_events_start(void)

@@ -13,6 +13,7 @@ struct pli_event {
     /* Optional: as in struct pl_wait, with the event as the context. */
     void (*stalled)(void *event, char *text, size_t size);
     bool source_free; /* every source was copied, so local completion has happened */
+    bool is_plain;    /* nothing lies behind it, so it may serve again */
 };
 
 /* A put, get or atomic while it is being started. It lives on the caller's stack:

@@ -4,8 +4,17 @@
 
 #include "core.h"
 #include "extended.h"
+#include "util/copy.h"
 
-static pl_handler_id put_id, get_id, notice_id;
+static pl_handler_id put_id, small_put_id, get_id, notice_id;
+
+/* A put that fits one message is a Medium, which takes the direct path and needs no size. */
+enum { MAX_SMALL_PUT = 4096 };
+
+struct small_put {
+    struct pl_counter *counter;
+    void *dest;
+};
 
 struct get_request {
     struct pl_counter *counter;
@@ -17,6 +26,14 @@ struct get_request {
 static void on_put(struct pli_token *token)
 {
     pl_am_acknowledge(token, *(struct pl_counter *const *)token->head);
+}
+
+static void on_small_put(struct pli_token *token)
+{
+    const struct small_put *put = token->head;
+    pl_check_own_range(token->source, put->dest, token->size, "a put");
+    pl_copy(put->dest, token->data, token->size);
+    pl_am_acknowledge(token, put->counter);
 }
 
 static void on_get(struct pli_token *token)
@@ -52,6 +69,7 @@ void pl_rma_start(void)
 {
     notice_id = pl_am_register(on_notice, PL_CONCURRENT);
     put_id = pl_am_register(on_put, PL_CONCURRENT);
+    small_put_id = pl_am_register(on_small_put, PL_CONCURRENT);
     get_id = pl_am_register(on_get, PL_CONCURRENT);
 }
 
@@ -72,12 +90,15 @@ bool pl_start_put(struct pl_target target, void *dest, const void *source, size_
         return true;
     }
     if (!target.one_sided) {
-        struct pl_message message = {.handler = put_id,
-                                     .head = &counter,
-                                     .head_size = sizeof(struct pl_counter *),
+        struct small_put head = {counter, dest};
+        bool is_small = size <= MAX_SMALL_PUT && size <= pl_am_piece_size(target.peer, sizeof head);
+        struct pl_message message = {.handler = is_small ? small_put_id : put_id,
+                                     .head = &head,
+                                     .head_size =
+                                         is_small ? sizeof head : offsetof(struct small_put, dest),
                                      .data = source,
                                      .size = size,
-                                     .dest = dest,
+                                     .dest = is_small ? NULL : dest,
                                      .borrowed = may_borrow};
         return request(target.peer, &message, counter, when_full);
     }
