@@ -13,6 +13,6 @@ bench: all
 	PYTHONDONTWRITEBYTECODE=1 $(srcdir)/contrib/bench/compare.py bench-prefix $(BENCHFLAGS)
 
 clean-local:
-	rm -rf bench-prefix bench.txt bench.svg
+	rm -rf bench-prefix bench.txt bench.md bench.svg
 
 .PHONY: bench

@@ -2,21 +2,13 @@
 #ifndef BENCH_CLIENT_H
 #define BENCH_CLIENT_H
 
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
+#include "slices.h"
+
 #include <gasnetex.h>
 
 #include <gasnet_coll.h>
 
-#include <sched.h>
 #include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-
-enum { KIB = 1024, MIB = 1024 * KIB };
 
 static gex_TM_t world;
 static gex_Rank_t me, ranks;
@@ -36,30 +28,16 @@ static char *mine, **base_of;
         index, (gex_AM_Fn_t)(fn), kind, args, NULL, #fn \
     }
 
-static inline double clock_ns(clockid_t clock)
-{
-    struct timespec t;
-    clock_gettime(clock, &t);
-    return t.tv_sec * 1e9 + t.tv_nsec;
-}
-
 static inline void barrier(void)
 {
     gex_Event_Wait(gex_Coll_BarrierNB(world, 0));
 }
 
-/* With a core for every rank, gives each up to "max" of its own, so that runs compare. */
-static inline void pin_if_room(const cpu_set_t *allowed, int max)
+static inline double from_rank_0(double value)
 {
-    int share = CPU_COUNT(allowed) / (int)ranks;
-    share = share < max ? share : max;
-    cpu_set_t own;
-    CPU_ZERO(&own);
-    for (int cpu = 0, seen = 0; share && cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, allowed) && seen++ / share == (int)me)
-            CPU_SET(cpu, &own);
-    if (share)
-        sched_setaffinity(0, sizeof own, &own);
+    double agreed;
+    gex_Event_Wait(gex_Coll_BroadcastNB(world, 0, &agreed, &value, sizeof agreed, 0));
+    return agreed;
 }
 
 static inline void join_job(int *argc, char ***argv, gex_AM_Entry_t *handlers, size_t count,
@@ -75,7 +53,7 @@ static inline void join_job(int *argc, char ***argv, gex_AM_Entry_t *handlers, s
     me = gex_TM_QueryRank(world);
     ranks = gex_TM_QuerySize(world);
     CHECK(ranks >= 2);
-    pin_if_room(&allowed, cores);
+    pin_if_room(&allowed, (int)me, (int)ranks, cores);
     CHECK(gex_Segment_Attach(&segment, world, segment_size) == GASNET_OK);
     CHECK(gex_EP_RegisterHandlers(endpoint, handlers, count) == GASNET_OK);
     base_of = calloc(ranks, sizeof *base_of);
@@ -91,25 +69,12 @@ static inline void join_job(int *argc, char ***argv, gex_AM_Entry_t *handlers, s
     barrier();
 }
 
-/* Doubles the operation count until one run lasts YARDSTICK_SECONDS. */
-static inline double time_of_one(void (*reset)(void), void (*run)(long), long first_count)
+static inline double measure(struct work work)
 {
-    const char *seconds = getenv("YARDSTICK_SECONDS");
-    double min_ns = 1e9 * (seconds ? atof(seconds) : 0.1);
-    for (long n = first_count;; n *= 2) {
-        reset();
-        barrier();
-        double start = clock_ns(CLOCK_MONOTONIC);
-        run(n);
-        barrier();
-        double elapsed = clock_ns(CLOCK_MONOTONIC) - start, agreed;
-        gex_Event_Wait(gex_Coll_BroadcastNB(world, 0, &agreed, &elapsed, sizeof agreed, 0));
-        if (agreed >= min_ns)
-            return agreed / n;
-    }
+    return time_slices((struct party){(int)me, barrier, from_rank_0}, work);
 }
 
-/* Prints "NAME VALUE", or "NAME/PARAMETER VALUE". */
+/* For a figure that is no slice's time. Prints "NAME VALUE", or "NAME/PARAMETER VALUE". */
 static inline void report(const char *name, size_t parameter, double value)
 {
     if (me == 0 && parameter)
@@ -117,15 +82,6 @@ static inline void report(const char *name, size_t parameter, double value)
     else if (me == 0)
         printf("%s %.2f\n", name, value);
     fflush(stdout);
-}
-
-/* No argument selects everything. */
-static inline int selected(const char *name, int argc, char **argv)
-{
-    for (int i = 1; i < argc; i++)
-        if (strcmp(argv[i], name) == 0)
-            return 1;
-    return argc == 1;
 }
 
 #endif

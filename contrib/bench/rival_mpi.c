@@ -1,10 +1,8 @@
 /* The yardstick's workloads that MPI has a natural form of, under the same names. */
-#include <mpi.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "slices.h"
 
-enum { MIB = 1 << 20 };
+#include <mpi.h>
+
 #define WORLD MPI_COMM_WORLD
 
 static int me, ranks;
@@ -67,35 +65,31 @@ static const struct workload {
     void (*step)(long, int);
     int size;
 } workloads[] = {
-    {"am_round_trip", round_trip, 4},
-    {"am_round_trip_512", round_trip, 512},
-    {"am_flood", stream, 4},
-    {"am_flood_512", stream, 512},
-    {"am_all_to_all", all_to_all, 4},
-    {"put_1m", stream, MIB},
-    {"barriers", barrier, 0},
-    {"allreduce_8", allreduce, 8},
-    {"allreduce_16k", allreduce, 16384},
+    {"am_round_trip", round_trip, 4}, {"am_round_trip_512", round_trip, 512},
+    {"am_flood", stream, 4},          {"am_flood_512", stream, 512},
+    {"am_flood_16k", stream, 16384},  {"am_all_to_all", all_to_all, 4},
+    {"put_1m", stream, MIB},          {"barriers", barrier, 0},
+    {"allreduce_8", allreduce, 8},    {"allreduce_16k", allreduce, 16384},
     {"broadcast_1m", broadcast, MIB},
 };
 
-static void measure(const struct workload *w)
+static const struct workload *current;
+
+static void run(long n)
 {
-    const char *seconds = getenv("YARDSTICK_SECONDS");
-    for (long n = 4;; n *= 2) {
-        MPI_Barrier(WORLD);
-        double elapsed = -MPI_Wtime();
-        for (long i = 0; i < n; i++)
-            w->step(i, w->size);
-        MPI_Barrier(WORLD);
-        elapsed += MPI_Wtime();
-        MPI_Bcast(&elapsed, 1, MPI_DOUBLE, 0, WORLD);
-        if (elapsed < (seconds ? atof(seconds) : 0.1))
-            continue;
-        if (me == 0)
-            printf("%s %.2f\n", w->name, elapsed * 1e9 / n);
-        return;
-    }
+    for (long i = 0; i < n; i++)
+        current->step(i, current->size);
+}
+
+static void meet(void)
+{
+    MPI_Barrier(WORLD);
+}
+
+static double from_rank_0(double value)
+{
+    MPI_Bcast(&value, 1, MPI_DOUBLE, 0, WORLD);
+    return value;
 }
 
 int main(int argc, char **argv)
@@ -104,9 +98,11 @@ int main(int argc, char **argv)
     MPI_Comm_rank(WORLD, &me);
     MPI_Comm_size(WORLD, &ranks);
     heap = memset(aligned_alloc(4096, 5 * MIB), 0, 5 * MIB);
-    for (size_t w = 0; w < sizeof workloads / sizeof *workloads; w++)
-        for (int i = 1; i < argc; i++)
-            if (strcmp(argv[i], workloads[w].name) == 0)
-                measure(&workloads[w]);
+    for (size_t i = 0; i < sizeof workloads / sizeof *workloads; i++) {
+        current = &workloads[i];
+        if (selected(current->name, argc, argv))
+            time_slices((struct party){me, meet, from_rank_0},
+                        (struct work){current->name, run, 4, NULL, NULL});
+    }
     return MPI_Finalize();
 }

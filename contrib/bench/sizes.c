@@ -1,5 +1,5 @@
 /* The time of one blocking operation, at every power of two from 1 byte to 16 MiB.
- * Usage: sizes [OPERATION]...    Prints "OPERATION/BYTES NANOSECONDS". */
+ * Usage: sizes [OPERATION]...    Prints as slices.h says, under the names OPERATION/BYTES. */
 #include "client.h"
 
 #include <gasnet_vis.h>
@@ -35,6 +35,15 @@ static char remote_byte(size_t offset)
     char byte;
     gex_RMA_GetBlocking(world, &byte, 1, base_of[1] + offset, 1, 0);
     return byte;
+}
+
+/* No communication: it shows the sizes at which the machine's caches run out. */
+static void copy(long n)
+{
+    for (long i = 0; me == 0 && i < n; i++) {
+        memcpy(dest, source, size);
+        __asm__ volatile("" : : "r"(dest) : "memory");
+    }
 }
 
 static void medium(long n)
@@ -113,6 +122,7 @@ int main(int argc, char **argv)
         void (*run)(long);
         size_t min, max;
     } operations[] = {
+        {"copy", copy, 1, LARGEST},
         {"medium", medium, 1, gex_AM_LUBRequestMedium()},
         {"long", long_message, 1, gex_AM_LUBRequestLong()},
         {"put", put, 1, LARGEST},
@@ -125,8 +135,9 @@ int main(int argc, char **argv)
         double ns = selected(operations[i].name, argc, argv) ? 0 : SLOWEST_NS;
         for (size = operations[i].min;
              size <= operations[i].max && size <= LARGEST && ns < SLOWEST_NS; size *= 2) {
-            ns = time_of_one(reset, operations[i].run, 2);
-            report(operations[i].name, size, ns);
+            char name[64];
+            snprintf(name, sizeof name, "%s/%zu", operations[i].name, size);
+            ns = measure((struct work){name, operations[i].run, 2, reset, NULL});
         }
     }
     barrier();

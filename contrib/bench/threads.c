@@ -1,5 +1,6 @@
 /* Two ranks flood each other from 1 to 8 threads, all of which send and poll.
- * Prints "threads/COUNT NANOSECONDS": the time for a rank to send one message and handle one. */
+ * Prints as slices.h says, under the names threads/COUNT: the time for a rank to send one message
+ * and handle one. */
 #include "client.h"
 
 #include <pthread.h>
@@ -48,8 +49,11 @@ int main(int argc, char **argv)
     gex_AM_Entry_t handler = HANDLER(H_COUNT, on_count, GEX_FLAG_AM_SHORT | GEX_FLAG_AM_REQUEST, 1);
     join_job(&argc, &argv, &handler, 1, MIB, MAX_THREADS);
     CHECK(ranks == 2);
-    for (threads = 1; threads <= MAX_THREADS; threads *= 2)
-        report("threads", threads, time_of_one(reset, flood, 1024L * MAX_THREADS));
+    for (threads = 1; threads <= MAX_THREADS; threads *= 2) {
+        char name[32];
+        snprintf(name, sizeof name, "threads/%zu", threads);
+        measure((struct work){name, flood, 1024L * MAX_THREADS, reset, NULL});
+    }
     barrier();
     gasnet_exit(0);
 }

@@ -1,10 +1,11 @@
 """The yardstick's workloads on Plenum, its rivals and the bare machine, against targets.txt."""
 
-import shutil
+from pathlib import Path
 from typing import NamedTuple
 
 import rig
-from sampling import HERE, LIMIT, MPI, OURS, PEER, UCX, Bench, Command, cell, heading, isolate, ratio
+from report import Cell, Row, Table, figure
+from sampling import HERE, LIMIT, MPI, OURS, PEER, UCX, Bench, Command, isolate, ratio
 
 SETTINGS = {
     "smp": rig.Setting("smp", 2),
@@ -32,8 +33,8 @@ def read_targets(setting: str) -> dict[str, Target]:
     }
 
 
-def contestants(bench: Bench, setting: rig.Setting, workloads: list[str]) -> dict[str, Command]:
-    local = setting.conduit == "smp"
+def contestants(bench: Bench, setting: rig.Setting, targets: dict[str, Target]) -> dict[str, Command]:
+    local, workloads = setting.conduit == "smp", list(targets)
     found = bench.clients(setting, "yardstick", *workloads)
     if mpi := bench.plain("mpicc", "rival_mpi"):
         options = (
@@ -41,33 +42,58 @@ def contestants(bench: Bench, setting: rig.Setting, workloads: list[str]) -> dic
             f"self,{'vader' if local else 'tcp'} --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo"
         )
         found[MPI] = ["mpirun", *options.split(), mpi, *workloads], {}
-    if setting.ranks == 2 and shutil.which("ucx_perftest") and not setting.loss_percent:
-        found[UCX] = [str(HERE / "rival_ucx"), "shm" if local else "tcp"], {}
+    has_ucx = setting.ranks == 2 and not setting.loss_percent and Path("/usr/include/uct/api/uct.h").exists()
+    if has_ucx and (ucx := bench.plain("cc", "rival_ucx", "-luct", "-lucs")):
+        found[UCX] = [ucx, *(("posix", "memory") if local else ("tcp", "lo")), *workloads], {}
     found = isolate(found, setting.loss_percent)
-    if setting.ranks == 2 and (limits := bench.plain("cc", "limits")):
-        found |= isolate({LIMIT: ([limits], {})})
+    limits = [target.limit for target in targets.values() if target.limit]
+    if limits and (program := bench.plain("cc", "limits")):
+        found |= isolate({LIMIT: ([program, *limits], {})})
     return found
 
 
-def compare(bench: Bench, name: str) -> dict[str, float]:
-    """Returns each workload's speed-up over the best rival."""
-    setting, targets = SETTINGS[name], read_targets(name)
-    # Under loss a run must span many time-outs, or the first one decides its figure.
-    times = bench.sample(name, contestants(bench, setting, list(targets)), 2 if setting.loss_percent else 0.1)
+class Verdict(NamedTuple):
+    full: Row
+    brief: Row
+    speedup: float | None
 
+
+def judge(target: Target, times: dict[str, float]) -> Verdict:
+    ours, floor = times[OURS], times.get(LIMIT)
+    best, rival = min(((times[who], who) for who in RIVALS if who in times), default=(None, ""))
+    speedup, above = ratio(best, ours), ratio(ours, floor)
+    # No speed-up is asked for that would mean outrunning the bare machine.
+    least = min(target.min_speedup, best / (NEAR_LIMIT * floor)) if best and floor else target.min_speedup
+    slow, high = bool(speedup and speedup < least), bool(above and above > target.max_times_limit)
+    full = [ours, *map(times.get, RIVALS), floor, speedup, least, above, target.max_times_limit]
+    brief: list[Cell] = [
+        ours,
+        f"{figure(best)} {rival}".strip(),
+        f"**{figure(speedup)}** < {least:.3g}" if slow else speedup,
+        f"**{figure(above)}** > {target.max_times_limit:g}" if high else above,
+    ]
+    return Verdict(Row(full, slow or high), Row(brief), speedup)
+
+
+def compare(bench: Bench, name: str, workloads: list[str]) -> dict[str, dict[str, float]]:
+    """Returns the speed-ups over the best rival, by workload and distance."""
+    setting = SETTINGS[name]
+    targets = {workload: target for workload, target in read_targets(name).items() if workload in workloads}
+    # Under loss a slice must span many time-outs, or the first one decides its figure.
+    seconds = 0.5 if setting.loss_percent else 0.01 if setting.ranks == 2 else 0.03
+    probe = setting.ranks == 2 and not setting.loss_percent
+    samples = bench.sample(name, contestants(bench, setting, targets), seconds, probe)
+
+    full: Table = {}
+    brief: Table = {}
     speedups = {}
-    bench.say(heading(f"{name}, ns", OURS, *RIVALS, LIMIT) + " speed-up (least)   x bare (most)")
     for workload, target in targets.items():
-        ours, floor = times.get((OURS, workload)), times.get((LIMIT, target.limit))
-        rivals = [times.get((who, workload)) for who in RIVALS]
-        best = min(filter(None, rivals), default=0)
-        speedup, above = ratio(best, ours), ratio(ours, floor)
-        # No speed-up is asked for that would mean outrunning the bare machine.
-        least = min(target.min_speedup, best / (NEAR_LIMIT * floor)) if best and floor else target.min_speedup
-        missed = bool(not ours or (speedup and speedup < least) or (above and above > target.max_times_limit))
-        row = f"{workload:<19}" + "".join(map(cell, (ours, *rivals, floor)))
-        row += cell(speedup, 9, 2) + cell(least, 8, 2) + cell(above, 9, 2) + cell(target.max_times_limit, 7, 2)
-        bench.say(row, f"{name}/{workload}" * missed)
-        if speedup:
-            speedups[workload] = speedup
+        medians = samples.alike(dict.fromkeys((OURS, *RIVALS), workload) | {LIMIT: target.limit})
+        verdicts = {where: judge(target, times) for where, times in medians.items()}
+        full[workload] = {where: verdict.full for where, verdict in verdicts.items()}
+        brief[workload] = {where: verdict.brief for where, verdict in verdicts.items()}
+        if known := {where: verdict.speedup for where, verdict in verdicts.items() if verdict.speedup}:
+            speedups[workload] = known
+    bench.report.text_table(name, [OURS, *RIVALS, LIMIT, "speed-up", "(least)", "x bare", "(most)"], full)
+    bench.report.markdown_table(name, [OURS, "best rival", "speed-up", "x bare"], brief)
     return speedups

@@ -1,8 +1,7 @@
 /* One set of workloads for any implementation of the GASNet-EX API.
  *
  * Usage: yardstick [WORKLOAD...]     (default: all of them; at least 2 ranks)
- * Prints "NAME NANOSECONDS" per workload: the time of one operation, so lower is better.
- * YARDSTICK_SECONDS sets the least length of a timed run (0.1).
+ * Prints as slices.h says. YARDSTICK_SECONDS sets the least length of a slice (0.02).
  * Every workload checks the data that it moved, and a wrong result ends the job with status 1. */
 #include "client.h"
 
@@ -10,7 +9,7 @@
 #include <gasnet_vis.h>
 
 enum { SEGMENT = 16 * MIB, TABLE_WORDS = 128 * KIB, FACE = 64 };
-enum { H_PING = 200, H_PONG, H_PING_DATA, H_PONG_DATA, H_COUNT, H_COUNT_DATA };
+enum { H_PING = 200, H_PONG, H_PING_DATA, H_PONG_DATA, H_COUNT, H_COUNT_DATA, H_ACK };
 
 static char *heap;
 static gex_AD_t counters;
@@ -44,6 +43,11 @@ static void on_count_data(gex_Token_t token, void *data, size_t size)
 {
     (void)token;
     counted += ((long *)data)[size / sizeof(long) - 1];
+}
+
+static void on_ack(gex_Token_t token)
+{
+    gex_AM_ReplyShort1(token, H_COUNT, 0, 1);
 }
 
 /* Each workload runs n operations on every rank that takes part; a barrier follows it. */
@@ -80,6 +84,43 @@ static void am_flood_512(long n)
         gex_AM_RequestMedium0(world, 1, H_COUNT_DATA, heap, 512, GEX_EVENT_NOW, 0);
     if (me == 1)
         GASNET_BLOCKUNTIL(counted == n);
+}
+
+/* Remote calls as runtimes make them: both ranks send, each call is answered, 16 are in flight. */
+static void am_calls(long n)
+{
+    for (long i = 0; i < n; i++) {
+        gex_AM_RequestShort0(world, (me + 1) % ranks, H_ACK, 0);
+        GASNET_BLOCKUNTIL(counted > i - 16);
+    }
+    GASNET_BLOCKUNTIL(counted == n);
+}
+
+static void am_flood_16k(long n)
+{
+    size_t most = gex_AM_LUBRequestMedium() & ~(size_t)7, size = 16 * KIB,
+           piece = most < size ? 4 * KIB : size;
+    for (size_t end = piece; end <= size; end += piece)
+        ((long *)(heap + end))[-1] = end == size;
+    for (long i = 0; me == 0 && i < n; i++)
+        for (size_t at = 0; at < size; at += piece)
+            gex_AM_RequestMedium0(world, 1, H_COUNT_DATA, heap + at, piece, GEX_EVENT_NOW, 0);
+    if (me == 1)
+        GASNET_BLOCKUNTIL(counted == n);
+}
+
+static void am_to_self(long n)
+{
+    for (long i = 1; me == 0 && i <= n; i++) {
+        gex_AM_RequestShort1(world, 0, H_PING, 0, i);
+        GASNET_BLOCKUNTIL(pongs == i);
+    }
+}
+
+static void empty_poll(long n)
+{
+    for (long i = 0; me == 0 && i < n; i++)
+        gasnet_AMPoll();
 }
 
 static void am_all_to_all(long n)
@@ -164,6 +205,21 @@ static void put_halo_face(long n)
     for (long i = 0; i < n; i++)
         gex_VIS_StridedPutBlocking(world, 1, base_of[1], strides, heap, strides, 8, counts, 2, 0);
     CHECK(remote_word(last) == n);
+}
+
+/* 64 scattered pieces of 64 bytes, as a sparse solver's halo. */
+static void put_indexed(long n)
+{
+    enum { PIECES = 64, PIECE = 64 };
+    void *to[PIECES], *from[PIECES];
+    if (me != 0)
+        return;
+    for (long i = 0; i < PIECES; i++)
+        to[i] = base_of[1] + i * 5 * PIECE, from[i] = heap + i * 3 * PIECE;
+    *(long *)from[PIECES - 1] = n;
+    for (long i = 0; i < n; i++)
+        gex_VIS_IndexedPutBlocking(world, 1, PIECES, to, PIECE, PIECES, from, PIECE, 0);
+    CHECK(remote_word((PIECES - 1) * 5 * PIECE) == n);
 }
 
 static void fetch_add(long n)
@@ -253,20 +309,14 @@ static const struct workload {
     WORKLOAD(get_8),          WORKLOAD(put_8_flood),       WORKLOAD(put_1m),
     WORKLOAD(get_1m),         WORKLOAD(put_halo_face),     WORKLOAD(fetch_add),
     WORKLOAD(random_updates), WORKLOAD(barriers),          WORKLOAD(allreduce_8),
-    WORKLOAD(allreduce_16k),  WORKLOAD(broadcast_1m),
+    WORKLOAD(allreduce_16k),  WORKLOAD(broadcast_1m),      WORKLOAD(am_calls),
+    WORKLOAD(am_flood_16k),   WORKLOAD(am_to_self),        WORKLOAD(empty_poll),
+    WORKLOAD(put_indexed),
 };
 
 static void reset(void)
 {
     pongs = counted = 0;
-}
-
-static void measure(const struct workload *w)
-{
-    double ns = time_of_one(reset, w->run, 4);
-    if (w->run == random_updates)
-        check_random_updates();
-    report(w->name, 0, ns);
 }
 
 int main(int argc, char **argv)
@@ -276,7 +326,8 @@ int main(int argc, char **argv)
         HANDLER(H_PONG, on_pong, GEX_FLAG_AM_SHORT | GEX_FLAG_AM_REPLY, 1),
         HANDLER(H_PING_DATA, on_ping_data, GEX_FLAG_AM_MEDIUM | GEX_FLAG_AM_REQUEST, 0),
         HANDLER(H_PONG_DATA, on_pong_data, GEX_FLAG_AM_MEDIUM | GEX_FLAG_AM_REPLY, 0),
-        HANDLER(H_COUNT, on_count, GEX_FLAG_AM_SHORT | GEX_FLAG_AM_REQUEST, 1),
+        HANDLER(H_COUNT, on_count, GEX_FLAG_AM_SHORT | GEX_FLAG_AM_REQREP, 1),
+        HANDLER(H_ACK, on_ack, GEX_FLAG_AM_SHORT | GEX_FLAG_AM_REQUEST, 0),
         HANDLER(H_COUNT_DATA, on_count_data, GEX_FLAG_AM_MEDIUM | GEX_FLAG_AM_REQUEST, 0),
     };
     join_job(&argc, &argv, handlers, sizeof handlers / sizeof *handlers, SEGMENT, 1);
@@ -284,9 +335,12 @@ int main(int argc, char **argv)
     memset(mine, 0, SEGMENT);
     heap = memset(aligned_alloc(4 * KIB, 4 * MIB), 1, 4 * MIB);
 
-    for (size_t i = 0; i < sizeof workloads / sizeof *workloads; i++)
-        if (selected(workloads[i].name, argc, argv))
-            measure(&workloads[i]);
+    for (size_t i = 0; i < sizeof workloads / sizeof *workloads; i++) {
+        const struct workload *w = &workloads[i];
+        void (*check)(void) = w->run == random_updates ? check_random_updates : NULL;
+        if (selected(w->name, argc, argv))
+            measure((struct work){w->name, w->run, 4, reset, check});
+    }
     barrier();
     gasnet_exit(0);
 }
