@@ -13,7 +13,7 @@
 #include "job/fatal.h"    /* pl_fatal, pl_warn, pl_malloc */
 #include "job/job.h"      /* pl_job, pl_job_allgather */
 #include "job/settings.h" /* struct pl_setting, pl_setting_value */
-#include "job/share.h"    /* pl_share, pl_share_limit_segment */
+#include "job/share.h"    /* pl_share, pl_share_parts, pl_share_limit_segment */
 #include "util/base.h"
 #include "util/clock.h"   /* pl_now_ns */
 #include "util/credits.h" /* optional flow control: see below */

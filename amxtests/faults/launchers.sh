@@ -53,7 +53,8 @@ case_options() {
     printed 1 '^gasnetrun_smp \(Plenum\) [0-9]'
     for wrong in '' '-n' '-n 2' '-n 0 true' '-n two true' '-n 2 --bogus true' '-n 1 -N 2 true' \
         '-n 2 --time-limit soon true' '-n 2 --local -H far true' '-n 2 -spawn X true' \
-        '-n 2 -spawn S true' '-n 2 -H a --hostfile b true'; do
+        '-n 2 -spawn S true' '-n 2 -H a --hostfile b true' '-n 2 --bind-to socket true' \
+        '--as-rank '{2/2,1,/,-1/2}' true' '-n 2 --as-rank 0/2 true'; do
         # shellcheck disable=SC2086 # these are several words
         run "$bin/plenum-run" $wrong
         expect 2
@@ -487,12 +488,16 @@ case_open_mpi_over_ssh() {
     printed 2 '^no home$'
 }
 
-case_hydra_over_ssh() {
+use_only_hydra() {
     needs "MPICH's mpiexec.hydra is not installed" command -v mpiexec.hydra
     local hydra
     hydra=$(command -v mpiexec.hydra)
     PATH=$(path_without '*[ie]run*')
     ln -s "$hydra" "$PATH/mpirun"
+}
+
+case_hydra_over_ssh() {
+    use_only_hydra
     run "$bin/plenum-run" -t -n 2 -H h1,h2 true
     printed 1 'mpirun \(Hydra\)'
     over_ssh

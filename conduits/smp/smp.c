@@ -116,7 +116,7 @@ static void smp_open(struct pl_conduit_limits *limits)
     mailbox_size =
         pl_round_up(sizeof(struct mailbox) + (size_t)pl_channel_limit * group->size, PL_NO_SHARING);
     share_size = mailbox_size + (size_t)pl_channel_limit * PL_LANES * rings * ring_size(lines);
-    memory = pl_share(share_size * group->size, "message queues");
+    memory = pl_share_parts(share_size, "message queues");
     index_of = pl_calloc(pl_job.size, sizeof *index_of);
     for (pl_rank index = 0; index < group->size; index++)
         index_of[group->members[index]] = index;

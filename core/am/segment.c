@@ -9,6 +9,7 @@
 #include "am/mode.h"
 #include "am/thread.h"
 #include "am/worker.h"
+#include "job/numa.h"
 #include "job/pages.h"
 #include "library.h"
 #include "util/cancel.h"
@@ -141,8 +142,10 @@ static void map_neighbours(char *memory, const size_t *sizes)
     for (pl_rank i = 0; i < pl_job.nbrhd.size; i++) {
         pl_rank rank = pl_job.nbrhd.members[i];
         pl_attached[rank].mapped = memory && sizes[rank] ? memory : NULL;
-        if (pl_attached[rank].mapped)
+        if (pl_attached[rank].mapped) {
+            pl_ask_for_huge_pages(memory, sizes[rank]);
             memory += sizes[rank];
+        }
     }
 }
 
@@ -189,6 +192,7 @@ int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *c
         map_neighbours(memory, sizes);
         *segment = (struct pli_segment){
             .base = pl_attached[pl_job.rank].mapped, .size = size, .origin = PL_ATTACHED};
+        pl_keep_in_own_node(segment->base, size);
         if (size && gasnet_client_attach_hook)
             gasnet_client_attach_hook(segment->base, size);
         error = agree_on_error(size && !register_memory(segment) ? GASNET_ERR_RESOURCE : GASNET_OK,
@@ -255,6 +259,8 @@ int gex_Segment_Create(gex_Segment_t *segment_p, gex_Client_t client, gex_Addr_t
         if (!made.base)
             return pl_error(GASNET_ERR_RESOURCE, "%s: cannot map %zu bytes: %s. See `ulimit -v`.",
                             __func__, made.size, strerror(errno));
+        pl_ask_for_huge_pages(made.base, made.size);
+        pl_keep_in_own_node(made.base, made.size);
     }
     struct pli_segment *segment = memcpy(pl_malloc(sizeof made), &made, sizeof made);
     if (!register_memory(segment)) {

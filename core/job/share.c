@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "job/numa.h"
 #include "job/pages.h"
 #include "job/resources.h"
 #include "job/system.h"
@@ -203,5 +204,12 @@ void *pl_share(size_t size, const char *purpose)
 
     /* A core file would touch every page of every neighbour's segment. */
     madvise(memory, size, MADV_DONTDUMP);
+    return memory;
+}
+
+void *pl_share_parts(size_t size_of_each, const char *purpose)
+{
+    char *memory = pl_share(size_of_each * pl_job.nbrhd.size, purpose);
+    pl_keep_in_own_node(memory + size_of_each * pl_job.nbrhd.index, size_of_each);
     return memory;
 }

@@ -10,6 +10,10 @@
  * ends the job; "purpose" completes the message's "cannot allocate N bytes for ...". */
 void *pl_share(size_t size, const char *purpose);
 
+/* The same with a part of this size for each member, in their order. A part lies in its member's
+ * NUMA node, if nobody touches it before that member has returned. */
+void *pl_share_parts(size_t size_of_each, const char *purpose);
+
 /* The largest segment that this rank can attach while the host's other ranks do the same: a
  * multiple of pl_page_size(), fixed when the job starts. Says where the limit comes from. */
 size_t pl_share_max_segment(const char **source);

@@ -65,6 +65,13 @@ static const char *rank_script(const struct pl_handover *job, const struct pl_la
     if (plan->folder)
         pl_add_word(&words, pl_text("cd -- %s &&", pl_quote(plan->folder)));
     pl_add_word(&words, "exec");
+    /* Only Slurm knows which processors are the job's, so there srun binds. */
+    if (job->binding && plan->way != PL_BY_SRUN)
+        pl_add_word(&words,
+                    pl_text("%s --as-rank \"%s\" --", job->binder,
+                            plan->way == PL_BY_HYDRA
+                                ? "$MPI_LOCALRANKID/$MPI_LOCALNRANKS"
+                                : "$OMPI_COMM_WORLD_LOCAL_RANK/$OMPI_COMM_WORLD_LOCAL_SIZE"));
     for (char *const *word = job->command; *word; word++)
         pl_add_word(&words, pl_text("'%s'", pl_escape(*word, '\'')));
     return pl_join(&words, " ");

@@ -4,6 +4,8 @@
 
 #include "util/base.h"
 
+enum pl_binding { PL_UNBOUND, PL_BIND_TO_CORE, PL_BIND_TO_NUMA };
+
 /* What the user has asked for. */
 struct pl_handover {
     pl_rank size;
@@ -20,6 +22,8 @@ struct pl_handover {
     const char *variables;    /* "A,B": pass these on even if they describe this host */
     const char *program_name; /* as it was typed; null for this process's own */
     char *const *command;
+    enum pl_binding binding;
+    const char *binder; /* with a binding: a shell command that, given --as-rank, binds a rank */
 };
 
 struct pl_launch_plan;

@@ -204,6 +204,8 @@ void pl_add_hydra(struct pl_words *line, const struct pl_handover *job,
         pl_add_option(line, "-hosts", list_hosts(&plan->hosts));
     else
         pl_add_option(line, "-ppn", ranks_per_host(job));
+    if (job->binding) /* HYDRA_BINDING would leave each rank no choice */
+        pl_add_option(line, "-bind-to", "none");
     if (job->label_output)
         pl_add_word(line, "-prepend-rank");
     struct pl_words names = pl_forwarded_variables(job->variables);

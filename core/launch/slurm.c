@@ -166,6 +166,9 @@ void pl_add_srun(struct pl_words *line, const struct pl_handover *job,
     }
     if (plan->hosts.count || may_lack_cpus(job, used, nodes))
         pl_add_word(line, "--overcommit");
+    if (job->binding)
+        pl_add_word(line, pl_text("--cpu-bind=%s%s", job->verbose ? "verbose," : "",
+                                  job->binding == PL_BIND_TO_CORE ? "cores" : "ldoms"));
     if (is_in_step())
         pl_add_word(line, "--overlap");
     /* This shows a prompt, but may cut lines, so a batch job does without. */

@@ -23,7 +23,7 @@ static size_t offset_of(unsigned board)
 void pl_board_pool_start(void)
 {
     if (!pl_reference_only && pl_job.nbrhd.size > 1)
-        shared = pl_share(pl_job.nbrhd.size * offset_of(PL_BOARDS), "collectives");
+        shared = pl_share_parts(offset_of(PL_BOARDS), "collectives");
 }
 
 unsigned pl_board_take(void)

@@ -2,7 +2,9 @@
 
 #include "am/crosscopy.h"
 #include "bootstrap/bootstrap.h"
+#include "config.h"
 #include "job/job.h"
+#include "job/pages.h"
 #include "job/resources.h"
 #include "job/share.h"
 #include "launch/handover.h"
@@ -24,6 +26,9 @@ static void gather_build(struct facts *facts)
 #endif
 #ifdef GASNET_DEBUG
     facts->assertions = true;
+#endif
+#ifdef HAVE_HWLOC
+    facts->binding = true;
 #endif
 #if defined(GASNET_SEGMENT_EVERYTHING)
     facts->segment_mode = "everything";
@@ -66,6 +71,8 @@ static void gather_segment(struct facts *facts, const struct pl_resources *resou
         (struct pl_group){.members = &first, .size = 1, .count = 1, .of = &first};
     pl_share_start(resources);
     facts->max_segment = pl_share_max_segment(&facts->max_segment_source);
+    facts->huge_page =
+        pl_shared_huge_page_size(facts->huge_page_reason, sizeof facts->huge_page_reason);
     facts->unshared_memory = pl_cross_describe();
 }
 

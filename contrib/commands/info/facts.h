@@ -10,7 +10,7 @@
 
 struct facts {
     const char *compiler, *pmix, *segment_mode;
-    bool assertions;
+    bool assertions, binding;
 
     struct utsname host;
     uint64_t processors, allowed_processors, memory, page_size;
@@ -20,6 +20,8 @@ struct facts {
     char launcher[1024], bootstrap[1024], network[1024];
     uint64_t max_segment; /* of a host's only rank */
     const char *max_segment_source;
+    uint64_t huge_page; /* of an attached segment, or 0 */
+    char huge_page_reason[256];
     const char *unshared_memory; /* how neighbours reach it */
 };
 

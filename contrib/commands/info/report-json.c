@@ -24,6 +24,7 @@ static void print_build(const struct facts *facts)
     json_switch("assertions", facts->assertions);
     json_text("default_segment_mode", facts->segment_mode);
     json_text("pmix", facts->pmix);
+    json_switch("binding", facts->binding);
     json_number("max_arguments", gex_AM_MaxArgs());
     json_number("max_medium_bytes", gex_AM_LUBRequestMedium());
     json_number("max_long_bytes", gex_AM_LUBRequestLong());
@@ -61,6 +62,8 @@ static void print_job(const struct facts *facts)
     json_text("network", facts->network);
     json_number("max_segment_bytes", facts->max_segment);
     json_text("max_segment_source", facts->max_segment_source);
+    json_number("huge_page_bytes", facts->huge_page);
+    json_text("huge_page_reason", facts->huge_page_reason);
     json_text("unshared_memory", facts->unshared_memory);
     json_close('}');
 }

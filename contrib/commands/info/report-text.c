@@ -28,6 +28,7 @@ static void print_build(const struct facts *facts)
         printf("  internal assertions: on\n");
     printf("  default segment mode: %s\n", facts->segment_mode);
     printf("  PMIx: %s\n", facts->pmix);
+    printf("  binding of ranks: %s\n", facts->binding ? "with hwloc" : "none, for lack of hwloc");
     printf("  active messages: %u arguments, Medium %zu bytes, Long %zu bytes\n", gex_AM_MaxArgs(),
            gex_AM_LUBRequestMedium(), gex_AM_LUBRequestLong());
 }
@@ -63,6 +64,9 @@ static void print_job(const struct facts *facts)
            facts->launcher, facts->bootstrap, facts->network);
     printf("  largest segment: %s for a host's only rank (%s)\n",
            pl_format_bytes(facts->max_segment).text, facts->max_segment_source);
+    printf("  huge pages for segments: %s (%s)\n",
+           facts->huge_page ? pl_format_bytes(facts->huge_page).text : "none",
+           facts->huge_page_reason);
     printf("  a neighbour's unshared memory: %s\n", facts->unshared_memory);
 }
 

@@ -1,13 +1,16 @@
 /* plenum-run starts a job. Under the names amudprun, gasnetrun_smp and gasnetrun_ibv it takes the
  * place of GASNet's launchers. */
 #include <errno.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "binding.h"
 #include "config.h"
 #include "job/launch.h"
 #include "job/parent.h"
@@ -29,6 +32,8 @@ static const char help[] =
     "      --hostfile FILE   the hosts, one a line, as a, a:4 or a slots=4\n"
     "  -N HOSTS              how many hosts to use, of that list or of the allocation\n"
     "      --local           stay on this host, whatever the environment names\n"
+    "      --bind-to WHAT    bind each rank to a core, or to a numa node; by default none\n"
+    "      --as-rank I/N     in place of -n: bind as rank I of this host's N, and run the program\n"
     "  -E NAME,...           also pass on variables that describe this host, such as DISPLAY\n"
     "  -l, --label           put the rank before each line of output\n"
     "      --time-limit T    after 30s, 5min or 1:30:00, print what each rank waits for\n"
@@ -47,6 +52,7 @@ static const char help[] =
 struct options {
     struct pl_handover job;
     const char *spawn;
+    pl_rank local_index, local_count; /* of --as-rank */
 };
 
 static _Noreturn PL_PRINTF(1, 2) void refuse(const char *format, ...)
@@ -93,6 +99,35 @@ static pl_rank parse_count(const char *text, const char *what)
     return (pl_rank)count;
 }
 
+/* The first name of each is ours, and the others are what Slurm and hwloc say. */
+static const char *const binding_names[][4] = {
+    [PL_UNBOUND] = {"none", "no"},
+    [PL_BIND_TO_CORE] = {"core", "cores"},
+    [PL_BIND_TO_NUMA] = {"numa", "numanode", "ldoms"},
+};
+
+static enum pl_binding parse_binding(const char *text)
+{
+    for (size_t binding = 0; binding < PL_COUNT(binding_names); binding++)
+        for (const char *const *name = binding_names[binding]; *name; name++)
+            if (!strcasecmp(text, *name))
+                return (enum pl_binding)binding;
+    refuse("--bind-to takes core, numa or none, and not '%s'", text);
+}
+
+static void parse_local_rank(const char *text, struct options *options)
+{
+    const char *slash = strchr(text, '/');
+    int64_t index, count;
+    if (!slash || !pl_parse_number(pl_text("%.*s", (int)(slash - text), text), &index) ||
+        !pl_parse_number(slash + 1, &count) || index < 0 || index >= count || count > PL_MAX_RANKS)
+        refuse("--as-rank takes a rank's index on its host and the host's number of ranks, from "
+               "0/4 to 3/4 for example, and not '%s'",
+               text);
+    options->local_index = (pl_rank)index;
+    options->local_count = (pl_rank)count;
+}
+
 static _Noreturn void exit_after_printing(void)
 {
     exit(fflush(stdout) ? 1 : 0);
@@ -132,6 +167,10 @@ static void parse_option(char ***word, struct options *options)
         if (!pl_parse_duration(value, &limit))
             refuse("the time limit must be like 30, 30s, 5min or 1:30:00, and not '%s'", value);
         setenv("PLENUM_TIME_LIMIT", value, 1);
+    } else if ((value = value_of(word, "bind-to"))) {
+        options->job.binding = parse_binding(value);
+    } else if ((value = value_of(word, "as-rank"))) {
+        parse_local_rank(value, options);
     } else if ((value = value_of(word, "spawn"))) {
         options->spawn = value;
     } else if (!is_flag(option, "k", "k") && !value_of(word, "c") && !value_of(word, "spawner")) {
@@ -145,7 +184,11 @@ static struct options parse_options(char **word)
     for (; *word && **word == '-' && strcmp(*word, "--") != 0; word++)
         parse_option(&word, &options);
     options.job.command = word + (*word && **word == '-');
-    if (!options.job.size)
+    if (options.local_count && (options.job.size || options.job.dry_run))
+        refuse("--as-rank runs one rank of another launcher's job, so it goes without -n and -t");
+    if (options.job.binding && binding_refusal)
+        refuse("%s", binding_refusal);
+    if (!options.job.size && !options.local_count)
         refuse("give the number of ranks with -n");
     if (!*options.job.command)
         refuse("give the program to run");
@@ -176,6 +219,9 @@ static void follow_gasnet(struct options *options)
 /* Wishes that cannot be met whatever the hosts are like get the status of a wrong command line. */
 static void check_wishes(const struct pl_handover *job)
 {
+    if (job->binding && job->custom)
+        refuse("--bind-to cannot know where GASNET_CSPAWN_CMD puts the ranks. Bind them in that "
+               "command, as with --as-rank");
     if (!job->local && !job->needs_hosts)
         return;
     struct pl_launch_plan plan = pl_make_plan(job);
@@ -208,19 +254,58 @@ static void check_program(const char *program)
     exit(status);
 }
 
+/* Binds this process if that is asked for, and runs the program. Returns a failure's status. */
+static int become_rank(const struct pl_handover *job, pl_rank index, pl_rank count, char *text,
+                       size_t size)
+{
+    const char *processors = NULL;
+    if (job->binding && !bind_rank(job->binding, index, count, &processors)) {
+        snprintf(text, size, "cannot bind to processors %s of %s: %s. Leave out --bind-to.",
+                 processors, pl_host_name(), strerror(errno));
+        return 1;
+    }
+    if (processors && job->verbose)
+        fprintf(stderr, "%s: local rank %u of %u on %s is bound to processors %s\n",
+                program_invocation_short_name, index, count, pl_host_name(), processors);
+    execvp(job->command[0], job->command);
+    return explain_failure(job->command[0], errno, text, size);
+}
+
+static _Noreturn void run_as_rank(const struct options *options)
+{
+    char text[PL_NOTE_MAX_TEXT];
+    if (options->job.binding)
+        prepare_binding();
+    int status =
+        become_rank(&options->job, options->local_index, options->local_count, text, sizeof text);
+    fprintf(stderr, "plenum: %s\n", text);
+    exit(status);
+}
+
+/* Hosts may differ, so each rank is bound where it runs, by this program at the same path. */
+static const char *binder_for(const struct pl_handover *job)
+{
+    char path[PATH_MAX];
+    if (!realpath("/proc/self/exe", path))
+        pl_fatal("cannot find plenum-run through /proc: %s. Leave out --bind-to.", strerror(errno));
+    return pl_text("%s%s --bind-to %s", pl_quote(path), job->verbose ? " -v" : "",
+                   binding_names[job->binding][0]);
+}
+
 static _Noreturn void run_here(const struct pl_handover *job)
 {
     struct pl_socket_name name = pl_socket_new_name();
     pl_check_host_size(job->size);
     pl_need_descriptors(32, job->size);
+    if (job->binding)
+        prepare_binding();
     start_server(name.text, job->size);
     pl_rank rank = pl_fork_ranks(job->size, &name, job->label_output);
     set_rank_environment(rank);
-    execvp(job->command[0], job->command);
+    char text[PL_NOTE_MAX_TEXT];
+    int status = become_rank(job, rank, job->size, text, sizeof text);
 
     /* The supervisor prints the first of these notes, and answers when it has read this one. */
-    char text[PL_NOTE_MAX_TEXT];
-    int status = explain_failure(job->command[0], errno, text, sizeof text);
     struct pl_note note = {PL_NOTE_END, PL_URGENT, .status = status,
                            .size = (uint32_t)strlen(text) + 1, .body = text};
     int fd = pl_socket_connect(&name, rank, &(pl_rank){0}), descriptor;
@@ -233,8 +318,10 @@ int main(int argc, char **argv)
 {
     pl_open_standard_descriptors();
     struct options options = parse_options(argv + (argc > 0));
+    if (options.local_count)
+        run_as_rank(&options);
     follow_gasnet(&options);
-    const struct pl_handover *job = &options.job;
+    struct pl_handover *job = &options.job;
     check_wishes(job);
     pl_settings_check(NULL, false);
     const struct pl_launch_plan *plan = pl_prepare_launch(job);
@@ -243,5 +330,7 @@ int main(int argc, char **argv)
         check_program(job->command[0]);
     if (plan->way == PL_HERE)
         run_here(job);
+    if (job->binding)
+        job->binder = binder_for(job);
     pl_follow_plan(job, plan);
 }
