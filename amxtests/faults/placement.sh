@@ -60,6 +60,10 @@ case_binding() {
     run "${run[@]}" -n 2 --bind-to core -spawn C true
     expect 2
     said 'cannot know where GASNET_CSPAWN_CMD puts the ranks'
+    stand_in prterun
+    hand_over -n 2 -H a,b --bind-to numa
+    printed 1 '^prterun -n 2 --bind-to numa:overload-allowed '
+    printed 0 as-rank
 }
 
 # Each host counts its own ranks.

@@ -136,16 +136,26 @@ static int check_sizes(const size_t *sizes, const char *call)
         call, pl_job.host.size, total, limit, source);
 }
 
+/* Before anybody touches the neighbourhood's segments. */
+static void choose_pages(char *memory, const size_t *sizes)
+{
+    for (pl_rank i = 0; memory && i < pl_job.nbrhd.size; i++) {
+        size_t size = sizes[pl_job.nbrhd.members[i]];
+        pl_ask_for_huge_pages(memory, size);
+        if (i == pl_job.nbrhd.index)
+            pl_keep_in_own_node(memory, size);
+        memory += size;
+    }
+}
+
 /* One mapping holds the segments of the whole neighbourhood, back to back. */
 static void map_neighbours(char *memory, const size_t *sizes)
 {
     for (pl_rank i = 0; i < pl_job.nbrhd.size; i++) {
         pl_rank rank = pl_job.nbrhd.members[i];
         pl_attached[rank].mapped = memory && sizes[rank] ? memory : NULL;
-        if (pl_attached[rank].mapped) {
-            pl_ask_for_huge_pages(memory, sizes[rank]);
+        if (pl_attached[rank].mapped)
             memory += sizes[rank];
-        }
     }
 }
 
@@ -189,10 +199,10 @@ int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *c
     if (!error) {
         size_t total = total_size(&pl_job.nbrhd, sizes);
         char *memory = total ? pl_share(total, "segments") : NULL;
+        choose_pages(memory, sizes);
         map_neighbours(memory, sizes);
         *segment = (struct pli_segment){
             .base = pl_attached[pl_job.rank].mapped, .size = size, .origin = PL_ATTACHED};
-        pl_keep_in_own_node(segment->base, size);
         if (size && gasnet_client_attach_hook)
             gasnet_client_attach_hook(segment->base, size);
         error = agree_on_error(size && !register_memory(segment) ? GASNET_ERR_RESOURCE : GASNET_OK,

@@ -65,8 +65,7 @@ static const char *rank_script(const struct pl_handover *job, const struct pl_la
     if (plan->folder)
         pl_add_word(&words, pl_text("cd -- %s &&", pl_quote(plan->folder)));
     pl_add_word(&words, "exec");
-    /* Only Slurm knows which processors are the job's, so there srun binds. */
-    if (job->binding && plan->way != PL_BY_SRUN)
+    if (job->binding && !pl_launcher_must_bind(plan))
         pl_add_word(&words,
                     pl_text("%s --as-rank \"%s\" --", job->binder,
                             plan->way == PL_BY_HYDRA

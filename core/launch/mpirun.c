@@ -159,7 +159,10 @@ void pl_add_open_mpi(struct pl_words *line, const struct pl_handover *job,
 
     pl_add_word(line, plan->launcher);
     pl_add_option(line, "-n", pl_text("%u", job->size));
-    pl_add_option(line, "--bind-to", "none");
+    pl_add_option(line, "--bind-to",
+                  !job->binding || !pl_launcher_must_bind(plan) ? "none"
+                  : job->binding == PL_BIND_TO_CORE             ? "core:overload-allowed"
+                                                                : "numa:overload-allowed");
     bool in_sequence = needs_sequence(&plan->hosts);
     if (plan->hosts.count)
         pl_add_option(line, "--host",

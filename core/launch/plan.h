@@ -2,6 +2,8 @@
 #ifndef PL_PLAN_H
 #define PL_PLAN_H
 
+#include <string.h>
+
 #include "launch/handover.h"
 #include "launch/hosts.h"
 #include "launch/words.h"
@@ -28,6 +30,14 @@ struct pl_launch_plan {
 
 /* With a size of 0, the hosts are listed and get no ranks. */
 struct pl_launch_plan pl_make_plan(const struct pl_handover *job);
+
+/* Only Slurm knows which processors are a job's, and prterun tells no rank its index on its host.
+ * So these two bind ranks themselves. */
+static inline bool pl_launcher_must_bind(const struct pl_launch_plan *plan)
+{
+    return plan->way == PL_BY_SRUN ||
+           (plan->way == PL_BY_PRRTE && !strcmp(basename(plan->launcher), "prterun"));
+}
 
 const char *pl_describe_plan(const struct pl_launch_plan *plan);
 
