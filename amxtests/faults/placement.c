@@ -56,7 +56,7 @@ static void print_shared_files(void)
     struct file {
         unsigned long inode;
         char *start, *end;
-    } files[16], seen;
+    } files[64], seen;
     size_t count = 0;
     char line[512];
     FILE *maps = fopen("/proc/self/maps", "r");
