@@ -108,7 +108,7 @@ static void smp_open(struct pl_conduit_limits *limits)
     mailbox_size =
         pl_round_up(sizeof(struct mailbox) + (size_t)pl_channel_limit * group->size, PL_NO_SHARING);
     share_size = mailbox_size + (size_t)pl_channel_limit * rings * ring_size(lines);
-    memory = pl_share(share_size * group->size, "message queues");
+    memory = pl_share_parts(share_size, "message queues");
     first_member = group->members[0];
     indices = pl_calloc(group->members[group->size - 1] - first_member + 1, sizeof *indices);
     for (pl_rank index = 0; index < group->size; index++)
