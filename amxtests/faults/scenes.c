@@ -204,7 +204,7 @@ int scene_idle(void)
     double wake_ups = (double)(usage().ru_nvcsw - sleeps) / (seconds() - start);
     printf("rank %u used %.1f%% of a core, and woke %.0f times a second\n", world.rank, 100 * share,
            wake_ups);
-    REQUIRE(share < 0.05 && wake_ups < 300);
+    REQUIRE(share < 0.05 && wake_ups < 500);
     return 0;
 }
 

@@ -81,6 +81,11 @@ void pl_am_acknowledge(const struct pli_token *token, struct pl_counter *remote_
     worker->owed.parts++;
 }
 
+void pl_am_is_no_news(void)
+{
+    pl_self.worker->no_news++;
+}
+
 void pl_am_answer_with(const struct pli_token *token, struct pl_counter *remote_counter, void *dest,
                        const void *source, size_t size)
 {
@@ -333,7 +338,7 @@ static PL_NOINLINE bool dispatch_unusual(struct pl_worker *worker, const struct 
         return dispatch_any(worker, arrival);
     if (!pl_hold_back(worker, arrival))
         return dispatch_watchfully(worker, arrival);
-    worker->held++;
+    worker->no_news++;
     return true;
 }
 
@@ -358,15 +363,13 @@ size_t pl_dispatch(struct pl_worker *worker, const struct pl_arrival *arrivals, 
         token.may_reply = header.kind & GEX_FLAG_AM_REQUEST;
         pl_call_client(entry, &token, header);
     }
-    pl_count_up(&worker->handled, (size_t)(arrival - arrivals) - worker->held);
-    worker->held = 0;
     return (size_t)(arrival - arrivals);
 }
 
 bool pl_dispatch_held(struct pl_worker *worker, const struct pl_arrival *arrival)
 {
     bool handled = dispatch_watchfully(worker, arrival);
-    pl_count_up(&worker->handled, handled);
+    pl_count_handled(worker, handled);
     return handled;
 }
 

@@ -34,6 +34,9 @@ pl_handler_id pl_am_register(pl_handler *handler, enum pl_exclusion exclusion);
  * for one counter share a reply. */
 void pl_am_acknowledge(const struct pli_token *token, struct pl_counter *remote_counter);
 
+/* From a handler: nobody waits for this message, so it disturbs no sleeper's rest. */
+void pl_am_is_no_news(void);
+
 /* From a handler: answers with data for any memory of the sender's, and then finishes one part of
  * its counter. The source lies in a segment, and is read only as room comes. */
 void pl_am_answer_with(const struct pli_token *token, struct pl_counter *remote_counter, void *dest,
@@ -51,8 +54,8 @@ void pl_dispatch_start(void);
  * thread has sent it in that lane has been handled. */
 void pl_mark_own_lane(enum pl_lane lane, struct pl_counter *counter);
 
-/* With the worker's serving lock: handles arrivals, and returns how many. It stops early at one
- * that needs pl_handler_lock while another thread has that. */
+/* With the worker's serving lock: handles arrivals, and returns how many, for pl_count_handled.
+ * It stops early at one that needs pl_handler_lock while another thread has that. */
 size_t pl_dispatch(struct pl_worker *worker, const struct pl_arrival *arrivals, size_t count);
 
 /* The same for one request that was held back. */

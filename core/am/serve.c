@@ -6,16 +6,20 @@
 
 enum { MAX_BATCHES = 16 };
 
+/* Beside the bits of serve.h. */
+enum { DISPATCHED = 4 };
+
 /* Handles the batch from "next" on, and parks what cannot be handled yet. */
 PL_INLINE unsigned dispatch_batch(struct pl_worker *worker, size_t next, size_t end)
 {
     size_t taken = pl_dispatch(worker, worker->batch + next, end - next);
+    unsigned result = pl_count_handled(worker, taken) ? DISPATCHED | PL_WORKED : DISPATCHED;
     if (pl_likely(next + taken == end))
-        return PL_WORKED;
+        return result;
     worker->batch_next = next + taken;
     worker->batch_end = end;
     worker->chores |= PL_PARKED;
-    return taken ? PL_WORKED | PL_UNFINISHED : PL_UNFINISHED;
+    return result | PL_UNFINISHED;
 }
 
 /* Handlers run without the channel lock, so other threads can send meanwhile. */
@@ -81,7 +85,7 @@ PL_INLINE unsigned serve(struct pl_worker *worker, size_t max_local, int min_loc
         pl_unlock_channels(worker);
     }
     pl_end_service(worker, service);
-    return result;
+    return result & ~DISPATCHED;
 }
 
 unsigned pl_serve(struct pl_worker *worker, size_t max_local, bool poll_network)

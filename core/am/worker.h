@@ -75,7 +75,7 @@ struct pl_worker {
     unsigned last_reopening; /* of the account for replies, when a held request last drew on it */
     struct pl_assembly *spare_assembly;
     atomic_size_t handled;
-    size_t held; /* of the arrivals that are being dispatched */
+    size_t no_news; /* of the arrivals in hand: those that are held back, or that nobody awaits */
     struct pl_pacing pacing;
     bool has_handler_lock;
     struct pl_acknowledgement {
@@ -142,6 +142,15 @@ PL_INLINE void pl_unlock_channels(struct pl_worker *worker)
 PL_INLINE unsigned pl_chores(const struct pl_worker *worker)
 {
     return atomic_load_explicit(&worker->chores, memory_order_relaxed);
+}
+
+/* With the serving lock, after dispatching so many arrivals. Returns whether any was news. */
+PL_INLINE bool pl_count_handled(struct pl_worker *worker, size_t count)
+{
+    size_t news = count - worker->no_news;
+    worker->no_news = 0;
+    pl_count_up(&worker->handled, news);
+    return news;
 }
 
 /* The turn to run the client's handlers, at PL_HANDLER_LEVEL. */

@@ -110,6 +110,7 @@ struct pl_collectives {
     size_t scratch_size;
     struct pl_boards boards;
     uint64_t stalled_in; /* the collective that was current at the last check for stalls */
+    unsigned stall_checks; /* since the first that found it so */
 
     /* The team's shape never changes. Without two levels, every member is its own leader. */
     struct pl_team *members;

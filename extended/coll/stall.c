@@ -56,7 +56,8 @@ static gex_Rank_t awaited_by(const struct pl_collectives *team)
     }
 }
 
-/* Probes only for a collective that was current at the previous call too. */
+/* Probes only for a collective that was current at the previous call too, and then less and less
+ * often, since each wakes both ranks. */
 void pl_probe_if_stalled(void *state)
 {
     struct pl_collectives *team = state;
@@ -65,8 +66,13 @@ void pl_probe_if_stalled(void *state)
         return;
     if (team->stalled_in != collective->number) {
         team->stalled_in = collective->number;
+        team->stall_checks = 0;
         return;
     }
+    enum { MOST_CHECKS_PER_PROBE = 8 };
+    unsigned checks = ++team->stall_checks;
+    if (checks & (checks - 1) && checks % MOST_CHECKS_PER_PROBE)
+        return;
     gex_Rank_t peer = awaited_by(team);
     struct probe probe = {team->streams.actor->id, peer, collective->number};
     struct pl_message message = {.handler = probe_handler,
@@ -81,6 +87,7 @@ void pl_probe_if_stalled(void *state)
 static void on_probe(struct pli_token *token)
 {
     const struct probe *probe = token->head;
+    pl_am_is_no_news();
     struct pl_actor *actor = pl_finished ? pl_actor_find(probe->id, (uint32_t)probe->member) : NULL;
     if (!actor)
         return;
@@ -111,7 +118,6 @@ void pl_describe_collective(void *event, char *text, size_t size)
         snprintf(text, size, "rank %u, in %s, collective %" PRIu64 " of a team of %u",
                  pl_job_rank_of(team, awaited_by(team)), team->current->call, team->current->number,
                  team->all.size);
-        pl_probe_if_stalled(team);
     }
     pl_actor_leave(collective->actor);
 }
