@@ -24,8 +24,7 @@ static size_t offset_of(unsigned board)
 void pl_board_pool_start(void)
 {
     if (!pl_reference_only && pl_job.nbrhd.size > 1)
-        shared = pl_share(pl_job.nbrhd.size * offset_of(PL_BOARDS), "collectives");
-
+        shared = pl_share_parts(offset_of(PL_BOARDS), "collectives");
     if (shared)
         lent_to = pl_share(pl_job.nbrhd.size * sizeof *lent_to, "the teams' boards");
 }
