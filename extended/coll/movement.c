@@ -6,6 +6,8 @@
 enum {
     SHORT_BLOCK = KIB,
     ALL_TO_ALL_BATCH = 8,
+    /* Beyond this, an all-gather in which each member reads every board touches too many pages. */
+    MOST_MUTUAL_READERS = 64,
     /* Forwarding sends a block about log2(members) / 2 times, and saves all but log2 of the peers.
      */
     FORWARDED_BLOCK = 256,
@@ -172,11 +174,12 @@ size_t pl_plan_movement(struct pl_collectives *team, size_t at, size_t size)
 {
     const struct pl_collective *collective = team->current;
     gex_Rank_t count = team->all.size;
-    if (team->local.on_boards && team->leaders.size == 1 && count <= team->post_size) {
+    bool is_short = collective->size <= SHORT_BLOCK;
+    if (team->local.on_boards && team->leaders.size == 1 && count <= team->post_size &&
+        !(collective->kind == PL_ALL_GATHER && is_short && count > MOST_MUTUAL_READERS)) {
         size = PL_MIN(size, team->post_size / (spreads(collective->kind) ? count : 1));
         move_on_boards(team, at, size);
-    } else if (collective->size <= SHORT_BLOCK && collective->kind != PL_ALL_TO_ALL &&
-               count > WIDE_RADIX) {
+    } else if (is_short && collective->kind != PL_ALL_TO_ALL && count > WIDE_RADIX) {
         move_by_tree(team);
     } else if (collective->kind == PL_ALL_TO_ALL && collective->size <= FORWARDED_BLOCK &&
                count > MOST_DIRECT_MEMBERS) {
