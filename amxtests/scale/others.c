@@ -4,12 +4,12 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "../../conduits/udp/port.h"
 #include "bootstrap/store.h"
 #include "job/gather.h"
 #include "job/layout.h"
 #include "job/map.h"
 #include "simulated.h"
-#include "udp/port.h"
 #include "util/hex.h"
 
 enum { VALUE_ROOM = PL_STORE_MAX_VALUE, PART = VALUE_ROOM / 2 - 1 };

@@ -11,6 +11,6 @@ enum { RANKS_A_HOST = 128 };
 
 /* Plays the launcher, over PMI-1 on that socket, and then the control tree's other hosts, until the
  * rank has gone. Its packets go to a socket that never answers. */
-void play_other_hosts(int launcher, pl_rank ranks);
+void play_other_hosts(int launcher, pl_rank job_size);
 
 #endif

@@ -140,19 +140,19 @@ static void count_rank(struct census *census, pl_rank rank, struct pl_blob blob,
                        const char *conduit)
 {
     const struct rank_info *info = blob.data;
-    pl_rank known = census->places.count;
-    if (census->stranger != PL_NO_RANK) {
-        free(blob.data);
-    } else if (!is_same_version(blob) || strcmp(info->conduit, conduit) != 0) {
+    if (census->stranger == PL_NO_RANK &&
+        (!is_same_version(blob) || strcmp(info->conduit, conduit) != 0)) {
         census->stranger = rank;
         census->of_stranger = blob;
-    } else if ((census->place_of[rank] = pl_grouper_add(&census->places, &info->where)) < known) {
-        free(blob.data);
-    } else {
-        if (!(known & (known - 1)))
-            census->firsts = pl_realloc(census->firsts, (2 * known + 1) * sizeof blob);
-        census->firsts[known] = blob;
+        return;
     }
+    pl_rank known = census->places.count;
+    if (census->stranger == PL_NO_RANK)
+        census->place_of[rank] = pl_grouper_add(&census->places, &info->where);
+    if (census->places.count > known)
+        census->firsts[known] = blob;
+    else
+        free(blob.data);
 }
 
 static const char *wish_of(const struct rank_info *info, const struct pl_blob *infos)
@@ -270,6 +270,7 @@ static struct pl_blob lead(struct pl_blob own, const struct pl_job_hooks *hooks,
 {
     struct census census = {.places.key_size = sizeof(struct whereabouts),
                             .place_of = pl_calloc(pl_job.size, sizeof *census.place_of),
+                            .firsts = pl_calloc(pl_job.size, sizeof *census.firsts),
                             .stranger = PL_NO_RANK};
     for (pl_rank rank = 0; rank < pl_job.size; rank++)
         count_rank(&census, rank, rank ? pl_bootstrap_fetch(PL_ROUND_OF_INFO, rank) : own,

@@ -61,10 +61,20 @@ struct pl_board *pl_own_board(unsigned board)
     return board_at(pl_job.nbrhd.index, board);
 }
 
+/* Another thread may have written to a neighbour's board for its last team. That is ordered through
+ * the neighbour, where ThreadSanitizer cannot follow, so this shows it the thread's last pass. */
+static void follow_earlier_teams(void)
+{
+    for (unsigned lent = taken, board = 1; board < PL_BOARDS; board++)
+        if (lent & 1U << board)
+            (void)atomic_load(&pl_own_board(board)->passed);
+}
+
 struct pl_board **pl_boards_of(const struct pl_collectives *team, uint64_t team_id)
 {
     if (team->local.size == 1)
         return NULL;
+    follow_earlier_teams();
     struct pl_board **boards = pl_calloc(team->local.size, sizeof(struct pl_board *));
     for (gex_Rank_t i = 0; i < team->local.size; i++) {
         pl_rank rank = pl_job_rank_of(team, team->local.ranks[i]);

@@ -76,7 +76,7 @@ size_t gex_TM_Split(gex_TM_t *new_tm_p, gex_TM_t parent, int color, int key, voi
     struct pl_team *team = new_tm_p ? team_of_color(old, wishes, color, flags) : NULL;
     pl_sparse_free(wishes, old->size * sizeof mine);
     pl_found_team(&team, team != NULL, pl_collectives_of(old), (uint64_t)color, __func__);
-    if (team) {
+    if (new_tm_p) {
         if (!(flags & GEX_FLAG_TM_NO_SCRATCH))
             pl_collectives_of(team)->client_scratch = (gex_Memvec_t){scratch, scratch_size};
         *new_tm_p = &team->inlined;
