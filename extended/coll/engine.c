@@ -72,7 +72,7 @@ PL_INLINE bool read_post(struct pl_collectives *team, const struct pl_step *step
     if (pl_unlikely(signature != team->signature))
         pl_fail_mismatch(team, team->local.ranks[step->peer], signature);
     take(team, step, 0, data + step->offset, step->size);
-    if (step->size > PL_POST_INLINE && step->sole_reader)
+    if (step->size > PL_POST_INLINE && step->sole_reader && !team->oversubscribed)
         pl_boards_discard(data + step->offset, step->size);
     return true;
 }
