@@ -3,8 +3,8 @@
  * shapes.c, which may copy the first pieces again. */
 #include "transfer.h"
 
-/* Beyond this, a strided transfer gains by having its levels sorted and joined, and one check. */
-enum { MAX_STRIDED_PIECES = 64 };
+/* With a longer level, a strided transfer gains by having its levels sorted and joined. */
+enum { MAX_STRIDED_COUNT = 32 };
 
 /* Returns false unless the transfer may be direct. The copy stays in registers. */
 PL_INLINE bool find_window(const struct pli_vis_call *call, struct pli_window *window)
@@ -45,9 +45,9 @@ PL_INLINE bool copy_vector(struct pli_window window, const gex_Memvec_t *dest,
     return true;
 }
 
-static PL_NOINLINE gex_Event_t move_vector(const struct pli_vis_call *call, size_t dest_count,
-                                           const gex_Memvec_t *dest, size_t source_count,
-                                           const gex_Memvec_t *source)
+gex_Event_t pli_vis_vector(const struct pli_vis_call *call, size_t dest_count,
+                           const gex_Memvec_t *dest, size_t source_count,
+                           const gex_Memvec_t *source)
 {
     struct pli_window window;
     if (pl_likely(dest_count == source_count && dest && source && find_window(call, &window) &&
@@ -77,10 +77,9 @@ PL_INLINE bool copy_indexed_of(size_t size, struct pli_window window, void *cons
     return PL_WITH_CONSTANT_SIZE(copy_indexed, size, window, dest, source, count, put);
 }
 
-static PL_NOINLINE gex_Event_t move_indexed(const struct pli_vis_call *call, size_t dest_count,
-                                            void *const *dest, size_t dest_size,
-                                            size_t source_count, void *const *source,
-                                            size_t source_size)
+gex_Event_t pli_vis_indexed(const struct pli_vis_call *call, size_t dest_count, void *const *dest,
+                            size_t dest_size, size_t source_count, void *const *source,
+                            size_t source_size)
 {
     struct pli_window window;
     if (pl_likely(dest_count == source_count && dest_size == source_size && dest && source &&
@@ -92,50 +91,36 @@ static PL_NOINLINE gex_Event_t move_indexed(const struct pli_vis_call *call, siz
 
 struct level {
     size_t count;
-    uintptr_t dest_stride, source_stride;
+    ptrdiff_t dest_stride, source_stride;
 };
 
-PL_INLINE bool copy_plane(struct pli_window window, uintptr_t dest, uintptr_t source, size_t size,
-                          struct level row, struct level column, bool put)
+/* If its first and last pieces lie in the window, all do. */
+PL_INLINE bool copy_row(struct pli_window window, bool put, char *dest, const char *source,
+                        size_t size, struct level row)
 {
-    for (; column.count; column.count--, dest += column.dest_stride, source += column.source_stride)
-        for (size_t i = 0; i < row.count; i++)
-            if (!copy_piece(window, put, (void *)(dest + i * row.dest_stride),
-                            (const void *)(source + i * row.source_stride), size))
-                return false;
+    size_t first = (uintptr_t)(put ? dest : source) - window.base;
+    ptrdiff_t stride = put ? row.dest_stride : row.source_stride, reach;
+    if (pl_unlikely(size > window.size || __builtin_mul_overflow(stride, row.count - 1, &reach) ||
+                    PL_MAX(first, first + (size_t)reach) > window.size - size))
+        return false;
+    PL_WITH_CONSTANT_SIZE(pl_copy_row_of, size, put ? window.local + first : dest, row.dest_stride,
+                          put ? source : window.local + first, row.source_stride, row.count);
     return true;
 }
 
-static PL_NOINLINE gex_Event_t move_strided(const struct pli_vis_call *call, void *dest,
-                                            const ptrdiff_t *dest_strides, const void *source,
-                                            const ptrdiff_t *source_strides, size_t element_size,
-                                            const size_t *counts, size_t levels)
+static PL_NOINLINE bool copy_plane(const struct pli_vis_call *call, char *dest, const char *source,
+                                   size_t size, const struct level *row, const struct level *column)
 {
-    /* A level that is dense on both sides makes a larger piece. At most two others may count other
-     * than 1. */
     struct pli_window window;
-    struct level row = {.count = 1}, column = {.count = 1};
-    size_t size = element_size;
-    bool fits =
-        (!levels || (dest_strides && source_strides && counts)) && find_window(call, &window);
-    for (size_t i = 0; fits && i < levels; i++) {
-        struct level level = {counts[i], (uintptr_t)dest_strides[i], (uintptr_t)source_strides[i]};
-        if (level.count == 1)
-            continue;
-        if (level.dest_stride == size && level.source_stride == size)
-            fits = !__builtin_mul_overflow(size, level.count, &size);
-        else if (level.count > MAX_STRIDED_PIECES || column.count != 1)
-            fits = false;
-        else if (row.count == 1)
-            row = level;
-        else
-            column = level;
-    }
-    if (fits && row.count * column.count <= MAX_STRIDED_PIECES &&
-        EITHER_WAY(call, copy_plane, window, (uintptr_t)dest, (uintptr_t)source, size, row, column))
-        return complete();
-    return pl_vis_strided(call, dest, dest_strides, source, source_strides, element_size, counts,
-                          levels);
+    if (!find_window(call, &window))
+        return false;
+    for (size_t i = 0; i < column->count; i++)
+        if (!copy_row(window, call->direction == PLI_PUT,
+                      (char *)((uintptr_t)dest + i * (uintptr_t)column->dest_stride),
+                      (const char *)((uintptr_t)source + i * (uintptr_t)column->source_stride),
+                      size, *row))
+            return false;
+    return true;
 }
 
 /* A lone piece needs no loop, and so saves no registers. */
@@ -147,37 +132,27 @@ PL_INLINE bool copy_lone_piece(const struct pli_vis_call *call, void *dest, cons
            copy_piece(window, call->direction == PLI_PUT, dest, source, size);
 }
 
-gex_Event_t pli_vis_vector(const struct pli_vis_call *call, size_t dest_count,
-                           const gex_Memvec_t *dest, size_t source_count,
-                           const gex_Memvec_t *source)
-{
-    if (dest_count == 1 && source_count == 1 && dest && source &&
-        dest->gex_len == source->gex_len &&
-        copy_lone_piece(call, dest->gex_addr, source->gex_addr, dest->gex_len))
-        return complete();
-    return move_vector(call, dest_count, dest, source_count, source);
-}
-
-gex_Event_t pli_vis_indexed(const struct pli_vis_call *call, size_t dest_count, void *const *dest,
-                            size_t dest_size, size_t source_count, void *const *source,
-                            size_t source_size)
-{
-    if (dest_count == 1 && source_count == 1 && dest && source && dest_size == source_size &&
-        copy_lone_piece(call, *dest, *source, dest_size))
-        return complete();
-    return move_indexed(call, dest_count, dest, dest_size, source_count, source, source_size);
-}
-
 gex_Event_t pli_vis_strided(const struct pli_vis_call *call, void *dest,
                             const ptrdiff_t *dest_strides, const void *source,
                             const ptrdiff_t *source_strides, size_t element_size,
                             const size_t *counts, size_t levels)
 {
-    size_t level = 0;
-    while (level < levels && dest_strides && source_strides && counts && counts[level] == 1)
-        level++;
-    if (level == levels && copy_lone_piece(call, dest, source, element_size))
+    /* A level that is dense on both sides makes a larger piece. At most two others may count other
+     * than 1. */
+    struct level kept[2] = {{.count = 1}, {.count = 1}};
+    size_t size = element_size, kept_count = 0;
+    bool fits = !levels || (dest_strides && source_strides && counts);
+    for (size_t i = 0; fits && i < levels; i++) {
+        if (counts[i] == 1)
+            continue;
+        if ((size_t)dest_strides[i] == size && (size_t)source_strides[i] == size)
+            fits = !__builtin_mul_overflow(size, counts[i], &size) && size;
+        else if ((fits = counts[i] - 1 < MAX_STRIDED_COUNT && kept_count < PL_COUNT(kept)))
+            kept[kept_count++] = (struct level){counts[i], dest_strides[i], source_strides[i]};
+    }
+    if (pl_likely(fits) && (kept_count ? copy_plane(call, dest, source, size, &kept[0], &kept[1])
+                                       : copy_lone_piece(call, dest, source, size)))
         return complete();
-    return move_strided(call, dest, dest_strides, source, source_strides, element_size, counts,
-                        levels);
+    return pl_vis_strided(call, dest, dest_strides, source, source_strides, element_size, counts,
+                          levels);
 }

@@ -8,6 +8,7 @@
 enum { LONG_FOR_NETWORK = 1024, LONG_FOR_KERNEL = 4096, LONG_FOR_MESSAGES = 16 * 1024 };
 
 _Thread_local struct pl_vis_completion pl_vis_completion;
+int pli_vis_notifies;
 
 void gex_VIS_SetPeerCompletionHandler(gex_AM_Index_t handler, const void *source, size_t size,
                                       gex_Flags_t flags)
@@ -16,6 +17,8 @@ void gex_VIS_SetPeerCompletionHandler(gex_AM_Index_t handler, const void *source
     if (handler && size > GEX_VIS_MAX_PEERCOMPLETION)
         pl_fatal("%s: the payload of %zu bytes is over GEX_VIS_MAX_PEERCOMPLETION, %zu", __func__,
                  size, GEX_VIS_MAX_PEERCOMPLETION);
+    if (!__atomic_load_n(&pli_vis_notifies, __ATOMIC_RELAXED))
+        __atomic_store_n(&pli_vis_notifies, 1, __ATOMIC_RELAXED);
     pl_vis_completion.handler = handler;
     pl_vis_completion.source = source;
     pl_vis_completion.size = size;
