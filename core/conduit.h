@@ -129,6 +129,14 @@ struct pl_atomic {
     size_t size; /* 4 or 8; with 4, the upper halves of operand and swap mean nothing */
 };
 
+/* Bytes that may be cut anywhere. Each piece travels as a message: the label, "where" plus the
+ * piece's offset in the run, and then at least one byte. */
+struct pl_run {
+    uint64_t label, where;
+    const char *data;
+    size_t size;
+};
+
 /* A conduit with one channel fills in the operations here. One with several fills in "channels"
  * instead of those that struct pl_channel_ops also has. */
 struct pl_conduit {
@@ -267,6 +275,12 @@ struct pl_channel_ops {
      * Otherwise core disables cancellation round each call in PAR, which costs two atomic
      * operations. */
     bool never_cancels;
+
+    /* Optional, for a conduit whose messages are small. As reserve and commit with "more", for as
+     * many pieces as there is room for, of sizes that suit the conduit. Returns how many bytes of
+     * the run they hold. */
+    size_t (*send_run)(struct pl_channel *channel, pl_rank peer, enum pl_lane lane,
+                       const struct pl_run *run);
 };
 
 #endif

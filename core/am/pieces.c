@@ -19,21 +19,34 @@ static bool send_whole(struct pl_link *link, const struct pl_outgoing *message)
     return true;
 }
 
-static bool send_piece(struct pl_link *link, struct pl_outgoing *message)
+/* Stands in for send_run, one piece at a time. */
+static size_t send_piece(struct pl_link *link, const struct pl_outgoing *message,
+                         const struct pl_run *run)
 {
-    size_t size = PL_MIN(message->size, link->max_message - PL_PIECE_DATA_AT);
+    size_t size = PL_MIN(run->size, link->max_message - PL_PIECE_DATA_AT);
     char *room = reserve(link, message, PL_PIECE_DATA_AT + size);
     if (!room)
-        return false;
-    struct pl_header header = pl_make_header(0, message->header.kind | PL_PIECE, 0, 0);
-    uint64_t where = message->tail.where + message->tail.total - message->size;
-    memcpy(room, &header, sizeof header);
-    memcpy(room + sizeof header, &where, sizeof where);
-    memcpy(room + PL_PIECE_DATA_AT, message->data, size);
+        return 0;
+    memcpy(room, &run->label, sizeof run->label);
+    memcpy(room + sizeof run->label, &run->where, sizeof run->where);
+    memcpy(room + PL_PIECE_DATA_AT, run->data, size);
     link->ops.commit(link->channel, PL_PIECE_DATA_AT + size, true);
-    message->data += size;
-    message->size -= size;
-    return true;
+    return size;
+}
+
+static bool send_pieces(struct pl_link *link, struct pl_outgoing *message)
+{
+    struct pl_header header = pl_make_header(0, message->header.kind | PL_PIECE, 0, 0);
+    struct pl_run run = {.where = message->tail.where + message->tail.total - message->size,
+                         .data = message->data,
+                         .size = message->size};
+    memcpy(&run.label, &header, sizeof header);
+    size_t sent = link->ops.send_run
+                      ? link->ops.send_run(link->channel, message->peer, pl_lane_of(header), &run)
+                      : send_piece(link, message, &run);
+    message->data += sent;
+    message->size -= sent;
+    return sent > 0;
 }
 
 bool pl_write_message(struct pl_link *link, struct pl_outgoing *message)
@@ -43,7 +56,7 @@ bool pl_write_message(struct pl_link *link, struct pl_outgoing *message)
 
     size_t tail_at = pl_tail_at(message->header.nargs), data_at = tail_at + sizeof message->tail;
     while (data_at + message->size > link->max_message)
-        if (!send_piece(link, message))
+        if (!send_pieces(link, message))
             return false;
     char *room = reserve(link, message, data_at + message->size);
     if (!room)

@@ -53,6 +53,13 @@ static bool shielded_atomic(struct pl_channel *channel, const struct pl_atomic *
     return inner.atomic(channel, atomic);
 }
 
+static size_t shielded_send_run(struct pl_channel *channel, pl_rank peer, enum pl_lane lane,
+                                const struct pl_run *run)
+{
+    PL_NO_CANCELLATION;
+    return inner.send_run(channel, peer, lane, run);
+}
+
 static bool shielded_peek(struct pl_channel *channel)
 {
     PL_NO_CANCELLATION;
@@ -74,4 +81,5 @@ void pl_shield_from_cancellation(struct pl_channel_ops *ops)
     SHIELD(get);
     SHIELD(atomic);
     SHIELD(peek);
+    SHIELD(send_run);
 }
