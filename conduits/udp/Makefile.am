@@ -3,8 +3,8 @@ include $(top_srcdir)/conduits/conduit.am
 
 PROTOCOL = congestion.c congestion.h halves.h inbound.c mailbox.c mailbox.h outbound.c pool.c pool.h \
 	protocol.c protocol.h wire.c wire.h
-libconduit_la_SOURCES = $(PROTOCOL) channel.c channel.h liveness.c liveness.h options.c options.h \
-	port.c port.h socket.c socket.h udp.c
+libconduit_la_SOURCES = $(PROTOCOL) channel.c channel.h kernel.h liveness.c liveness.h \
+	options.c options.h port.c port.h socket.c socket.h udp.c
 EXTRA_DIST = variants.sh tests/fuzz_packets.c
 
 check_PROGRAMS = tests/test_port tests/test_simulation

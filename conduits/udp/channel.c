@@ -6,8 +6,12 @@
  * is likely to follow. A burst does not wait much longer than this. */
 #define MAX_HOLD (20 * PL_US)
 
-/* Two reads this close together mean that the client spins, so one datagram at most has come. */
+/* A read this soon after the last read or send means that the client spins. */
 #define SPINNING (3 * PL_US)
+
+/* After so many reads in vain, a rank has time to spare. After so many in a row that each found a
+ * datagram, it may be falling behind. */
+enum { IDLE_READS = 3, BUSY_READS = 8 };
 
 /* Channels that share a socket take each other's packets, and cannot wake each other through it. */
 #define MAX_SHARED_SLEEP PL_MS
@@ -19,8 +23,10 @@ struct input {
     char *lasting; /* buffers that messages are delivered from */
     char *passing; /* one for reads while those are in use */
     uint64_t read_at;
-    bool backlog; /* the last read found something */
-    bool bulk;    /* and it was large */
+    uint8_t idle_reads, busy_reads; /* in a row, up to those limits */
+    uint8_t bursts;                 /* a bit for each recent delivery of several messages */
+    bool bulk;                      /* the last datagram was large */
+    bool peeked;                    /* the socket's next datagram has been read */
 };
 
 /* A peer's busy_until is the last poll after which its messages are held. */
@@ -183,22 +189,52 @@ PL_INLINE void read_mail(struct pl_channel *channel, uint64_t now)
         pl_udp_read_mail(channel->mailbox, &channel->udp, now);
 }
 
-/* Reads into the lasting buffers, which must be out of use. */
-static void read_in_place(struct pl_channel *channel, uint64_t now)
+PL_INLINE void skip_peeked(struct pl_channel *channel)
+{
+    /* Another channel may have taken it. If not, the protocol drops it as a duplicate. */
+    if (channel->input.peeked && !socket_is_shared)
+        pl_udp_socket_skip(&channel->socket);
+    channel->input.peeked = false;
+}
+
+/* One datagram is quickest alone, since a read of several ends with an attempt in vain. A large one
+ * is best dispatched while it is in the cache. */
+PL_INLINE bool expects_several(const struct pl_channel *channel, uint64_t now)
+{
+    const struct input *input = &channel->input;
+    if (input->bulk && input->idle_reads == 0)
+        return false;
+    return now - PL_MAX(input->read_at, channel->output.flushed_at) >= SPINNING ||
+           (input->bursts && input->idle_reads == 0) || input->busy_reads == BUSY_READS;
+}
+
+/* Reads into the lasting buffers, which must be out of use. A rank with time to spare only peeks:
+ * the kernel then takes the datagram off its queue after the answer has left, and not before. */
+PL_INLINE void read_in_place(struct pl_channel *channel, uint64_t now)
 {
     struct input *input = &channel->input;
+    size_t count, sizes[PL_UDP_MAX_DATAGRAMS];
     read_mail(channel, now);
-    /* One datagram is quickest alone; a large one is best dispatched while it is in the cache. */
-    bool alone = input->backlog ? input->bulk : now - input->read_at < SPINNING;
-    size_t sizes[PL_UDP_MAX_DATAGRAMS];
-    size_t count = pl_udp_socket_receive(&channel->socket, input->lasting, sizes,
-                                         alone ? 1 : PL_UDP_MAX_DATAGRAMS);
+    skip_peeked(channel);
+    if (expects_several(channel, now)) {
+        count = pl_udp_socket_read_many(&channel->socket, input->lasting, sizes);
+        input->busy_reads = 0;
+    } else {
+        bool peeks = input->idle_reads == IDLE_READS && !input->bulk && !socket_is_shared;
+        count = pl_udp_socket_read(&channel->socket, input->lasting, sizes, peeks ? MSG_PEEK : 0);
+        input->peeked = peeks && count;
+        input->busy_reads = count ? PL_MIN(input->busy_reads + 1, BUSY_READS) : 0;
+    }
+    input->read_at = now;
+    if (count == 0) {
+        input->idle_reads += input->idle_reads < IDLE_READS;
+        return;
+    }
+    input->idle_reads = 0;
+    input->bulk = sizes[count - 1] > PL_UDP_MAX_DATAGRAM_SIZE / 2;
     for (size_t i = 0; i < count; i++)
         pl_udp_input(&channel->udp, input->lasting + i * PL_UDP_MAX_DATAGRAM_SIZE, sizes[i], true,
                      now);
-    input->read_at = now;
-    input->backlog = count > 0;
-    input->bulk = count > 0 && sizes[count - 1] > PL_UDP_MAX_DATAGRAM_SIZE / 2;
 }
 
 /* Reads acknowledgements while messages are in use. Messages that come with them are copied. */
@@ -208,7 +244,8 @@ static void read_in_passing(struct pl_channel *channel, uint64_t now)
     char *buffer = channel->input.passing;
     size_t size;
     read_mail(channel, now);
-    for (int i = 0; i < MAX_READS && pl_udp_socket_receive(&channel->socket, buffer, &size, 1); i++)
+    skip_peeked(channel);
+    for (int i = 0; i < MAX_READS && pl_udp_socket_read(&channel->socket, buffer, &size, 0); i++)
         pl_udp_input(&channel->udp, buffer, size, false, now);
     channel->input.read_at = now;
 }
@@ -221,6 +258,21 @@ PL_INLINE void run_timers(struct pl_channel *channel, uint64_t now)
         channel->check_liveness_at = now + channel->udp.config.max_probe_interval;
         pl_udp_check_liveness(&channel->liveness);
     }
+}
+
+/* A sender that streams may not poll for long. It reads acknowledgements all the same, so that its
+ * buffers come back while they are in the cache. */
+static PL_NOINLINE void send_batches(struct pl_channel *channel, struct pl_udp_peer *peer)
+{
+    struct pl_udp *udp = &channel->udp;
+    uint64_t now = pl_now_ns();
+    if (peer->out.flying >= PL_UDP_MAX_UNASKED + udp->batch)
+        read_in_passing(channel, now);
+    uint32_t sent = peer->out.sent;
+    pl_udp_send_batches(udp, peer, now);
+    /* What is held now is new, so it may wait for the next batch to fill. */
+    if (peer->out.sent != sent && udp->due == peer && !peer->next_due && !peer->urgent)
+        channel->output.flushed_at = pl_now_ns();
 }
 
 static void *udp_reserve(struct pl_channel *channel, pl_rank peer, enum pl_lane lane, size_t size)
@@ -238,7 +290,7 @@ static void udp_commit(struct pl_channel *channel, size_t size, bool more)
     if (commitment != PL_UDP_JOINED_PACKET) {
         set_work_at(channel, 0);
         if (pl_unlikely(commitment == PL_UDP_FILLED_BATCH))
-            pl_udp_send_batches(udp, udp->cursor.peer, pl_now_ns());
+            send_batches(channel, udp->cursor.peer);
     }
     if (more || output->serving)
         return;
@@ -259,6 +311,17 @@ static void udp_commit(struct pl_channel *channel, size_t size, bool more)
         if (now - output->flushed_at > MAX_HOLD)
             flush(channel, now);
     }
+}
+
+static size_t udp_send_run(struct pl_channel *channel, pl_rank peer, enum pl_lane lane,
+                           const struct pl_run *run)
+{
+    struct pl_run rest = *run;
+    while (rest.size > 0 && pl_udp_commit_run(&channel->udp, peer, lane, &rest))
+        send_batches(channel, pl_udp_peer(&channel->udp, peer));
+    if (rest.size < run->size)
+        set_work_at(channel, 0);
+    return run->size - rest.size;
 }
 
 static size_t udp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, size_t max)
@@ -291,6 +354,8 @@ static size_t udp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, 
     }
     size_t count = udp->ready.first || udp->spent.first ? pl_udp_deliver(udp, arrivals, max) : 0;
     output->serving = count > 1;
+    if (count > 0)
+        channel->input.bursts = channel->input.bursts << 1 | output->serving;
     if (count == 0 && !hold)
         flush(channel, now);
     publish_work(channel);
@@ -332,6 +397,7 @@ static struct pl_alarm udp_arm(struct pl_channel *channel)
     if (channel->socket.fd < 0)
         return (struct pl_alarm){-1, PL_NEVER};
     udp_flush(channel);
+    skip_peeked(channel);
     return alarm_at(channel, channel->udp.ready.first ? 0 : channel->udp.deadline);
 }
 
@@ -362,4 +428,5 @@ const struct pl_channel_ops pl_udp_channel_ops = {
     .peek = udp_peek,
     .peek_is_costly = true,
     .never_cancels = true,
+    .send_run = udp_send_run,
 };

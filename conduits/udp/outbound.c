@@ -3,8 +3,9 @@
 
 enum {
     MAX_REORDERING = 256,
-    MAX_UNASKED = 128, /* keeps the buffers under way within the cache */
     MAX_BACKOFF = 40,
+    PIECE_HEAD = 2 * sizeof(uint64_t),
+    LEAST_PIECE = 64,    /* that is worth squeezing into a packet */
     ASSURED_PACKETS = 2, /* what a peer may queue when others have used up the pool */
 };
 
@@ -52,6 +53,15 @@ static void *point_at(struct pl_udp *udp, struct pl_udp_peer *peer, struct pl_ud
     return buffer + at;
 }
 
+/* Replies may queue twice as far, so that requests cannot keep them out. */
+PL_INLINE bool may_begin_packet(const struct pl_udp *udp, const struct pl_udp_outbound *out,
+                                enum pl_lane lane)
+{
+    uint32_t factor = lane == PL_REPLY_LANE ? 2 : 1;
+    return out->waiting < factor * 2 * udp->batch &&
+           (!pool_is_spent(udp) || queued(out) < factor * ASSURED_PACKETS);
+}
+
 void *pl_udp_move_cursor(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, size_t size)
 {
     struct pl_udp_peer *peer = pl_udp_peer(udp, rank);
@@ -64,28 +74,77 @@ void *pl_udp_move_cursor(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, si
         if (at + size <= udp->config.packet_size)
             return point_at(udp, peer, last, last->buffer, at);
     }
-    /* Replies may queue twice as far, so that requests cannot keep them out. */
-    uint32_t factor = lane == PL_REPLY_LANE ? 2 : 1;
-    if (out->waiting >= factor * 2 * udp->batch ||
-        (pool_is_spent(udp) && queued(out) >= factor * ASSURED_PACKETS))
+    if (!may_begin_packet(udp, out, lane))
         return NULL;
     return point_at(udp, peer, NULL, pl_udp_pool_peek(&udp->send_pool)->buffer, PL_UDP_BODY);
 }
 
-enum pl_udp_commitment pl_udp_commit_packet(struct pl_udp *udp, size_t size)
+/* Whether the waiting packets are more than one transmit takes, if all are as long as the first. */
+static bool exceeds_batch(const struct pl_udp *udp, const struct pl_udp_outbound *out)
 {
-    struct pl_udp_peer *peer = udp->cursor.peer;
-    struct pl_udp_outbound *out = &peer->out;
+    return out->waiting > udp->batch &&
+           (out->waiting > PL_UDP_BATCH_PACKETS || out->waiting >= 2 * udp->batch ||
+            out->waiting * pl_round_up(out->unsent->used, PL_FRAME_ALIGN) > PL_UDP_BATCH_BYTES);
+}
+
+PL_INLINE struct pl_udp_packet *begin_packet(struct pl_udp *udp, struct pl_udp_outbound *out)
+{
     struct pl_udp_packet *packet = pl_udp_pool_take(&udp->send_pool);
     packet->sequence = out->sent + out->waiting++;
     packet->lost = packet->was_lost = packet->resent = false;
     pl_queue_push(&out->queue, &packet->node);
     if (!out->unsent)
         out->unsent = packet;
+    return packet;
+}
+
+enum pl_udp_commitment pl_udp_commit_packet(struct pl_udp *udp, size_t size)
+{
+    struct pl_udp_peer *peer = udp->cursor.peer;
+    struct pl_udp_outbound *out = &peer->out;
+    struct pl_udp_packet *packet = begin_packet(udp, out);
     pl_udp_make_due(udp, peer);
     point_at(udp, peer, packet, packet->buffer, PL_UDP_BODY);
     pl_udp_end_message(&udp->cursor, size);
-    return out->waiting > udp->batch ? PL_UDP_FILLED_BATCH : PL_UDP_BEGAN_PACKET;
+    return exceeds_batch(udp, out) ? PL_UDP_FILLED_BATCH : PL_UDP_BEGAN_PACKET;
+}
+
+/* Fills the packet from "at" on. */
+PL_INLINE void add_piece(const struct pl_udp *udp, struct pl_udp_packet *packet, size_t at,
+                         struct pl_run *run)
+{
+    size_t size = PL_MIN(run->size, udp->config.packet_size - at - PIECE_HEAD);
+    char *piece = packet->buffer + at;
+    packet->used = at + PIECE_HEAD + size;
+    pl_udp_set_message_size(piece, PIECE_HEAD + size);
+    memcpy(piece, &run->label, sizeof run->label);
+    memcpy(piece + sizeof run->label, &run->where, sizeof run->where);
+    memcpy(piece + PIECE_HEAD, run->data, size);
+    run->where += size;
+    run->data += size;
+    run->size -= size;
+}
+
+bool pl_udp_commit_run(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, struct pl_run *run)
+{
+    struct pl_udp_peer *peer = pl_udp_peer(udp, rank);
+    struct pl_udp_outbound *out = &peer->out;
+    if (pl_unlikely(out->paused) && lane == PL_REQUEST_LANE)
+        return false;
+    udp->cursor.end = 0;
+    if (out->unsent) {
+        struct pl_udp_packet *last = pl_udp_packet_at(out->queue.last);
+        size_t at = pl_udp_next_message(last->used);
+        if (at + PIECE_HEAD + LEAST_PIECE <= udp->config.packet_size)
+            add_piece(udp, last, at, run);
+    }
+    while (run->size > 0 && may_begin_packet(udp, out, lane)) {
+        add_piece(udp, begin_packet(udp, out), PL_UDP_BODY, run);
+        pl_udp_make_due(udp, peer);
+        if (exceeds_batch(udp, out))
+            return true;
+    }
+    return false;
 }
 
 /* Doubles at every second probe: at every one, the unluckiest of many senders to one receiver is
@@ -144,7 +203,7 @@ static bool should_ask(const struct pl_udp *udp, struct pl_udp_outbound *out, si
 {
     uint32_t window = PL_MIN(out->path.window, out->limit - out->acked);
     out->unasked = PL_MIN(out->unasked, out->flying) + count;
-    if (out->unasked < PL_MIN(window / 2, MAX_UNASKED) && !pool_is_spent(udp))
+    if (out->unasked < PL_MIN(window / 2, PL_UDP_MAX_UNASKED) && !pool_is_spent(udp))
         return false;
     out->unasked = 0;
     return true;
@@ -173,37 +232,52 @@ static void count_sent(struct pl_udp *udp, struct pl_udp_outbound *out,
     udp->counters.resent++;
 }
 
-/* Returns whether the socket took them all. */
-static bool transmit(struct pl_udp *udp, struct pl_udp_peer *peer, struct pl_udp_packet **packets,
-                     size_t count, bool ask, uint64_t now)
+/* Packets that leave together. Segmentation offload cuts at one stride, so the shorter ones are
+ * padded to the longest. */
+struct batch {
+    size_t count, stride;
+    struct pl_udp_packet *packets[PL_UDP_BATCH_PACKETS];
+};
+
+PL_INLINE bool add_to_batch(struct batch *batch, const struct pl_udp_outbound *out,
+                            struct pl_udp_packet *packet)
 {
+    size_t stride = PL_MAX(batch->stride, pl_round_up(packet->used, PL_FRAME_ALIGN));
+    if (!pl_udp_before(packet->sequence, out->limit) ||
+        (batch->count + 1) * stride > PL_UDP_BATCH_BYTES)
+        return false;
+    batch->stride = stride;
+    batch->packets[batch->count++] = packet;
+    return true;
+}
+
+/* Returns whether the socket took them all. */
+static bool transmit(struct pl_udp *udp, struct pl_udp_peer *peer, const struct batch *batch,
+                     bool ask, uint64_t now)
+{
+    size_t count = batch->count;
     struct pl_udp_outbound *out = &peer->out;
     struct pl_udp_header common = pl_udp_make_header(udp, peer, now);
     common.flags |=
         PL_UDP_DATA | (queued(out) > (udp->base_credit + 1) / 2 ? PL_UDP_WANTS_CREDIT : 0);
     ask |= should_ask(udp, out, count);
 
-    /* Segmentation offload cuts at one stride, so shorter packets are padded to the longest. */
-    size_t longest = 0;
-    for (size_t i = 0; i < count; i++)
-        longest = PL_MAX(longest, packets[i]->used);
-
     struct iovec parts[PL_UDP_BATCH_PACKETS];
     for (size_t i = 0; i < count; i++) {
-        struct pl_udp_packet *packet = packets[i];
+        struct pl_udp_packet *packet = batch->packets[i];
         bool last = i == count - 1;
         struct pl_udp_header *header = memcpy(packet->buffer, &common, PL_UDP_EMPTY);
         header->sequence = packet->sequence;
         header->serial = out->serial + i;
         header->used = packet->used;
-        header->size = pl_round_up(last ? packet->used : longest, PL_FRAME_ALIGN);
-        header->flags |= last && ask ? PL_UDP_ASK : 0;
+        header->size = last ? pl_round_up(packet->used, PL_FRAME_ALIGN) : batch->stride;
+        header->flags = common.flags | (last && ask ? PL_UDP_ASK : 0);
         parts[i] = (struct iovec){header, header->size};
     }
 
     size_t taken = udp->config.transmit(udp->config.context, peer, parts, count);
     for (size_t i = 0; i < taken; i++)
-        count_sent(udp, out, packets[i], now);
+        count_sent(udp, out, batch->packets[i], now);
     /* Data has no room for ranges, so it settles the acknowledgement only if there is no gap. */
     if (taken > 0 && !peer->in.early.first)
         settle_ack(peer);
@@ -220,24 +294,18 @@ static uint32_t in_network(const struct pl_udp_outbound *out)
 }
 
 /* Chooses the next batch: lost packets first. */
-static size_t choose(const struct pl_udp *udp, const struct pl_udp_outbound *out,
-                     struct pl_udp_packet **packets)
+static void choose(const struct pl_udp_outbound *out, struct batch *batch)
 {
     uint32_t window = out->path.window;
-    size_t count = 0, max = PL_MIN(window - PL_MIN(window, in_network(out)), udp->batch);
+    size_t max = PL_MIN(window - PL_MIN(window, in_network(out)), PL_UDP_BATCH_PACKETS);
+    batch->count = batch->stride = 0;
     struct pl_udp_packet *packet = oldest_of(out);
-    for (; count < PL_MIN(max, out->lost); packet = next_of(packet)) {
-        if (!pl_udp_before(packet->sequence, out->limit))
-            return count;
-        if (packet->lost)
-            packets[count++] = packet;
-    }
-    for (packet = out->unsent; packet && count < max; packet = next_of(packet)) {
-        if (!pl_udp_before(packet->sequence, out->limit))
-            break;
-        packets[count++] = packet;
-    }
-    return count;
+    for (; batch->count < PL_MIN(max, out->lost); packet = next_of(packet))
+        if (packet->lost && !add_to_batch(batch, out, packet))
+            return;
+    packet = out->unsent;
+    while (packet && batch->count < max && add_to_batch(batch, out, packet))
+        packet = next_of(packet);
 }
 
 static void send_down_to(struct pl_udp *udp, struct pl_udp_peer *peer, uint32_t left, uint64_t now)
@@ -247,10 +315,10 @@ static void send_down_to(struct pl_udp *udp, struct pl_udp_peer *peer, uint32_t 
         out->limit - out->acked > udp->base_credit)
         out->limit = out->acked + udp->base_credit;
 
-    struct pl_udp_packet *packets[PL_UDP_BATCH_PACKETS];
     while (out->lost + out->waiting > left) {
-        size_t count = choose(udp, out, packets);
-        if (count == 0 || !transmit(udp, peer, packets, count, out->lost > 0, now))
+        struct batch batch;
+        choose(out, &batch);
+        if (batch.count == 0 || !transmit(udp, peer, &batch, out->lost > 0, now))
             break;
     }
     watch(udp, peer, now);
@@ -273,8 +341,10 @@ void pl_udp_probe(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now)
     struct pl_udp_outbound *out = &peer->out;
     struct pl_udp_packet *oldest = oldest_of(out);
     udp->counters.probes++;
-    if (oldest != out->unsent && pl_udp_before(oldest->sequence, out->limit))
-        transmit(udp, peer, &oldest, 1, true, now);
+    struct batch batch;
+    batch.count = batch.stride = 0;
+    if (oldest != out->unsent && add_to_batch(&batch, out, oldest))
+        transmit(udp, peer, &batch, true, now);
     else
         pl_udp_send_ack(udp, peer, PL_UDP_ASK, now);
 

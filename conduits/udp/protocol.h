@@ -18,6 +18,9 @@
 /* What one segmentation-offload call can take. */
 enum { PL_UDP_BATCH_PACKETS = 64, PL_UDP_BATCH_BYTES = 65000 };
 
+/* A sender asks for an acknowledgement this often, to keep its buffers within the cache. */
+enum { PL_UDP_MAX_UNASKED = 128 };
+
 struct pl_udp_peer;
 
 struct pl_udp_config {
@@ -109,7 +112,7 @@ struct pl_udp {
     bool socket_was_full;
 
     struct pl_udp_pool send_pool, receive_pool;
-    uint32_t batch;     /* how many packets one transmit takes */
+    uint32_t batch;     /* how many full packets one transmit takes */
     uint32_t send_room; /* past this many packets in all, a peer gets only a few */
 
     /* Where the reserved message goes, and after its commit the next one to that peer. */
@@ -179,6 +182,10 @@ static inline enum pl_udp_commitment pl_udp_commit(struct pl_udp *udp, size_t si
     pl_udp_end_message(&udp->cursor, size);
     return PL_UDP_JOINED_PACKET;
 }
+
+/* As send_run in conduit.h, but the pieces only join the peer's queue, and it stops when they have
+ * filled a batch. It takes them off the front of the run, and returns whether a batch is full. */
+bool pl_udp_commit_run(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, struct pl_run *run);
 
 void pl_udp_pause(struct pl_udp *udp, pl_rank rank, bool paused);
 

@@ -1,13 +1,6 @@
 #include "socket.h"
 
-#include <errno.h>
 #include <poll.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-/* Calls go round the C library where its wrappers are cancellation points: a thread cancelled there
- * would keep core's lock for ever. */
 
 /* A peer's route counts sends up to UNCONNECTED, and then stays there or names a connected socket.
  */
@@ -58,12 +51,12 @@ static int connected_socket(struct pl_udp_socket *sock, struct pl_udp_peer *peer
     return peer->route >= FIRST_CONNECTED ? sock->connected[peer->route - FIRST_CONNECTED] : -1;
 }
 
-/* Returns false if the packets should be tried again later. */
-static bool give_up(struct pl_udp_socket *sock)
+/* Takes a negated error. Returns false if the packets should be tried again later. */
+static bool give_up(struct pl_udp_socket *sock, long result)
 {
-    if (errno == EAGAIN || errno == ENOBUFS || errno == ENOMEM || errno == EINTR)
+    if (result == -EAGAIN || result == -ENOBUFS || result == -ENOMEM || result == -EINTR)
         return false;
-    sock->error = errno;
+    sock->error = (int)-result;
     return true;
 }
 
@@ -78,15 +71,15 @@ static size_t send_apart(struct pl_udp_socket *sock, int fd, struct msghdr to,
     }
     size_t done = 0;
     while (done < count) {
-        long sent = syscall(SYS_sendmmsg, fd, messages + done, count - done, 0);
-        if (sent < 0 && !give_up(sock))
+        long sent = pl_udp_syscall(SYS_sendmmsg, fd, messages + done, count - done, 0, NULL, 0);
+        if (sent < 0 && !give_up(sock, sent))
             break;
         done += sent < 0 ? 1 : sent;
     }
     return done;
 }
 
-static bool send_joined(int fd, struct msghdr to, const struct iovec *packets, size_t count)
+static long send_joined(int fd, struct msghdr to, const struct iovec *packets, size_t count)
 {
     struct iovec runs[PL_UDP_BATCH_PACKETS], *run = runs;
     *run = packets[0];
@@ -106,7 +99,7 @@ static bool send_joined(int fd, struct msghdr to, const struct iovec *packets, s
     to.msg_iovlen = run - runs + 1;
     to.msg_control = control;
     to.msg_controllen = sizeof control;
-    return syscall(SYS_sendmsg, fd, &to, 0) >= 0;
+    return pl_udp_syscall(SYS_sendmsg, fd, &to, 0, 0, NULL, 0);
 }
 
 static size_t send_all(struct pl_udp_socket *sock, struct pl_udp_peer *peer,
@@ -121,17 +114,18 @@ static size_t send_all(struct pl_udp_socket *sock, struct pl_udp_peer *peer,
         to.msg_name = &endpoint;
         to.msg_namelen = pl_socket_address(&endpoint, &info->address, info->port);
     }
-    if (count == 1)
-        return syscall(SYS_sendto, fd, packets->iov_base, packets->iov_len, 0, to.msg_name,
-                       to.msg_namelen) >= 0 ||
-               give_up(sock);
-
+    if (count == 1) {
+        long sent = pl_udp_syscall(SYS_sendto, fd, packets->iov_base, packets->iov_len, 0,
+                                   to.msg_name, to.msg_namelen);
+        return sent >= 0 || give_up(sock, sent);
+    }
     if (sock->segments) {
-        if (send_joined(fd, to, packets, count))
+        long sent = send_joined(fd, to, packets, count);
+        if (sent >= 0)
             return count;
         /* These mean a device without checksum offload, or a path whose MTU has shrunk. */
-        if (errno != EIO && errno != EINVAL && errno != EMSGSIZE)
-            return give_up(sock) ? count : 0;
+        if (sent != -EIO && sent != -EINVAL && sent != -EMSGSIZE)
+            return give_up(sock, sent) ? count : 0;
         sock->segments = false;
     }
     return send_apart(sock, fd, to, packets, count);
@@ -159,32 +153,26 @@ size_t pl_udp_socket_send(struct pl_udp_socket *sock, struct pl_udp_peer *peer,
     return (sock->port->loss_percent ? send_some : send_all)(sock, peer, packets, count);
 }
 
-/* Packets name their source and size, so neither an address nor control data is asked for. */
-size_t pl_udp_socket_receive(const struct pl_udp_socket *sock, char *buffers, size_t *sizes,
-                             size_t max)
+size_t pl_udp_socket_read_many(const struct pl_udp_socket *sock, char *buffers, size_t *sizes)
 {
-    long got;
-    if (max == 1) {
-        got = syscall(SYS_recvfrom, sock->fd, buffers, PL_UDP_MAX_DATAGRAM_SIZE, 0, NULL, NULL);
-        sizes[0] = got;
-        got = got < 0 ? got : 1;
-    } else {
-        struct iovec parts[PL_UDP_MAX_DATAGRAMS];
-        struct mmsghdr messages[PL_UDP_MAX_DATAGRAMS];
-        for (size_t i = 0; i < max; i++) {
-            parts[i] =
-                (struct iovec){buffers + i * PL_UDP_MAX_DATAGRAM_SIZE, PL_UDP_MAX_DATAGRAM_SIZE};
-            messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &parts[i], .msg_iovlen = 1}};
-        }
-        got = syscall(SYS_recvmmsg, sock->fd, messages, max, 0, NULL);
-        for (long i = 0; i < got; i++)
-            sizes[i] = messages[i].msg_len;
+    struct iovec parts[PL_UDP_MAX_DATAGRAMS];
+    struct mmsghdr messages[PL_UDP_MAX_DATAGRAMS];
+    for (size_t i = 0; i < PL_UDP_MAX_DATAGRAMS; i++) {
+        parts[i] = (struct iovec){buffers + i * PL_UDP_MAX_DATAGRAM_SIZE, PL_UDP_MAX_DATAGRAM_SIZE};
+        messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &parts[i], .msg_iovlen = 1}};
     }
-    if (pl_unlikely(got < 0 && (errno == EBADF || errno == ENOTSOCK)))
-        pl_fatal("udp: descriptor %d, the job's socket, has been closed. A program must close "
-                 "only descriptors that it opened.",
-                 sock->fd);
-    return PL_MAX(got, 0);
+    size_t count = pl_udp_socket_count_read(
+        sock, pl_udp_syscall(SYS_recvmmsg, sock->fd, messages, PL_UDP_MAX_DATAGRAMS, 0, NULL, 0));
+    for (size_t i = 0; i < count; i++)
+        sizes[i] = messages[i].msg_len;
+    return count;
+}
+
+void pl_udp_socket_fail_closed(const struct pl_udp_socket *sock)
+{
+    pl_fatal("udp: descriptor %d, the job's socket, has been closed. A program must close only "
+             "descriptors that it opened.",
+             sock->fd);
 }
 
 /* A descriptor that has been closed counts, so that the read reports it. */

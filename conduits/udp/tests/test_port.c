@@ -32,7 +32,7 @@ static void expect_at(unsigned reader, unsigned channel, size_t size)
     size_t received;
     assert_int_equal(poll(&(struct pollfd){sockets[reader].fd, POLLIN, 0}, 1, 10000), 1);
     assert_true(pl_udp_socket_is_readable(&sockets[reader]));
-    assert_int_equal(pl_udp_socket_receive(&sockets[reader], buffer, &received, 1), 1);
+    assert_true(pl_udp_socket_read(&sockets[reader], buffer, &received, 0));
     assert_int_equal(received, size);
     assert_int_equal(buffer[offsetof(struct pl_udp_header, channel)], channel);
     assert_int_equal(pl_udp_check(buffer, size, pl_job.key, 1, 1024) == PL_UDP_WAKE_UP,

@@ -184,7 +184,9 @@ static size_t transmit(void *context, struct pl_udp_peer *peer, const struct iov
                        size_t count)
 {
     const struct node *node = context;
-    expect(count >= 1 && count <= node->udp.batch, "a batch has a wrong number of packets");
+    expect(count >= 1 && count <= PL_UDP_BATCH_PACKETS &&
+               count * packets[0].iov_len <= PL_UDP_BATCH_BYTES,
+           "a batch has a wrong number of packets");
     for (size_t i = 0; i < count; i++)
         expect(packets[i].iov_len <= world.is.packet_size &&
                    (packets[i].iov_len == packets[0].iov_len ||
