@@ -31,7 +31,8 @@ struct pl_udp_header pl_udp_make_header(struct pl_udp *udp, struct pl_udp_peer *
         .delay = PL_MIN((now - in->seen_at) / PL_US, PL_UDP_LONG_DELAY),
         .credit = in->advertised - in->expected,
         .channel = udp->config.channel,
-        .flags = (in->paused ? PL_UDP_PAUSED : 0) | (in->early.first ? PL_UDP_PARTIAL : 0),
+        .flags = (in->paused ? PL_UDP_PAUSED : 0) | (in->early.first ? PL_UDP_PARTIAL : 0) |
+                 (in->seen_was_needless ? PL_UDP_NEEDLESS : 0),
     };
 }
 

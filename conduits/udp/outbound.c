@@ -4,6 +4,8 @@
 enum {
     MAX_REORDERING = 256,
     MAX_BACKOFF = 40,
+    MAX_EXCHANGED = 2,
+    EARLY_PROBES = 4, /* for each loss */
     PIECE_HEAD = 2 * sizeof(uint64_t),
     LEAST_PIECE = 64,    /* that is worth squeezing into a packet */
     ASSURED_PACKETS = 2, /* what a peer may queue when others have used up the pool */
@@ -147,11 +149,20 @@ bool pl_udp_commit_run(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, stru
     return false;
 }
 
-/* Doubles at every second probe: at every one, the unluckiest of many senders to one receiver is
- * still waiting long after the rest have finished. */
+static bool probes_early(const struct pl_udp_outbound *out)
+{
+    return out->early_probes > 0 && out->backoff == 0 && out->path.growth != PL_UDP_CUBIC;
+}
+
+/* Where packets have lately been lost, silence more likely means another loss than a delayed
+ * acknowledgement, so the first probe does not wait for one. A full queue is spared that haste.
+ *
+ * The interval doubles at every second probe: at every one, the unluckiest of many senders to one
+ * receiver is still waiting long after the rest have finished. */
 static uint64_t probe_interval(const struct pl_udp *udp, const struct pl_udp_outbound *out)
 {
-    uint64_t interval = out->round_trip + UINT64_C(4) * out->deviation + 2 * udp->config.ack_delay;
+    uint64_t grace = probes_early(out) ? udp->config.ack_delay / 8 : 2 * udp->config.ack_delay;
+    uint64_t interval = out->round_trip + UINT64_C(4) * out->deviation + grace;
     return PL_MIN(interval << out->backoff / 2, udp->config.max_probe_interval);
 }
 
@@ -198,12 +209,16 @@ void pl_udp_send_ack(struct pl_udp *udp, struct pl_udp_peer *peer, unsigned flag
         try_again_later(udp, peer, now);
 }
 
-/* Asks twice a window, so that one half is under way while the other is acknowledged. */
+/* Asks twice a window, so that one half is under way while the other is acknowledged. But two
+ * packets with none behind them are usual in an exchange, whose answers carry the news for free. */
 static bool should_ask(const struct pl_udp *udp, struct pl_udp_outbound *out, size_t count)
 {
     uint32_t window = PL_MIN(out->path.window, out->limit - out->acked);
     out->unasked = PL_MIN(out->unasked, out->flying) + count;
-    if (out->unasked < PL_MIN(window / 2, PL_UDP_MAX_UNASKED) && !pool_is_spent(udp))
+    uint32_t enough = PL_MIN(window / 2, PL_UDP_MAX_UNASKED);
+    if (out->waiting <= count)
+        enough = PL_MAX(enough, PL_MIN(window, MAX_EXCHANGED + 1));
+    if (out->unasked < enough && !pool_is_spent(udp))
         return false;
     out->unasked = 0;
     return true;
@@ -350,6 +365,7 @@ void pl_udp_probe(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now)
 
     /* Planned time, not the clock's: a job that was suspended has not waited meanwhile. */
     out->waited += probe_interval(udp, out);
+    out->early_probes -= probes_early(out);
     out->backoff = PL_MIN(out->backoff + 1, MAX_BACKOFF);
     out->probe_at = now + probe_interval(udp, out);
     udp->config.unanswered(udp->config.context, peer->rank, out->waited);
@@ -379,8 +395,11 @@ static void count_arrived(struct pl_udp *udp, struct pl_udp_outbound *out,
 {
     news->arrived++;
     --*(packet->lost ? &out->lost : &out->flying);
-    if (packet->serial == header->seen)
+    if (packet->serial == header->seen) {
         news->round_trip = measure(udp, out, now - packet->sent_at, header->delay);
+        if (packet->resent && !(header->flags & PL_UDP_NEEDLESS))
+            out->early_probes = EARLY_PROBES;
+    }
 
     /* It came before any second copy could have: it had only been overtaken. */
     if (packet->was_lost && (packet->lost || pl_udp_before(header->seen, packet->serial))) {
@@ -400,6 +419,7 @@ static void check_for_loss(const struct pl_udp *udp, struct pl_udp_outbound *out
     packet->lost = packet->was_lost = true;
     out->flying--;
     out->lost++;
+    out->early_probes = EARLY_PROBES;
     if (packet->sent_at > out->cut_at) {
         pl_udp_congestion_lost(&out->path, out->serial);
         out->cut_at = now;

@@ -61,6 +61,8 @@ static void take_packet(struct pl_udp *udp, char *bytes, bool lasts, uint64_t no
         }
         peer->in.seen = header->serial;
         peer->in.seen_at = now;
+        peer->in.seen_was_needless =
+            header->flags & PL_UDP_DATA && pl_udp_before(header->sequence, peer->in.expected);
     }
     if (header->flags & PL_UDP_DATA)
         pl_udp_accept(udp, peer, bytes, lasts, now);

@@ -56,7 +56,8 @@ struct pl_udp_outbound {
     uint32_t acked, sent, limit;    /* sequence numbers; limit is where credit ends */
     uint32_t serial, seen;          /* the next one, and the newest that the peer has had */
     uint32_t unasked;               /* packets under way that no PL_UDP_ASK has followed */
-    bool paused;                    /* by the peer */
+    bool paused : 1;                /* by the peer */
+    unsigned early_probes : 3;      /* left since the last loss */
     uint8_t backoff;
     uint16_t reordering; /* how many serials must overtake a packet before it counts as lost */
 
@@ -72,6 +73,7 @@ struct pl_udp_inbound {
     uint32_t advertised;          /* where the credit in the last header ended */
     uint32_t loan;                /* credit beyond the base */
     uint32_t seen;
+    bool seen_was_needless;
     bool paused; /* by this rank */
     uint64_t seen_at;
     uint64_t loan_ends; /* or PL_NEVER while the peer is no borrower */

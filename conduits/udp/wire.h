@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { PL_UDP_VERSION = 2 };
+enum { PL_UDP_VERSION = 3 };
 
 enum pl_udp_flag {
     PL_UDP_DATA = 1,         /* the body holds messages; otherwise it holds ranges */
@@ -14,7 +14,8 @@ enum pl_udp_flag {
     PL_UDP_WANTS_CREDIT = 4, /* the source can use more than its base credit */
     PL_UDP_PAUSED = 8,       /* the source wants no new requests */
     PL_UDP_PARTIAL = 16,     /* the source has received packets that this one does not list */
-    PL_UDP_ALL_FLAGS = 31,
+    PL_UDP_NEEDLESS = 32,    /* the serial in "seen" was a copy of a packet that it had */
+    PL_UDP_ALL_FLAGS = 63,
 };
 
 struct pl_udp_header {

@@ -12,6 +12,7 @@ enum step {
     KEYED_DATAGRAM,
     PLAUSIBLE_PACKET,
     SEND,
+    SEND_RUN,
     DELIVER,
     PASS_TIME,
     PAUSE,
@@ -115,6 +116,16 @@ static void send_some(struct pl_udp *udp, struct script *script, uint64_t now)
     }
 }
 
+static void send_run(struct pl_udp *udp, struct script *script, uint64_t now)
+{
+    static const char data[UINT16_MAX + 1];
+    uint8_t choice = next(script);
+    pl_rank peer = choice % RANKS;
+    struct pl_run run = {.data = data, .size = (size_t)(1 + next(script)) * (1 + choice)};
+    while (run.size > 0 && pl_udp_commit_run(udp, peer, choice % PL_LANES, &run))
+        pl_udp_send_batches(udp, pl_udp_peer(udp, peer), now);
+}
+
 static void deliver(struct pl_udp *udp)
 {
     struct pl_arrival arrivals[MAX_ARRIVALS];
@@ -176,6 +187,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         enum step step = choice % STEPS;
         if (step == SEND) {
             send_some(udp, &script, now);
+        } else if (step == SEND_RUN) {
+            send_run(udp, &script, now);
         } else if (step == DELIVER) {
             deliver(udp);
         } else if (step == PASS_TIME) {

@@ -13,7 +13,7 @@
 static uint64_t first_seed = 1, schedules = 3000;
 
 /* The common 208 KiB limit leaves room for this many packets. */
-enum { SMALL_BUDGET = 129, LARGE_BUDGET = 2500, SMALL_PACKET = 304 };
+enum { SMALL_BUDGET = 129, LARGE_BUDGET = 2500, SMALL_PACKET = 304, FULL_PACKET = 1472 };
 
 static const struct scenario clean = {
     .ranks = 2,
@@ -53,7 +53,7 @@ static void any_schedule_delivers_everything_once_and_in_order(void **state)
     (void)state;
     static const uint32_t budgets[] = {1, 3, 20, SMALL_BUDGET, LARGE_BUDGET, 100000};
     static const uint64_t latencies[] = {PL_US, 20 * PL_US, PL_MS, 25 * PL_MS};
-    uint64_t resent = 0, foreign = 0, forwarded = 0;
+    uint64_t resent = 0, foreign = 0, forwarded = 0, pieces = 0;
     FOR_SEEDS (schedules) {
         uint64_t random = ~seed;
         struct scenario scenario = clean;
@@ -78,15 +78,17 @@ static void any_schedule_delivers_everything_once_and_in_order(void **state)
         scenario.channels = draw(&random, 4) ? 1 : 2 + draw(&random, 2);
         scenario.astray = sometimes(&random, 50);
         scenario.socketless = sometimes(&random, 100);
+        scenario.runs = sometimes(&random, 10);
         scenario.longest_busy = 20 * PL_MS;
         scenario.time_limit = 3600 * PL_SECOND;
         struct outcome outcome = run(&scenario, seed);
         resent += outcome.counters.resent;
         foreign += outcome.counters.foreign;
+        pieces += outcome.pieces;
         forwarded += outcome.counters.forwarded;
     }
-    assert_true(schedules < 100 ||
-                (resent > schedules && foreign > schedules && forwarded > schedules));
+    assert_true(schedules < 100 || (resent > schedules && foreign > schedules &&
+                                    forwarded > schedules && pieces > schedules));
 }
 
 static void a_clean_path_needs_no_second_copy_and_few_acknowledgements(void **state)
@@ -502,6 +504,147 @@ static void a_second_copy_that_arrives_after_a_probe_is_no_reordering(void **sta
     pl_udp_destroy(&udp);
 }
 
+/* Two ranks, and a wire that holds the last packet of each. */
+struct end {
+    struct pl_udp udp;
+    size_t count, size; /* of the last transmit, and of its last packet */
+    _Alignas(PL_FRAME_ALIGN) char packet[FULL_PACKET];
+};
+
+static size_t put_on_wire(void *context, struct pl_udp_peer *peer, const struct iovec *packets,
+                          size_t count)
+{
+    (void)peer;
+    struct end *end = context;
+    end->count = count;
+    end->size = packets[count - 1].iov_len;
+    memcpy(end->packet, packets[count - 1].iov_base, end->size);
+    return count;
+}
+
+static int open_ends(void **state)
+{
+    static struct end ends[2];
+    struct pl_udp_config config = config_for(2, LARGE_BUDGET);
+    config.packet_size = FULL_PACKET;
+    config.transmit = put_on_wire;
+    config.unanswered = ignore_silence;
+    for (config.rank = 0; config.rank < 2; config.rank++) {
+        config.context = &ends[config.rank];
+        pl_udp_init(&ends[config.rank].udp, &config);
+    }
+    *state = ends;
+    return 0;
+}
+
+static int close_ends(void **state)
+{
+    struct end *ends = *state;
+    pl_udp_destroy(&ends[0].udp);
+    pl_udp_destroy(&ends[1].udp);
+    return 0;
+}
+
+static struct pl_udp_outbound *outbound_of(struct end *end)
+{
+    return &pl_udp_peer(&end->udp, !end->udp.config.rank)->out;
+}
+
+static enum pl_udp_commitment commit_at(struct end *end, size_t size)
+{
+    assert_non_null(pl_udp_reserve(&end->udp, !end->udp.config.rank, PL_REQUEST_LANE, size));
+    return pl_udp_commit(&end->udp, size);
+}
+
+static void speak(struct end *end, uint64_t now)
+{
+    commit_at(end, 1);
+    pl_udp_flush(&end->udp, now);
+}
+
+static void pass(struct end *from, struct end *to, uint64_t now)
+{
+    pl_udp_input(&to->udp, from->packet, from->size, false, now);
+    for (struct pl_arrival arrival; pl_udp_deliver(&to->udp, &arrival, 1) > 0;)
+        continue;
+    pl_udp_flush(&to->udp, now);
+}
+
+/* Sends a message whose acknowledgement only a probe brings, and returns how long that waited. */
+static uint64_t time_to_probe(struct end *ends, bool lost, uint64_t *now)
+{
+    uint64_t start = *now += PL_MS;
+    speak(&ends[0], start);
+    if (!lost)
+        pass(&ends[0], &ends[1], start);
+    uint64_t probed = outbound_of(&ends[0])->probe_at;
+    pl_udp_expire(&ends[0].udp, probed);
+    pass(&ends[0], &ends[1], probed);
+    pass(&ends[1], &ends[0], *now = probed + PL_US);
+    assert_int_equal(ends[0].udp.send_pool.taken, 0);
+    return probed - start;
+}
+
+static void a_loss_brings_a_few_early_probes_and_a_late_answer_none(void **state)
+{
+    enum { EARLY = 4 };
+    struct end *ends = *state;
+    const uint64_t delay = ends->udp.config.ack_delay;
+    uint64_t now = 0;
+    for (int i = 0; i < 3; i++)
+        assert_in_range(time_to_probe(ends, false, &now), 2 * delay, PL_MS);
+    assert_in_range(time_to_probe(ends, true, &now), 2 * delay, PL_MS);
+    for (int i = 0; i < 2 * EARLY; i++)
+        assert_in_range(time_to_probe(ends, true, &now), PL_US, delay / 4);
+    for (int i = 0; i < EARLY; i++)
+        assert_in_range(time_to_probe(ends, false, &now), PL_US, delay / 4);
+    assert_in_range(time_to_probe(ends, false, &now), 2 * delay, PL_MS);
+}
+
+/* As in a run of barriers, each rank's message crosses the other's. */
+static void an_exchange_in_a_small_window_needs_no_acknowledgements(void **state)
+{
+    struct end *ends = *state;
+    for (int i = 0; i < 2; i++)
+        outbound_of(&ends[i])->path.window = outbound_of(&ends[i])->path.goal = 4;
+    for (uint64_t now = PL_US; now < 20 * PL_US; now += PL_US) {
+        speak(&ends[0], now);
+        speak(&ends[1], now);
+        pass(&ends[0], &ends[1], now);
+        pass(&ends[1], &ends[0], now);
+    }
+    assert_int_equal(ends[0].udp.counters.received, 19);
+    assert_int_equal(ends[0].udp.counters.acks + ends[1].udp.counters.acks, 0);
+}
+
+static void a_batch_of_shorter_packets_holds_more_of_them(void **state)
+{
+    enum { PACKET = 1104 };
+    struct end *end = *state;
+    outbound_of(end)->path.window = PL_UDP_MAX_CREDIT;
+    while (commit_at(end, PACKET - PL_UDP_BODY) != PL_UDP_FILLED_BATCH)
+        continue;
+    pl_udp_send_batches(&end->udp, end->udp.cursor.peer, PL_US);
+    assert_int_equal(end->count, PL_UDP_BATCH_BYTES / PACKET);
+}
+
+static void a_run_fills_the_open_packet_and_heeds_a_pause(void **state)
+{
+    static const char data[FULL_PACKET];
+    struct end *end = *state;
+    struct pl_run run = {.data = data, .size = sizeof data};
+    commit_at(end, 1);
+    outbound_of(end)->paused = true;
+    pl_udp_commit_run(&end->udp, 1, PL_REQUEST_LANE, &run);
+    assert_int_equal(run.size, sizeof data);
+    pl_udp_commit_run(&end->udp, 1, PL_REPLY_LANE, &run);
+    assert_int_equal(run.size, 0);
+    assert_int_equal(outbound_of(end)->waiting, 2);
+    assert_int_equal(outbound_of(end)->unsent->used, FULL_PACKET);
+}
+
+#define WITH_ENDS(test) cmocka_unit_test_setup_teardown(test, open_ends, close_ends)
+
 static void buffers_are_neighbours_in_whatever_order_they_came_back(void **state)
 {
     (void)state;
@@ -547,6 +690,10 @@ int main(int argc, char **argv)
         cmocka_unit_test(peers_that_stop_behind_a_gap_hold_bounded_memory),
         cmocka_unit_test(peers_take_turns_at_a_full_socket),
         cmocka_unit_test(a_second_copy_that_arrives_after_a_probe_is_no_reordering),
+        WITH_ENDS(a_loss_brings_a_few_early_probes_and_a_late_answer_none),
+        WITH_ENDS(an_exchange_in_a_small_window_needs_no_acknowledgements),
+        WITH_ENDS(a_batch_of_shorter_packets_holds_more_of_them),
+        WITH_ENDS(a_run_fills_the_open_packet_and_heeds_a_pause),
         cmocka_unit_test(buffers_are_neighbours_in_whatever_order_they_came_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 #include "cubic.h"
 #include "mailbox.h"
 
+#include <endian.h>
 #include <stdlib.h>
 
 #define TURN (3 * PL_US)
@@ -14,6 +15,9 @@
 enum { DATA_CHARGE = 3, ACK_CHARGE = 1 };
 
 enum { MAX_ARRIVALS = 64 };
+
+/* In a message's first byte. */
+enum { LANE_BIT = 1, PIECE_BIT = 2 };
 
 struct datagram {
     struct datagram *next;
@@ -32,6 +36,7 @@ struct event {
 
 struct flow {
     uint32_t sent[PL_LANES], received[PL_LANES];
+    uint64_t bytes_sent[PL_LANES], bytes_received[PL_LANES]; /* in runs */
     uint32_t replies_owed;
     bool paused;
 };
@@ -285,8 +290,52 @@ static size_t compose(char *bytes, const struct node *node, pl_rank from, pl_ran
     for (size_t i = 0; bytes && i < size; i += sizeof pattern, pattern++)
         memcpy(bytes + i, &pattern, PL_MIN(size - i, sizeof pattern));
     if (bytes)
-        bytes[0] = (char)((bytes[0] & ~1) | lane);
+        bytes[0] = (char)((bytes[0] & ~(LANE_BIT | PIECE_BIT)) | lane);
     return size;
+}
+
+/* A run's label says how many messages went before it, and its bytes follow from their place. */
+static uint64_t label_of(enum pl_lane lane, uint32_t number)
+{
+    return htole64((uint64_t)number << 32 | PIECE_BIT | lane);
+}
+
+enum { MAX_RUN = 2 * PL_UDP_BATCH_BYTES, PERIOD = 251 };
+
+static const char *run_bytes_at(uint64_t where)
+{
+    static char bytes[PERIOD + MAX_RUN];
+    if (!bytes[1])
+        for (size_t i = 0; i < sizeof bytes; i++)
+            bytes[i] = (char)(i % PERIOD);
+    return bytes + where % PERIOD;
+}
+
+static void send_run(struct node *node, pl_rank to, enum pl_lane lane)
+{
+    struct flow *flow = &node->flows[to];
+    struct pl_run run = {
+        .label = label_of(lane, flow->sent[lane]),
+        .where = flow->bytes_sent[lane],
+        .data = run_bytes_at(flow->bytes_sent[lane]),
+        .size = 1 + draw(&world.random, chance(1) ? MAX_RUN : 3 * world.is.packet_size),
+    };
+    while (run.size > 0 && pl_udp_commit_run(&node->udp, to, lane, &run))
+        pl_udp_send_batches(&node->udp, pl_udp_peer(&node->udp, to), world.now);
+    world.undelivered += run.where - flow->bytes_sent[lane];
+    flow->bytes_sent[lane] = run.where;
+}
+
+static void check_piece(struct flow *flow, enum pl_lane lane, const struct pl_arrival *arrival)
+{
+    const uint64_t head[] = {label_of(lane, flow->received[lane]), flow->bytes_received[lane]};
+    size_t size = arrival->size - sizeof head;
+    expect(arrival->size > sizeof head && memcmp(arrival->data, head, sizeof head) == 0 &&
+               memcmp((char *)arrival->data + sizeof head, run_bytes_at(head[1]), size) == 0,
+           "a piece is damaged, repeated or out of order");
+    flow->bytes_received[lane] += size;
+    world.undelivered -= size;
+    world.outcome.pieces++;
 }
 
 static bool send_one(struct node *node, pl_rank to, enum pl_lane lane)
@@ -301,6 +350,8 @@ static bool send_one(struct node *node, pl_rank to, enum pl_lane lane)
     compose(room, node, from, to, lane, (*number)++);
     if (pl_udp_commit(&node->udp, size) == PL_UDP_FILLED_BATCH)
         pl_udp_send_batches(&node->udp, node->udp.cursor.peer, world.now);
+    if (chance(world.is.runs))
+        send_run(node, to, lane);
     return true;
 }
 
@@ -308,12 +359,16 @@ static void check_arrival(struct node *node, const struct pl_arrival *arrival)
 {
     static char expected[PL_UDP_BATCH_BYTES];
     struct flow *flow = &node->flows[arrival->peer];
-    enum pl_lane lane = *(char *)arrival->data & 1;
+    enum pl_lane lane = *(char *)arrival->data & LANE_BIT;
+    expect((uintptr_t)arrival->data % PL_FRAME_ALIGN == PL_FRAME_SIZE, "a message is misaligned");
+    if (*(char *)arrival->data & PIECE_BIT) {
+        check_piece(flow, lane, arrival);
+        return;
+    }
     size_t size =
         compose(expected, node, arrival->peer, node->udp.config.rank, lane, flow->received[lane]++);
     expect(arrival->size == size && memcmp(arrival->data, expected, size) == 0,
            "a message is damaged, repeated or out of order");
-    expect((uintptr_t)arrival->data % PL_FRAME_ALIGN == PL_FRAME_SIZE, "a message is misaligned");
     if (lane == PL_REQUEST_LANE && chance(world.is.replies)) {
         flow->replies_owed++;
         world.undelivered++;

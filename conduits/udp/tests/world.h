@@ -15,6 +15,7 @@ struct scenario {
 
     /* Percentages. */
     unsigned replies;
+    unsigned runs; /* of messages: a run follows it, as far as there is room */
     unsigned loss, bursts, duplication, reordering, garbage; /* of packets */
     unsigned full_socket;                                    /* of sends */
     unsigned astray;             /* of datagrams: read by another channel */
@@ -36,7 +37,7 @@ struct scenario {
 struct outcome {
     const char *failure; /* or null */
     uint64_t time;       /* until the last message was delivered */
-    uint64_t messages, overflows, longest_wait;
+    uint64_t messages, pieces, overflows, longest_wait;
     uint64_t contested, rivals;      /* packets delivered from the later start until stops_at */
     struct pl_udp_counters counters; /* of all ranks */
 };
