@@ -6,6 +6,7 @@
 #include "am/backlog.h"
 #include "am/directory.h"
 #include "am/guard.h"
+#include "am/handler.h"
 #include "am/hold.h"
 
 /* A Medium that is arriving in pieces. A peer's threads may each have one under way. */
@@ -15,11 +16,9 @@ struct pl_assembly {
     _Alignas(PL_FRAME_ALIGN) char data[PLI_MAX_MEDIUM];
 };
 
-enum { CLIENT_KINDS = GEX_FLAG_AM_SHORT | GEX_FLAG_AM_MEDLONG | GEX_FLAG_AM_REQREP };
-
 enum { MAX_INTERNAL_HANDLERS = 32, ACKNOWLEDGEMENT = 0 };
 
-static bool serial_handlers;
+bool pl_serial_handlers;
 
 static struct internal_handler {
     pl_handler *run;
@@ -32,7 +31,7 @@ pl_handler_id pl_am_register(pl_handler *handler, enum pl_exclusion exclusion)
     if (count == MAX_INTERNAL_HANDLERS)
         pl_fatal("the library has more than %d handlers. Raise MAX_INTERNAL_HANDLERS.", count);
     internal_handlers[count] = (struct internal_handler){
-        handler, exclusion == PL_SERIAL || (exclusion == PL_LIKE_A_CLIENTS && serial_handlers)};
+        handler, exclusion == PL_SERIAL || (exclusion == PL_LIKE_A_CLIENTS && pl_serial_handlers)};
     return count++;
 }
 
@@ -44,7 +43,7 @@ static void on_acknowledgement(struct pli_token *token)
 
 void pl_dispatch_start(void)
 {
-    serial_handlers = !pl_setting_value(&pl_settings[PL_PLENUM_CONCURRENT_HANDLERS]);
+    pl_serial_handlers = !pl_setting_value(&pl_settings[PL_PLENUM_CONCURRENT_HANDLERS]);
     pl_am_register(on_acknowledgement, PL_CONCURRENT);
 }
 
@@ -98,7 +97,7 @@ void pl_am_answer_with(const struct pli_token *token, struct pl_counter *remote_
     pl_try_send(&message, PL_ALWAYS_QUEUE);
 }
 
-static _Noreturn PL_COLD void fail_malformed(pl_rank source)
+void pl_fail_malformed(pl_rank source)
 {
     pl_fatal(
         "a malformed message came from rank %u. Build all ranks against one release of Plenum.",
@@ -141,24 +140,12 @@ static _Noreturn PL_COLD void fail_client_message(const struct pli_token *token)
              entry->gex_name ? entry->gex_name : "unnamed", entry->gex_flags, entry->gex_nargs);
 }
 
-static _Noreturn PL_COLD void fail_return(const struct pli_token *token)
+void pl_fail_return(const struct pli_token *token)
 {
     pl_fatal("handler %u returned with a handler-safe lock held, or with a prepared reply. Unlock, "
              "and commit or cancel, before returning.",
              token->header->handler);
 }
-
-#define ARG_TYPE(i) , gex_AM_Arg_t
-#define ARG(i) , args[i]
-#define CALL_SHORT(n)                                                                          \
-    case n:                                                                                    \
-        ((void (*)(gex_Token_t PLI_REPEAT_##n(ARG_TYPE)))function)(token PLI_REPEAT_##n(ARG)); \
-        break;
-#define CALL_WITH_PAYLOAD(n)                                                        \
-    case n:                                                                         \
-        ((void (*)(gex_Token_t, void *, size_t PLI_REPEAT_##n(ARG_TYPE)))function)( \
-            token, token->data, token->size PLI_REPEAT_##n(ARG));                   \
-        break;
 
 PL_INLINE void run_client_handler(struct pli_token *token, struct pl_header header)
 {
@@ -167,27 +154,9 @@ PL_INLINE void run_client_handler(struct pli_token *token, struct pl_header head
     if (pl_unlikely(!endpoint || header.handler < GEX_AM_INDEX_BASE))
         fail_client_message(token);
     const gex_AM_Entry_t *entry = entry_of(endpoint, header.handler);
-    if (pl_unlikely(header.kind & CLIENT_KINDS & ~entry->gex_flags ||
-                    (entry->gex_nargs != header.nargs && entry->gex_nargs != PL_ANY_ARITY)))
+    if (!pl_entry_matches(entry, header))
         fail_client_message(token);
-
-    void (*function)(void) = (void (*)(void))entry->gex_fnptr;
-    const gex_AM_Arg_t *args = token->head;
-    if (header.kind & GEX_FLAG_AM_SHORT) {
-        switch (header.nargs) {
-            PLI_EACH_ARITY(CALL_SHORT)
-        default:
-            fail_malformed(token->source);
-        }
-    } else {
-        switch (header.nargs) {
-            PLI_EACH_ARITY(CALL_WITH_PAYLOAD)
-        default:
-            fail_malformed(token->source);
-        }
-    }
-    if (pl_unlikely(pl_self.restricted > 1))
-        fail_return(token);
+    pl_call_client(entry, token, header);
 }
 
 void pl_am_run_client_handler(const struct pli_token *token, gex_EP_Index_t endpoint,
@@ -210,7 +179,7 @@ PL_INLINE void run_handler(struct pli_token *token, struct pl_header header)
     }
     if (pl_unlikely(header.handler >= MAX_INTERNAL_HANDLERS ||
                     !internal_handlers[header.handler].run))
-        fail_malformed(token->source);
+        pl_fail_malformed(token->source);
     internal_handlers[header.handler].run(token);
     pl_guard_end();
 }
@@ -220,8 +189,8 @@ static struct pl_assembly **find_assembly(struct pl_worker *worker, pl_rank sour
                                           size_t size)
 {
     if ((uint32_t)where + size > PLI_MAX_MEDIUM)
-        fail_malformed(source);
-    struct pl_assembly **at = &worker->peers[source].assemblies;
+        pl_fail_malformed(source);
+    struct pl_assembly **at = &pl_peer_of(worker, source)->assemblies;
     while (*at && (*at)->number != where >> 32)
         at = &(*at)->next;
     if (!*at) {
@@ -247,7 +216,7 @@ static void place_piece(struct pl_worker *worker, const struct pl_arrival *arriv
 {
     uint64_t where;
     if (arrival->size < PL_PIECE_DATA_AT)
-        fail_malformed(arrival->peer);
+        pl_fail_malformed(arrival->peer);
     memcpy(&where, (char *)arrival->data + sizeof header, sizeof where);
     size_t size = arrival->size - PL_PIECE_DATA_AT;
     if (header.kind & GEX_FLAG_AM_LONG)
@@ -265,11 +234,11 @@ static void finish_with_tail(struct pl_worker *worker, struct pli_token *token,
     struct pl_tail tail;
     size_t data_at = pl_tail_at(header.nargs) + sizeof tail;
     if (arrival->size < data_at)
-        fail_malformed(arrival->peer);
+        pl_fail_malformed(arrival->peer);
     memcpy(&tail, (char *)arrival->data + pl_tail_at(header.nargs), sizeof tail);
     size_t size = arrival->size - data_at;
     if (size > tail.total)
-        fail_malformed(arrival->peer);
+        pl_fail_malformed(arrival->peer);
 
     struct pl_assembly *assembly = NULL;
     token->data = (void *)tail.where;
@@ -292,16 +261,11 @@ static void finish_with_tail(struct pl_worker *worker, struct pli_token *token,
     }
 }
 
-/* Returns false if another thread is running handlers. */
-PL_INLINE bool may_run(struct pl_worker *worker, struct pl_header header)
+PL_INLINE bool needs_lock(struct pl_header header)
 {
-    if (worker->has_handler_lock)
-        return true;
-    bool needs_lock = header.kind & PL_INTERNAL
-                          ? internal_handlers[header.handler % MAX_INTERNAL_HANDLERS].needs_lock
-                          : serial_handlers;
-    return !needs_lock ||
-           (worker->has_handler_lock = pl_trylock(&pl_handler_lock, PL_HANDLER_LEVEL));
+    return header.kind & PL_INTERNAL
+               ? internal_handlers[header.handler % MAX_INTERNAL_HANDLERS].needs_lock
+               : pl_serial_handlers;
 }
 
 PL_INLINE void open_token(struct pli_token *token, const struct pl_arrival *arrival)
@@ -316,8 +280,8 @@ PL_INLINE void find_payload(struct pli_token *token, const struct pl_arrival *ar
                             struct pl_header header)
 {
     if (pl_unlikely(arrival->size < pl_short_size(header.nargs)))
-        fail_malformed(arrival->peer);
-    if (!(header.kind & GEX_FLAG_AM_SHORT)) {
+        pl_fail_malformed(arrival->peer);
+    if (pl_unlikely(!(header.kind & GEX_FLAG_AM_SHORT))) {
         size_t data_at = pl_medium_data_at(header.nargs);
         token->data = (char *)arrival->data + data_at;
         token->size = arrival->size > data_at ? arrival->size - data_at : 0;
@@ -332,7 +296,7 @@ static PL_NOINLINE bool dispatch_any(struct pl_worker *worker, const struct pl_a
     struct pl_header header = *token.header;
     if (header.kind & PL_PIECE) {
         place_piece(worker, arrival, header);
-    } else if (!may_run(worker, header)) {
+    } else if (!pl_may_run(worker, needs_lock(header))) {
         return false;
     } else if (header.kind & PL_TAIL) {
         finish_with_tail(worker, &token, arrival, header);
@@ -355,40 +319,46 @@ static PL_NOINLINE bool dispatch_watchfully(struct pl_worker *worker,
     return handled;
 }
 
+/* Returns false if the arrival must wait for its turn. */
+static PL_NOINLINE bool dispatch_unusual(struct pl_worker *worker, const struct pl_arrival *arrival)
+{
+    if (pl_unlikely(arrival->size < sizeof(struct pl_header))) {
+        if (arrival->size)
+            pl_fail_malformed(arrival->peer);
+        if (arrival->data)
+            pl_counter_finish(arrival->data, 1);
+        return true;
+    }
+    if (pl_likely(!pl_may_hold_back(worker)))
+        return dispatch_any(worker, arrival);
+    if (!pl_hold_back(worker, arrival))
+        return dispatch_watchfully(worker, arrival);
+    worker->held++;
+    return true;
+}
+
 size_t pl_dispatch(struct pl_worker *worker, const struct pl_arrival *arrivals, size_t count)
 {
+    const gex_AM_Entry_t *handlers = pl_world.endpoint->handlers, *entry;
     const struct pl_arrival *arrival = arrivals;
-    size_t held = 0;
     for (; arrival < arrivals + count; arrival++) {
-        if (pl_unlikely(arrival->size < sizeof(struct pl_header))) {
-            if (arrival->size)
-                fail_malformed(arrival->peer);
-            if (arrival->data)
-                pl_counter_finish(arrival->data, 1);
-            continue;
-        }
-        if (pl_unlikely(pl_may_hold_back(worker))) {
-            if (pl_hold_back(worker, arrival))
-                held++;
-            else if (!dispatch_watchfully(worker, arrival))
+        struct pl_header header;
+        if (pl_unlikely(arrival->size < sizeof header) || pl_unlikely(pl_may_hold_back(worker)) ||
+            !(entry = pl_usual_entry(handlers, header = *(const struct pl_header *)arrival->data))) {
+            if (!dispatch_unusual(worker, arrival))
                 break;
             continue;
         }
-        struct pl_header header = *(const struct pl_header *)arrival->data;
-        if (header.kind & (PL_INTERNAL | PL_PIECE | PL_TAIL)) {
-            if (!dispatch_any(worker, arrival))
-                break;
-            continue;
-        }
-        /* A client's Short or Medium, which is worth a copy of the steps above. */
-        if (pl_unlikely(!may_run(worker, header)))
+        if (pl_unlikely(!pl_may_run(worker, pl_serial_handlers)))
             break;
         struct pli_token token;
         open_token(&token, arrival);
         find_payload(&token, arrival, header);
-        run_handler(&token, header);
+        token.may_reply = header.kind & GEX_FLAG_AM_REQUEST;
+        pl_call_client(entry, &token, header);
     }
-    pl_count_up(&worker->handled, (size_t)(arrival - arrivals) - held);
+    pl_count_up(&worker->handled, (size_t)(arrival - arrivals) - worker->held);
+    worker->held = 0;
     return (size_t)(arrival - arrivals);
 }
 

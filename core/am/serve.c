@@ -3,7 +3,6 @@
 #include "am/backlog.h"
 #include "am/dispatch.h"
 #include "am/hold.h"
-#include "util/cancel.h"
 
 enum { MAX_BATCHES = 16 };
 
@@ -24,9 +23,10 @@ PL_INLINE unsigned serve_link(struct pl_worker *worker, struct pl_link *link, si
                               int min_batches)
 {
     unsigned result = 0;
+    size_t total = 0, count = 0;
     for (int batch = 0; batch < MAX_BATCHES; batch++) {
         pl_lock_channels(worker);
-        size_t count = link->ops.poll(link->channel, worker->batch, max);
+        total += count = link->ops.poll(link->channel, worker->batch, max);
         pl_count_up(&link->received, count);
         pl_unlock_channels(worker);
         if (!count)
@@ -35,18 +35,10 @@ PL_INLINE unsigned serve_link(struct pl_worker *worker, struct pl_link *link, si
         if ((count < PL_BATCH && batch + 1 >= min_batches) || result & PL_UNFINISHED)
             break;
     }
+    if (link == &worker->links[PL_SHARED_MEMORY])
+        pl_pacing_note(&worker->pacing, atomic_load_explicit(&link->sent, memory_order_relaxed),
+                       total, count < max);
     return result;
-}
-
-/* Lets other threads run handlers, and sends what is owed. */
-PL_INLINE void end_dispatch(struct pl_worker *worker)
-{
-    if (worker->has_handler_lock) {
-        pl_unlock(&pl_handler_lock, PL_HANDLER_LEVEL);
-        worker->has_handler_lock = false;
-    }
-    if (worker->owed.parts)
-        pl_send_owed(worker);
 }
 
 static PL_NOINLINE unsigned do_chores(struct pl_worker *worker)
@@ -72,12 +64,8 @@ PL_INLINE unsigned serve(struct pl_worker *worker, size_t max_local, int min_loc
 {
     if (!pl_trylock(&worker->serving_lock, PL_SERVING_LEVEL))
         return PL_UNFINISHED;
-    bool shields = pl_may_be_cancelled();
-    int cancel_state = pl_unlikely(shields) ? pl_forbid_cancellation() : 0;
-    struct pl_worker *own = pl_self.worker;
+    struct pl_service service = pl_begin_service(worker);
     struct pl_link *network = &worker->links[PL_NETWORK];
-    pl_self.worker = worker;
-    pl_self.restricted++;
 
     unsigned result = pl_unlikely(pl_chores(worker)) ? do_chores(worker) : 0;
     unsigned needs_flush = result;
@@ -86,18 +74,13 @@ PL_INLINE unsigned serve(struct pl_worker *worker, size_t max_local, int min_loc
             serve_link(worker, &worker->links[PL_SHARED_MEMORY], max_local, min_local_batches);
     if (poll_network && !(result & PL_UNFINISHED))
         result |= needs_flush |= serve_link(worker, network, PL_BATCH, 1);
-    end_dispatch(worker);
+    pl_end_dispatch(worker);
     if (needs_flush && network->ops.flush) {
         pl_lock_channels(worker);
         network->ops.flush(network->channel);
         pl_unlock_channels(worker);
     }
-
-    pl_self.restricted--;
-    pl_self.worker = own;
-    pl_unlock(&worker->serving_lock, PL_SERVING_LEVEL);
-    if (pl_unlikely(shields))
-        pl_restore_cancellation(&cancel_state);
+    pl_end_service(worker, service);
     return result;
 }
 
@@ -106,17 +89,12 @@ unsigned pl_serve(struct pl_worker *worker, size_t max_local, bool poll_network)
     return serve(worker, max_local, 1, poll_network);
 }
 
-unsigned pl_serve_twice_locally(struct pl_worker *worker)
+unsigned pl_serve_first_locally(size_t max)
 {
-    return serve(worker, PL_BATCH, 2, false);
+    return serve(&pl_first_worker, max, 1, false);
 }
 
-unsigned pl_serve_first_locally(void)
+unsigned pl_serve_own_messages(struct pl_worker *worker)
 {
-    return serve(&pl_first_worker, PL_BATCH, 1, false);
-}
-
-unsigned pl_serve_first_briefly(void)
-{
-    return serve(&pl_first_worker, 1, 1, pl_transport_count > 1);
+    return serve(worker, PL_BATCH, 3, false);
 }
