@@ -2,6 +2,7 @@
 #include "rig.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* A lane that takes this much from a sender that is never served has no bound. */
 #define BOUNDLESS ((size_t)256 << 20)
@@ -251,6 +252,23 @@ static void pause_a_peer(void)
     settle();
 }
 
+static void send_runs(void)
+{
+    uint32_t due[PL_LANES] = {0};
+    begin(RULE_run, "sending runs between messages");
+    for (size_t size = 1, i = 0; size < 1 << 20; size += 1 + size / 4, i++) {
+        enum pl_lane lane = i % PL_LANES;
+        due[lane] += size;
+        if (IS_SENDER) {
+            send_run(lane, size);
+            send_message(RECEIVER, lane, 1 + i, i % 3);
+        }
+    }
+    settle();
+    if (IS_RECEIVER && memcmp(run_bytes, due, sizeof due) != 0)
+        broken(RULE_run, "not all of their bytes came");
+}
+
 void check_messages(void)
 {
     stream_one_way();
@@ -270,4 +288,6 @@ void check_messages(void)
         wake_a_sleeper();
     if (subject.ops.pause)
         pause_a_peer();
+    if (subject.ops.send_run)
+        send_runs();
 }

@@ -338,6 +338,20 @@ static void commit_for_one_thread(struct pl_channel *on, size_t size, bool more)
     sound.commit(on, is_newcomer ? 0 : size, more);
 }
 
+/* Says that it took one byte more than it did. */
+static size_t send_run_short(struct pl_channel *on, pl_rank peer, enum pl_lane lane,
+                             const struct pl_run *run)
+{
+    const uint64_t head[] = {run->label, run->where};
+    char *room = sound.reserve(on, peer, lane, sizeof head + 1);
+    if (!room)
+        return 0;
+    memcpy(room, head, sizeof head);
+    room[sizeof head] = *run->data;
+    sound.commit(on, sizeof head + 1, true);
+    return PL_MIN(run->size, 2);
+}
+
 static bool peek_blindly(struct pl_channel *on)
 {
     return !(IS_SENDER && hangs()) && sound.peek(on);
@@ -375,6 +389,7 @@ static const struct fault faults[] = {
     FAULT(arm, "", .ops.arm = arm_silently, .scenario = "sleeps"),
     FAULT(wake, "", .tamper = wake_nobody),
     FAULT(pause, "", .ops.pause = pause_for_good, .scenario = "no longer paused"),
+    FAULT(run, "", .ops.send_run = send_run_short),
 
     FAULT(cookie, "", .ops.put = put_without_cookie),
     FAULT(transfer, "", .ops.get = get_too_little),
@@ -407,6 +422,7 @@ static void tamper(void)
 #define REPLACE(name) subject.ops.name = fault->ops.name ? fault->ops.name : sound.name
     REPLACE(open), REPLACE(reserve), REPLACE(commit), REPLACE(poll), REPLACE(flush), REPLACE(tend);
     REPLACE(arm), REPLACE(pause), REPLACE(put), REPLACE(get), REPLACE(atomic), REPLACE(peek);
+    REPLACE(send_run);
     if (fault->tamper)
         fault->tamper();
 }

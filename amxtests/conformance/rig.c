@@ -125,6 +125,58 @@ uint64_t received(pl_rank peer, enum pl_lane lane)
     return channel->received[peer][lane];
 }
 
+/* A run's label gives its lane. "Where" counts the lane's messages before it, and its runs' bytes.
+ */
+#define RUN_LABEL UINT64_C(0x6e75722d6e75722c)
+
+uint32_t run_bytes[PL_LANES];
+
+static uint8_t run_byte(size_t at)
+{
+    return (uint8_t)(at % 251);
+}
+
+void send_run(enum pl_lane lane, size_t size)
+{
+    uint8_t *data = pl_malloc(size);
+    for (size_t done = 0; done < size;) {
+        struct pl_run run = {RUN_LABEL + lane,
+                             channel->sent[RECEIVER][lane] << 32 | run_bytes[lane],
+                             (const char *)data + done, size - done};
+        for (size_t at = 0; done == 0 && at < size; at++)
+            data[at] = run_byte(run_bytes[lane] + at);
+        size_t taken = CALL(send_run, RECEIVER, lane, &run);
+        if (taken > run.size)
+            broken(RULE_run, "it took %zu of %zu bytes", taken, run.size);
+        memset(data + done, 0, taken);
+        run_bytes[lane] += taken;
+        done += taken;
+        if (!taken)
+            keep_polling();
+    }
+    free(data);
+}
+
+/* Returns false if it is no piece. */
+static bool check_piece(const struct pl_arrival *arrival)
+{
+    uint64_t head[2];
+    if (arrival->size < sizeof head)
+        return false;
+    memcpy(head, arrival->data, sizeof head);
+    uint64_t lane = head[0] - RUN_LABEL;
+    if (lane >= PL_LANES)
+        return false;
+    if (arrival->size == sizeof head || arrival->size > subject.limits.max_message)
+        broken(RULE_run, "a piece has %u bytes", arrival->size);
+    if (head[1] != (channel->received[arrival->peer][lane] << 32 | run_bytes[lane]))
+        broken(RULE_run, "a piece came out of turn, or does not say where it belongs");
+    for (size_t at = sizeof head; at < arrival->size; at++)
+        if (((const uint8_t *)arrival->data)[at] != run_byte(run_bytes[lane]++))
+            broken(RULE_run, "a piece of %u bytes is wrong at byte %zu", arrival->size, at);
+    return true;
+}
+
 static void check_message(const struct pl_arrival *arrival)
 {
     const uint8_t *message = arrival->data;
@@ -132,6 +184,8 @@ static void check_message(const struct pl_arrival *arrival)
     if (peer >= pl_job.size || !reaches(peer))
         broken(RULE_content, "a message came from rank %u, which sent none", peer);
     check_alignment(message, "poll");
+    if (check_piece(arrival))
+        return;
 
     unsigned lane = message[0] % PL_LANES, index = message[0] / PL_LANES % CHANNELS,
              serial = message[0] / PL_LANES / CHANNELS;

@@ -90,6 +90,10 @@ bool try_send(pl_rank peer, enum pl_lane lane, size_t room, size_t size, bool mo
 void send_message(pl_rank peer, enum pl_lane lane, size_t size, bool more);
 uint64_t received(pl_rank peer, enum pl_lane lane);
 
+/* Sends SENDER's next bytes to RECEIVER as a run, and counts those that have come. */
+void send_run(enum pl_lane lane, size_t size);
+extern uint32_t run_bytes[PL_LANES];
+
 /* One poll, whose arrivals are checked, and its flush. With trust_peek, none if peek says no. */
 size_t poll_up_to(size_t max);
 extern bool trust_peek;
