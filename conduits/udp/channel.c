@@ -3,8 +3,11 @@
 #include "mailbox.h"
 
 /* A system call costs as much as a hundred small messages, so a message is held back when another
- * is likely to follow. A burst does not wait much longer than this. */
-#define MAX_HOLD (20 * PL_US)
+ * is likely to follow. A burst does not wait much longer than this, or than a few times what the
+ * last flush took: a burst to many peers would otherwise spend its time on nearly empty packets. */
+#define SHORTEST_HOLD (20 * PL_US)
+#define LONGEST_HOLD (500 * PL_US)
+enum { HOLD_PER_FLUSH_TIME = 4 };
 
 /* A read this soon after the last read or send means that the client spins. */
 #define SPINNING (3 * PL_US)
@@ -18,6 +21,10 @@ enum { IDLE_READS = 3, BUSY_READS = 8 };
 
 /* After this many polls in a row that each followed a send, the client is taken to be streaming. */
 enum { STREAMING = 8 };
+
+/* Where ranks wait for a core, a poll may be the last before a yield. So there it must have
+ * followed this many sends. */
+enum { CROWDED_STREAM = 128 };
 
 struct input {
     char *lasting; /* buffers that messages are delivered from */
@@ -33,10 +40,13 @@ struct input {
 struct output {
     uint64_t polls;
     uint64_t flushed_at;
+    uint32_t hold;   /* for how long after that messages may be held */
     uint32_t held;   /* messages since then */
     uint32_t streak; /* see STREAMING */
-    bool sent;       /* since the last poll */
-    bool serving;    /* core is dispatching several messages, and calls flush after them */
+    uint32_t sent;   /* since the last poll */
+    bool is_reply;   /* the reserved message */
+    bool answering;  /* core is dispatching, and calls flush afterwards */
+    bool serving;    /* it has several messages to dispatch */
 };
 
 /* Other threads read the socket's descriptor and work_at, so those keep away from the rest. */
@@ -138,6 +148,7 @@ static struct pl_channel *udp_open(unsigned index)
     channel->input.passing = (char *)pl_round_up((uintptr_t)buffers, PL_NO_SHARING);
     channel->input.lasting = channel->input.passing + PL_UDP_MAX_DATAGRAM_SIZE;
     channel->output.polls = 1;
+    channel->output.hold = SHORTEST_HOLD;
     atomic_store(&channels[index], channel);
     return channel;
 }
@@ -180,6 +191,14 @@ static void flush(struct pl_channel *channel, uint64_t now)
         return;
     pl_udp_flush(&channel->udp, now);
     channel->output.flushed_at = pl_now_ns();
+    uint64_t hold = HOLD_PER_FLUSH_TIME * (channel->output.flushed_at - now);
+    channel->output.hold = PL_MIN(PL_MAX(hold, SHORTEST_HOLD), LONGEST_HOLD);
+}
+
+/* A client that polls between its sends gets its messages packed all the same. */
+static bool holds_over_polls(const struct output *output, uint64_t now)
+{
+    return output->streak == STREAMING && now - output->flushed_at <= output->hold;
 }
 
 /* Comes before the socket, whose packets are usually newer. */
@@ -277,6 +296,7 @@ static PL_NOINLINE void send_batches(struct pl_channel *channel, struct pl_udp_p
 
 static void *udp_reserve(struct pl_channel *channel, pl_rank peer, enum pl_lane lane, size_t size)
 {
+    channel->output.is_reply = lane == PL_REPLY_LANE;
     return pl_udp_reserve(&channel->udp, peer, lane, size);
 }
 
@@ -292,11 +312,13 @@ static void udp_commit(struct pl_channel *channel, size_t size, bool more)
         if (pl_unlikely(commitment == PL_UDP_FILLED_BATCH))
             send_batches(channel, udp->cursor.peer);
     }
+    struct pl_udp_peer *peer = udp->cursor.peer;
+    if (output->answering || output->is_reply)
+        peer->answered = true;
     if (more || output->serving)
         return;
 
-    output->sent = true;
-    struct pl_udp_peer *peer = udp->cursor.peer;
+    output->sent++;
     if (peer->busy_until < output->polls && output->streak < STREAMING) {
         peer->busy_until = output->polls;
         flush(channel, pl_now_ns());
@@ -308,7 +330,7 @@ static void udp_commit(struct pl_channel *channel, size_t size, bool more)
     output->held++;
     if ((output->held & (output->held - 1)) == 0) {
         uint64_t now = pl_now_ns();
-        if (now - output->flushed_at > MAX_HOLD)
+        if (now - output->flushed_at > output->hold)
             flush(channel, now);
     }
 }
@@ -319,8 +341,11 @@ static size_t udp_send_run(struct pl_channel *channel, pl_rank peer, enum pl_lan
     struct pl_run rest = *run;
     while (rest.size > 0 && pl_udp_commit_run(&channel->udp, peer, lane, &rest))
         send_batches(channel, pl_udp_peer(&channel->udp, peer));
-    if (rest.size < run->size)
+    if (rest.size < run->size) {
+        pl_udp_peer(&channel->udp, peer)->answered |=
+            channel->output.answering || lane == PL_REPLY_LANE;
         set_work_at(channel, 0);
+    }
     return run->size - rest.size;
 }
 
@@ -333,12 +358,11 @@ static size_t udp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, 
     uint64_t now = pl_now_ns();
     if (!output->serving) {
         output->polls++;
-        output->streak =
-            output->sent && !pl_job.oversubscribed ? PL_MIN(output->streak + 1, STREAMING) : 0;
-        output->sent = false;
+        bool streams = output->sent >= (pl_job.oversubscribed ? CROWDED_STREAM : 1);
+        output->streak = streams ? PL_MIN(output->streak + 1, STREAMING) : 0;
+        output->sent = 0;
     }
-    /* A client that polls after every send gets its messages packed all the same. */
-    bool hold = output->streak == STREAMING && now - output->flushed_at <= MAX_HOLD;
+    bool hold = holds_over_polls(output, now);
 
     if (!udp->ready.first) {
         if (udp->due && !hold) {
@@ -354,6 +378,7 @@ static size_t udp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, 
     }
     size_t count = udp->ready.first || udp->spent.first ? pl_udp_deliver(udp, arrivals, max) : 0;
     output->serving = count > 1;
+    output->answering |= count > 0;
     if (count > 0)
         channel->input.bursts = channel->input.bursts << 1 | output->serving;
     if (count == 0 && !hold)
@@ -364,11 +389,18 @@ static size_t udp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, 
 
 static void udp_flush(struct pl_channel *channel)
 {
-    channel->output.serving = false;
-    if (channel->udp.due) {
-        flush(channel, pl_now_ns());
-        publish_work(channel);
-    }
+    struct output *output = &channel->output;
+    bool has_dispatched = output->answering;
+    output->serving = output->answering = false;
+    if (!channel->udp.due)
+        return;
+    uint64_t now = pl_now_ns();
+    /* A stream's packets to other peers go on filling. */
+    if (has_dispatched && channel->udp.due->next_due && holds_over_polls(output, now))
+        pl_udp_flush_answers(&channel->udp, now);
+    else
+        flush(channel, now);
+    publish_work(channel);
 }
 
 static struct pl_alarm alarm_at(struct pl_channel *channel, uint64_t deadline)
@@ -396,6 +428,7 @@ static struct pl_alarm udp_arm(struct pl_channel *channel)
 {
     if (channel->socket.fd < 0)
         return (struct pl_alarm){-1, PL_NEVER};
+    channel->output.answering = false;
     udp_flush(channel);
     skip_peeked(channel);
     return alarm_at(channel, channel->udp.ready.first ? 0 : channel->udp.deadline);

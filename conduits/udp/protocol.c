@@ -129,7 +129,7 @@ void pl_udp_flush(struct pl_udp *udp, uint64_t now)
     while (udp->due) {
         struct pl_udp_peer *peer = udp->due;
         udp->due = peer->next_due;
-        peer->due = udp->socket_was_full = false;
+        peer->due = peer->answered = udp->socket_was_full = false;
         uint64_t before = transmissions(udp);
         pl_udp_send(udp, peer, now);
         if (peer->urgent)
@@ -137,6 +137,22 @@ void pl_udp_flush(struct pl_udp *udp, uint64_t now)
         if (pl_unlikely(udp->socket_was_full) && transmissions(udp) == before)
             join_line(udp, peer);
     }
+}
+
+void pl_udp_flush_answers(struct pl_udp *udp, uint64_t now)
+{
+    struct pl_udp_peer *others = NULL, **link = &udp->due;
+    for (struct pl_udp_peer *peer; (peer = *link);) {
+        if (peer->answered || peer->urgent) {
+            link = &peer->next_due;
+        } else {
+            *link = peer->next_due;
+            peer->next_due = others;
+            others = peer;
+        }
+    }
+    pl_udp_flush(udp, now);
+    udp->due = others;
 }
 
 static uint64_t run_timers(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now)

@@ -92,6 +92,7 @@ struct pl_udp_peer {
 
     /* The caller's, kept here so that it needs no table by rank. */
     uint64_t busy_until; /* see channel.c */
+    bool answered;       /* the caller sets it for pl_udp_flush_answers; any flush clears it */
     uint8_t route;       /* see socket.c */
 };
 
@@ -163,9 +164,10 @@ enum pl_udp_commitment pl_udp_commit_packet(struct pl_udp *udp, size_t size);
 static inline void pl_udp_end_message(struct pl_udp_cursor *cursor, size_t size)
 {
     size_t at = cursor->at;
+    char *message = cursor->buffer + at;
     cursor->packet->used = at + size;
     cursor->at = pl_udp_next_message(at + size);
-    pl_udp_set_message_size(cursor->buffer + at, size);
+    pl_udp_set_message_size(message, size);
 }
 
 /* As in conduit.h, but a message only joins the peer's queue. */
@@ -194,6 +196,9 @@ void pl_udp_pause(struct pl_udp *udp, pl_rank rank, bool paused);
 /* Send what window and credit allow: the full batches for one peer, or everything for all. */
 void pl_udp_send_batches(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now);
 void pl_udp_flush(struct pl_udp *udp, uint64_t now);
+
+/* As a flush, but only for peers that have been answered or need an acknowledgement now. */
+void pl_udp_flush_answers(struct pl_udp *udp, uint64_t now);
 
 /* Takes in a datagram, aligned to PL_FRAME_ALIGN. Answers wait for a flush. If it "lasts" until
  * all that is ready has been delivered and read, messages are delivered from it without a copy. */

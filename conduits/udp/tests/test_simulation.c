@@ -463,6 +463,30 @@ static void peers_take_turns_at_a_full_socket(void **state)
     pl_udp_destroy(&udp);
 }
 
+static void a_flush_of_answers_leaves_the_other_peers_due(void **state)
+{
+    (void)state;
+    struct slow_socket sock = {.room = SIZE_MAX};
+    struct pl_udp udp;
+    struct pl_udp_config config = config_for(CROWD, LARGE_BUDGET);
+    config.context = &sock;
+    config.transmit = take_what_fits;
+    pl_udp_init(&udp, &config);
+    for (pl_rank peer = 0; peer < CROWD; peer++) {
+        assert_non_null(pl_udp_reserve(&udp, peer, PL_REQUEST_LANE, 1));
+        pl_udp_commit(&udp, 1);
+        udp.cursor.peer->answered = peer % 3 == 0;
+    }
+    pl_udp_pause(&udp, 1, false); /* which is urgent news */
+    pl_udp_flush_answers(&udp, PL_US);
+    for (pl_rank peer = 0; peer < CROWD; peer++)
+        assert_int_equal(sock.taken[peer], peer % 3 == 0 || peer == 1);
+    pl_udp_flush(&udp, PL_US);
+    for (pl_rank peer = 0; peer < CROWD; peer++)
+        assert_int_equal(sock.taken[peer], 1);
+    pl_udp_destroy(&udp);
+}
+
 static void acknowledge(struct pl_udp *udp, uint32_t ack, uint32_t seen, uint64_t now)
 {
     enum { SIZE = PL_UDP_BODY + PL_FRAME_SIZE };
@@ -689,6 +713,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_peer_costs_a_pointer_until_used_and_then_at_most_512_bytes),
         cmocka_unit_test(peers_that_stop_behind_a_gap_hold_bounded_memory),
         cmocka_unit_test(peers_take_turns_at_a_full_socket),
+        cmocka_unit_test(a_flush_of_answers_leaves_the_other_peers_due),
         cmocka_unit_test(a_second_copy_that_arrives_after_a_probe_is_no_reordering),
         WITH_ENDS(a_loss_brings_a_few_early_probes_and_a_late_answer_none),
         WITH_ENDS(an_exchange_in_a_small_window_needs_no_acknowledgements),
