@@ -107,3 +107,10 @@ size_t pl_am_piece_size(pl_rank peer, size_t head_size)
     size_t max_message = pl_transports[pl_transport_to(peer)].limits.max_message;
     return PL_MIN(max_message - data_at, PLI_MAX_MEDIUM);
 }
+
+size_t pl_am_bulk_size(pl_rank peer, size_t head_size)
+{
+    enum { TINY_PIECE = 2048, BULK = 32768 };
+    size_t piece = pl_am_piece_size(peer, head_size);
+    return piece < TINY_PIECE && pl_transports[pl_transport_to(peer)].ops.send_run ? BULK : piece;
+}

@@ -41,6 +41,10 @@ void pl_am_reply(pl_rank peer, const struct pl_message *message);
  * Mediums cost the receiver a copy. */
 size_t pl_am_piece_size(pl_rank peer, size_t head_size);
 
+/* The payload in which bulk data travels quickest. Where pieces are tiny it spans many of them, and
+ * the receiver then needs a buffer for each peer that is sending. */
+size_t pl_am_bulk_size(pl_rank peer, size_t head_size);
+
 /* The rest is for core. */
 
 struct pl_outgoing pl_outgoing_of(pl_rank peer, const struct pl_message *message,

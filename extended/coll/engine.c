@@ -86,9 +86,11 @@ static PL_NOINLINE bool send_data(struct pl_collectives *team, const struct pl_s
                                   bool *progress)
 {
     size_t element = team->current->op.element_size, moved = team->moved;
-    enum pl_sent sent =
-        pl_stream_write(stream_for(team, step), team->signature, step->data, step->size,
-                        element <= PL_STREAMED_ELEMENT ? element : 1, &team->moved);
+    struct pl_stream *stream = stream_for(team, step);
+    enum pl_kind kind = team->current->kind;
+    stream->in_bulk = kind == PL_BROADCAST || kind == PL_REDUCE_TO_ONE || kind == PL_REDUCE_TO_ALL;
+    enum pl_sent sent = pl_stream_write(stream, team->signature, step->data, step->size,
+                                        element <= PL_STREAMED_ELEMENT ? element : 1, &team->moved);
     if (pl_likely(sent == PL_ALL_SENT)) {
         team->moved = 0;
         return true;

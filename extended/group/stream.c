@@ -225,6 +225,8 @@ PL_INLINE enum pl_sent write_pieces(struct pl_stream *stream, uint32_t tag, cons
                                  .head_size = sizeof head,
                                  .borrowed = stream->lends};
     size_t max = size ? pl_am_piece_size(stream->job_rank, sizeof head) : 0;
+    if (size > max && stream->in_bulk)
+        max = pl_am_bulk_size(stream->job_rank, sizeof head);
     if (size > max)
         max -= max % unit;
     do {

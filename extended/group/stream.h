@@ -30,6 +30,7 @@ struct pl_stream {
     bool lends;            /* set by the user: what it writes stays as it is until it is credited */
     bool overdraws;        /* set by the user: what it writes goes whole, whatever the credit */
     bool insists;          /* set by the user: what it writes may queue, whatever the budget */
+    bool in_bulk;          /* set by the user: few send to the receiver; see pl_am_bulk_size */
     bool owes_credit;      /* set by "take", so that a lender need not wait for a batch to fill */
     struct pl_queue ready; /* from "consumed" to "received" */
     struct pl_piece *early; /* beyond a gap: a heap, by position */

@@ -127,6 +127,11 @@ size_t pl_am_piece_size(pl_rank peer, size_t head_size)
     return fake.piece_size;
 }
 
+size_t pl_am_bulk_size(pl_rank peer, size_t head_size)
+{
+    return pl_am_piece_size(peer, head_size);
+}
+
 pl_handler_id pl_am_register(pl_handler *handler, enum pl_exclusion exclusion)
 {
     static pl_handler_id id;
