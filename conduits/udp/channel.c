@@ -257,15 +257,22 @@ PL_INLINE void read_in_place(struct pl_channel *channel, uint64_t now)
 }
 
 /* Reads acknowledgements while messages are in use. Messages that come with them are copied. */
-static void read_in_passing(struct pl_channel *channel, uint64_t now)
+static bool read_one_in_passing(struct pl_channel *channel, uint64_t now)
 {
-    enum { MAX_READS = 256 };
-    char *buffer = channel->input.passing;
     size_t size;
     read_mail(channel, now);
     skip_peeked(channel);
-    for (int i = 0; i < MAX_READS && pl_udp_socket_read(&channel->socket, buffer, &size, 0); i++)
-        pl_udp_input(&channel->udp, buffer, size, false, now);
+    bool found = pl_udp_socket_read(&channel->socket, channel->input.passing, &size, 0);
+    if (found)
+        pl_udp_input(&channel->udp, channel->input.passing, size, false, now);
+    return found;
+}
+
+static void read_in_passing(struct pl_channel *channel, uint64_t now)
+{
+    enum { MAX_READS = 256 };
+    for (int i = 0; i < MAX_READS && read_one_in_passing(channel, now); i++)
+        continue;
     channel->input.read_at = now;
 }
 
@@ -286,7 +293,7 @@ static PL_NOINLINE void send_batches(struct pl_channel *channel, struct pl_udp_p
     struct pl_udp *udp = &channel->udp;
     uint64_t now = pl_now_ns();
     if (peer->out.flying >= PL_UDP_MAX_UNASKED + udp->batch)
-        read_in_passing(channel, now);
+        read_one_in_passing(channel, now);
     uint32_t sent = peer->out.sent;
     pl_udp_send_batches(udp, peer, now);
     /* What is held now is new, so it may wait for the next batch to fill. */

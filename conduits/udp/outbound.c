@@ -82,7 +82,7 @@ void *pl_udp_move_cursor(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, si
 }
 
 /* Whether the waiting packets are more than one transmit takes, if all are as long as the first. */
-static bool exceeds_batch(const struct pl_udp *udp, const struct pl_udp_outbound *out)
+PL_INLINE bool exceeds_batch(const struct pl_udp *udp, const struct pl_udp_outbound *out)
 {
     return out->waiting > udp->batch &&
            (out->waiting > PL_UDP_BATCH_PACKETS || out->waiting >= 2 * udp->batch ||
@@ -140,13 +140,16 @@ bool pl_udp_commit_run(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, stru
         if (at + PIECE_HEAD + LEAST_PIECE <= udp->config.packet_size)
             add_piece(udp, last, at, run);
     }
-    while (run->size > 0 && may_begin_packet(udp, out, lane)) {
-        add_piece(udp, begin_packet(udp, out), PL_UDP_BODY, run);
-        pl_udp_make_due(udp, peer);
-        if (exceeds_batch(udp, out))
-            return true;
+    struct pl_run rest = *run;
+    bool filled = false;
+    while (!filled && rest.size > 0 && may_begin_packet(udp, out, lane)) {
+        add_piece(udp, begin_packet(udp, out), PL_UDP_BODY, &rest);
+        filled = exceeds_batch(udp, out);
     }
-    return false;
+    if (rest.size < run->size)
+        pl_udp_make_due(udp, peer);
+    *run = rest;
+    return filled;
 }
 
 static bool probes_early(const struct pl_udp_outbound *out)
@@ -224,27 +227,40 @@ static bool should_ask(const struct pl_udp *udp, struct pl_udp_outbound *out, si
     return true;
 }
 
-static void count_sent(struct pl_udp *udp, struct pl_udp_outbound *out,
-                       struct pl_udp_packet *packet, uint64_t now)
+static void count_resent(struct pl_udp *udp, struct pl_udp_outbound *out,
+                         struct pl_udp_packet *packet)
 {
-    packet->serial = out->serial++;
-    packet->sent_at = now;
-    if (packet == out->unsent) {
-        if (packet == udp->cursor.packet)
-            udp->cursor.end = 0;
-        out->unsent = next_of(packet);
-        out->sent++;
-        out->waiting--;
-        out->flying++;
-        udp->counters.sent++;
-        return;
-    }
     out->lost -= packet->lost;
     out->flying += packet->lost;
     packet->was_lost = packet->lost; /* after a probe, either copy may be the one that arrives */
     packet->lost = false;
     packet->resent = true;
     udp->counters.resent++;
+}
+
+/* Second copies come first among the packets. */
+static void count_sent(struct pl_udp *udp, struct pl_udp_outbound *out,
+                       struct pl_udp_packet *const *packets, size_t count, uint64_t now)
+{
+    uint32_t serial = out->serial;
+    out->serial += count;
+    for (size_t i = 0; i < count; i++) {
+        packets[i]->serial = serial + i;
+        packets[i]->sent_at = now;
+    }
+    size_t again = 0;
+    while (again < count && packets[again] != out->unsent)
+        count_resent(udp, out, packets[again++]);
+    uint32_t fresh = count - again;
+    if (fresh == 0)
+        return;
+    if (packets[count - 1] == udp->cursor.packet)
+        udp->cursor.end = 0;
+    out->unsent = next_of(packets[count - 1]);
+    out->sent += fresh;
+    out->waiting -= fresh;
+    out->flying += fresh;
+    udp->counters.sent += fresh;
 }
 
 /* Packets that leave together. Segmentation offload cuts at one stride, so the shorter ones are
@@ -277,22 +293,26 @@ static bool transmit(struct pl_udp *udp, struct pl_udp_peer *peer, const struct 
         PL_UDP_DATA | (queued(out) > (udp->base_credit + 1) / 2 ? PL_UDP_WANTS_CREDIT : 0);
     ask |= should_ask(udp, out, count);
 
+    common.size = batch->stride;
     struct iovec parts[PL_UDP_BATCH_PACKETS];
-    for (size_t i = 0; i < count; i++) {
-        struct pl_udp_packet *packet = batch->packets[i];
-        bool last = i == count - 1;
-        struct pl_udp_header *header = memcpy(packet->buffer, &common, PL_UDP_EMPTY);
-        header->sequence = packet->sequence;
-        header->serial = out->serial + i;
-        header->used = packet->used;
-        header->size = last ? pl_round_up(packet->used, PL_FRAME_ALIGN) : batch->stride;
-        header->flags = common.flags | (last && ask ? PL_UDP_ASK : 0);
-        parts[i] = (struct iovec){header, header->size};
-    }
+    struct pl_udp_header *header;
+    uint32_t serial = out->serial;
+    size_t i = 0;
+    do {
+        const struct pl_udp_packet *packet = batch->packets[i];
+        uint32_t sequence = packet->sequence;
+        uint16_t used = packet->used;
+        header = memcpy(packet->buffer, &common, PL_UDP_EMPTY);
+        header->sequence = sequence;
+        header->serial = serial + i;
+        header->used = used;
+        parts[i] = (struct iovec){header, common.size};
+    } while (++i < count);
+    parts[count - 1].iov_len = header->size = pl_round_up(header->used, PL_FRAME_ALIGN);
+    header->flags = common.flags | (ask ? PL_UDP_ASK : 0);
 
     size_t taken = udp->config.transmit(udp->config.context, peer, parts, count);
-    for (size_t i = 0; i < taken; i++)
-        count_sent(udp, out, batch->packets[i], now);
+    count_sent(udp, out, batch->packets, taken, now);
     /* Data has no room for ranges, so it settles the acknowledgement only if there is no gap. */
     if (taken > 0 && !peer->in.early.first)
         settle_ack(peer);
