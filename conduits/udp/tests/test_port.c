@@ -67,6 +67,22 @@ static void without_descriptors_to_spare_a_channel_shares_the_first_socket(void 
     send_on_every_channel();
 }
 
+static void a_skip_drops_the_datagram_that_was_peeked_at_and_no_other(void **state)
+{
+    (void)state;
+    static char buffer[PL_UDP_MAX_DATAGRAM_SIZE];
+    size_t size;
+    assert_false(pl_udp_socket_read(&sockets[0], buffer, &size, MSG_PEEK));
+    pl_udp_socket_wake(&sockets[0], 1);
+    assert_int_equal(poll(&(struct pollfd){port.fd, POLLIN, 0}, 1, 10000), 1);
+    pl_udp_socket_wake(&sockets[0], 2);
+    assert_true(pl_udp_socket_read(&sockets[0], buffer, &size, MSG_PEEK));
+    assert_int_equal(size, PL_UDP_WAKE_UP_SIZE);
+    assert_int_equal(buffer[offsetof(struct pl_udp_header, channel)], 1);
+    pl_udp_socket_skip(&sockets[0]);
+    expect_at(0, 2, PL_UDP_WAKE_UP_SIZE);
+}
+
 /* An emulator such as qemu-user lacks the option. A kernel knows it, and refuses only the value. */
 static bool system_can_steer(void)
 {
@@ -102,6 +118,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(without_descriptors_to_spare_a_channel_shares_the_first_socket),
+        cmocka_unit_test(a_skip_drops_the_datagram_that_was_peeked_at_and_no_other),
         cmocka_unit_test(an_open_channel_gets_its_datagrams_and_channel_0_the_rest),
         cmocka_unit_test(another_rank_still_cannot_take_the_port),
     };
