@@ -13,7 +13,7 @@
 #include "job/fatal.h"    /* pl_fatal, pl_warn, pl_malloc */
 #include "job/job.h"      /* pl_job, pl_job_allgather */
 #include "job/settings.h" /* struct pl_setting, pl_setting_value */
-#include "job/share.h"    /* pl_share, pl_share_limit_segment */
+#include "job/share.h"    /* pl_share, pl_share_parts, pl_share_limit_segment */
 #include "util/base.h"
 #include "util/clock.h"   /* pl_now_ns */
 #include "util/credits.h" /* optional flow control: see below */
@@ -51,6 +51,7 @@ enum pl_ordering {
     PL_ORDERING_UNSTATED, /* counts as PL_PUTS_ORDERED */
     PL_PUTS_ORDERED,      /* a put is in place before any later put, and any later request */
     PL_PUTS_UNORDERED,    /* it is in place only when it ends: core waits for that where it must */
+    PL_ALL_ORDERED,       /* as PL_PUTS_ORDERED, and before any later reply too */
 };
 
 enum pl_atomic_op {

@@ -9,6 +9,7 @@
 #include "am/mode.h"
 #include "am/thread.h"
 #include "am/worker.h"
+#include "job/numa.h"
 #include "job/pages.h"
 #include "library.h"
 #include "util/cancel.h"
@@ -135,6 +136,18 @@ static int check_sizes(const size_t *sizes, const char *call)
         call, pl_job.host.size, total, limit, source);
 }
 
+/* Before anybody touches the neighbourhood's segments. */
+static void choose_pages(char *memory, const size_t *sizes)
+{
+    for (pl_rank i = 0; memory && i < pl_job.nbrhd.size; i++) {
+        size_t size = sizes[pl_job.nbrhd.members[i]];
+        pl_ask_for_huge_pages(memory, size);
+        if (i == pl_job.nbrhd.index)
+            pl_keep_in_own_node(memory, size);
+        memory += size;
+    }
+}
+
 /* One mapping holds the segments of the whole neighbourhood, back to back. */
 static void map_neighbours(char *memory, const size_t *sizes)
 {
@@ -186,6 +199,7 @@ int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *c
     if (!error) {
         size_t total = total_size(&pl_job.nbrhd, sizes);
         char *memory = total ? pl_share(total, "segments") : NULL;
+        choose_pages(memory, sizes);
         map_neighbours(memory, sizes);
         *segment = (struct pli_segment){
             .base = pl_attached[pl_job.rank].mapped, .size = size, .origin = PL_ATTACHED};
@@ -255,6 +269,8 @@ int gex_Segment_Create(gex_Segment_t *segment_p, gex_Client_t client, gex_Addr_t
         if (!made.base)
             return pl_error(GASNET_ERR_RESOURCE, "%s: cannot map %zu bytes: %s. See `ulimit -v`.",
                             __func__, made.size, strerror(errno));
+        pl_ask_for_huge_pages(made.base, made.size);
+        pl_keep_in_own_node(made.base, made.size);
     }
     struct pli_segment *segment = memcpy(pl_malloc(sizeof made), &made, sizeof made);
     if (!register_memory(segment)) {
