@@ -36,9 +36,10 @@ struct input {
     bool peeked;                    /* the socket's next datagram has been read */
 };
 
-/* A peer's busy_until is the last poll after which its messages are held. */
+/* A spell ends with the first poll after a send. A peer's sent_in is the last spell in which it was
+ * sent a message, and its burst_in the last with several. */
 struct output {
-    uint64_t polls;
+    uint32_t spell;
     uint64_t flushed_at;
     uint32_t hold;   /* for how long after that messages may be held */
     uint32_t held;   /* messages since then */
@@ -147,7 +148,7 @@ static struct pl_channel *udp_open(unsigned index)
         pl_malloc((PL_UDP_MAX_DATAGRAMS + 1) * PL_UDP_MAX_DATAGRAM_SIZE + PL_NO_SHARING);
     channel->input.passing = (char *)pl_round_up((uintptr_t)buffers, PL_NO_SHARING);
     channel->input.lasting = channel->input.passing + PL_UDP_MAX_DATAGRAM_SIZE;
-    channel->output.polls = 1;
+    channel->output.spell = 2; /* a new peer's are 0 */
     channel->output.hold = SHORTEST_HOLD;
     atomic_store(&channels[index], channel);
     return channel;
@@ -326,13 +327,14 @@ static void udp_commit(struct pl_channel *channel, size_t size, bool more)
         return;
 
     output->sent++;
-    if (peer->busy_until < output->polls && output->streak < STREAMING) {
-        peer->busy_until = output->polls;
+    if (peer->sent_in == output->spell)
+        peer->burst_in = output->spell;
+    peer->sent_in = output->spell;
+    /* A burst usually goes on after a poll or a short wait. */
+    if (output->spell - peer->burst_in > 1 && output->streak < STREAMING) {
         flush(channel, pl_now_ns());
         return;
     }
-    /* A burst usually goes on after the next poll. */
-    peer->busy_until = output->polls + 1;
     /* A slow sender's messages are each alone. A fast one seldom pays for the clock. */
     output->held++;
     if ((output->held & (output->held - 1)) == 0) {
@@ -364,7 +366,7 @@ static size_t udp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, 
         return 0;
     uint64_t now = pl_now_ns();
     if (!output->serving) {
-        output->polls++;
+        output->spell += output->sent > 0;
         bool streams = output->sent >= (pl_job.oversubscribed ? CROWDED_STREAM : 1);
         output->streak = streams ? PL_MIN(output->streak + 1, STREAMING) : 0;
         output->sent = 0;

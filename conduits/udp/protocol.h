@@ -91,9 +91,9 @@ struct pl_udp_peer {
     struct pl_udp_peer *next_due, *next_timed;
 
     /* The caller's, kept here so that it needs no table by rank. */
-    uint64_t busy_until; /* see channel.c */
-    bool answered;       /* the caller sets it for pl_udp_flush_answers; any flush clears it */
-    uint8_t route;       /* see socket.c */
+    uint32_t sent_in, burst_in; /* see channel.c */
+    bool answered; /* the caller sets it for pl_udp_flush_answers; any flush clears it */
+    uint8_t route; /* see socket.c */
 };
 
 struct pl_udp_counters {
