@@ -45,6 +45,7 @@ struct output {
     uint32_t held;   /* messages since then */
     uint32_t streak; /* see STREAMING */
     uint32_t sent;   /* since the last poll */
+    bool in_burst;   /* the last message was held, and no poll or flush has followed */
     bool is_reply;   /* the reserved message */
     bool answering;  /* core is dispatching, and calls flush afterwards */
     bool serving;    /* it has several messages to dispatch */
@@ -188,6 +189,7 @@ PL_INLINE void publish_work(struct pl_channel *channel)
 static void flush(struct pl_channel *channel, uint64_t now)
 {
     channel->output.held = 0;
+    channel->output.in_burst = false;
     if (!channel->udp.due)
         return;
     pl_udp_flush(&channel->udp, now);
@@ -308,12 +310,19 @@ static void *udp_reserve(struct pl_channel *channel, pl_rank peer, enum pl_lane 
     return pl_udp_reserve(&channel->udp, peer, lane, size);
 }
 
-static void udp_commit(struct pl_channel *channel, size_t size, bool more)
+/* A slow sender's messages are each alone. A fast one seldom pays for the clock. */
+PL_INLINE bool checks_clock(uint32_t held)
+{
+    return (held & (held - 1)) == 0;
+}
+
+static PL_NOINLINE void commit_in_general(struct pl_channel *channel, size_t size, bool more)
 {
     struct pl_udp *udp = &channel->udp;
     struct output *output = &channel->output;
     if (size == 0)
         return;
+    output->in_burst = false;
     enum pl_udp_commitment commitment = pl_udp_commit(udp, size);
     if (commitment != PL_UDP_JOINED_PACKET) {
         set_work_at(channel, 0);
@@ -335,19 +344,34 @@ static void udp_commit(struct pl_channel *channel, size_t size, bool more)
         flush(channel, pl_now_ns());
         return;
     }
-    /* A slow sender's messages are each alone. A fast one seldom pays for the clock. */
-    output->held++;
-    if ((output->held & (output->held - 1)) == 0) {
+    output->in_burst = !output->answering;
+    if (checks_clock(++output->held)) {
         uint64_t now = pl_now_ns();
         if (now - output->flushed_at > output->hold)
             flush(channel, now);
     }
 }
 
+/* A request that joins a packet in a burst changes nothing but the counts. */
+static void udp_commit(struct pl_channel *channel, size_t size, bool more)
+{
+    struct output *output = &channel->output;
+    uint32_t held = output->held + 1, sent = output->sent + 1;
+    if (!channel->udp.cursor.packet || !output->in_burst || output->is_reply || size == 0 ||
+        checks_clock(held)) {
+        commit_in_general(channel, size, more);
+        return;
+    }
+    pl_udp_end_message(&channel->udp.cursor, size);
+    output->held = held;
+    output->sent = sent;
+}
+
 static size_t udp_send_run(struct pl_channel *channel, pl_rank peer, enum pl_lane lane,
                            const struct pl_run *run)
 {
     struct pl_run rest = *run;
+    channel->output.in_burst = false;
     while (rest.size > 0 && pl_udp_commit_run(&channel->udp, peer, lane, &rest))
         send_batches(channel, pl_udp_peer(&channel->udp, peer));
     if (rest.size < run->size) {
@@ -365,6 +389,7 @@ static size_t udp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, 
     if (pl_unlikely(channel->socket.fd < 0))
         return 0;
     uint64_t now = pl_now_ns();
+    output->in_burst = false;
     if (!output->serving) {
         output->spell += output->sent > 0;
         bool streams = output->sent >= (pl_job.oversubscribed ? CROWDED_STREAM : 1);
