@@ -312,7 +312,7 @@ static bool transmit(struct pl_udp *udp, struct pl_udp_peer *peer, const struct 
     header->flags = common.flags | (ask ? PL_UDP_ASK : 0);
 
     size_t taken = udp->config.transmit(udp->config.context, peer, parts, count);
-    count_sent(udp, out, batch->packets, taken, now);
+    count_sent(udp, out, batch->packets, PL_MIN(taken, count), now);
     /* Data has no room for ranges, so it settles the acknowledgement only if there is no gap. */
     if (taken > 0 && !peer->in.early.first)
         settle_ack(peer);
