@@ -3,11 +3,18 @@
 #include "mailbox.h"
 
 /* A system call costs as much as a hundred small messages, so a message is held back when another
- * is likely to follow. A burst does not wait much longer than this. */
-#define MAX_HOLD (20 * PL_US)
+ * is likely to follow. A burst does not wait much longer than this, or than a few times what the
+ * last flush took: a burst to many peers would otherwise spend its time on nearly empty packets. */
+#define SHORTEST_HOLD (20 * PL_US)
+#define LONGEST_HOLD (500 * PL_US)
+enum { HOLD_PER_FLUSH_TIME = 4 };
 
-/* Two reads this close together mean that the client spins, so one datagram at most has come. */
+/* A read this soon after the last read or send means that the client spins. */
 #define SPINNING (3 * PL_US)
+
+/* After so many reads in vain, a rank has time to spare. After so many in a row that each found a
+ * datagram, it may be falling behind. */
+enum { IDLE_READS = 3, BUSY_READS = 8 };
 
 /* Channels that share a socket take each other's packets, and cannot wake each other through it. */
 #define MAX_SHARED_SLEEP PL_MS
@@ -15,22 +22,33 @@
 /* After this many polls in a row that each followed a send, the client is taken to be streaming. */
 enum { STREAMING = 8 };
 
+/* Where ranks wait for a core, a poll may be the last before a yield. So there it must have
+ * followed this many sends. */
+enum { CROWDED_STREAM = 128 };
+
 struct input {
     char *lasting; /* buffers that messages are delivered from */
     char *passing; /* one for reads while those are in use */
     uint64_t read_at;
-    bool backlog; /* the last read found something */
-    bool bulk;    /* and it was large */
+    uint8_t idle_reads, busy_reads; /* in a row, up to those limits */
+    uint8_t bursts;                 /* a bit for each recent delivery of several messages */
+    bool bulk;                      /* the last datagram was large */
+    bool peeked;                    /* the socket's next datagram has been read */
 };
 
-/* A peer's busy_until is the last poll after which its messages are held. */
+/* A spell ends with the first poll after a send. A peer's sent_in is the last spell in which it was
+ * sent a message, and its burst_in the last with several. */
 struct output {
-    uint64_t polls;
+    uint32_t spell;
     uint64_t flushed_at;
+    uint32_t hold;   /* for how long after that messages may be held */
     uint32_t held;   /* messages since then */
     uint32_t streak; /* see STREAMING */
-    bool sent;       /* since the last poll */
-    bool serving;    /* core is dispatching several messages, and calls flush after them */
+    uint32_t sent;   /* since the last poll */
+    bool in_burst;   /* the last message was held, and no poll or flush has followed */
+    bool is_reply;   /* the reserved message */
+    bool answering;  /* core is dispatching, and calls flush afterwards */
+    bool serving;    /* it has several messages to dispatch */
 };
 
 /* Other threads read the socket's descriptor and work_at, so those keep away from the rest. */
@@ -131,7 +149,8 @@ static struct pl_channel *udp_open(unsigned index)
         pl_malloc((PL_UDP_MAX_DATAGRAMS + 1) * PL_UDP_MAX_DATAGRAM_SIZE + PL_NO_SHARING);
     channel->input.passing = (char *)pl_round_up((uintptr_t)buffers, PL_NO_SHARING);
     channel->input.lasting = channel->input.passing + PL_UDP_MAX_DATAGRAM_SIZE;
-    channel->output.polls = 1;
+    channel->output.spell = 2; /* a new peer's are 0 */
+    channel->output.hold = SHORTEST_HOLD;
     atomic_store(&channels[index], channel);
     return channel;
 }
@@ -170,10 +189,19 @@ PL_INLINE void publish_work(struct pl_channel *channel)
 static void flush(struct pl_channel *channel, uint64_t now)
 {
     channel->output.held = 0;
+    channel->output.in_burst = false;
     if (!channel->udp.due)
         return;
     pl_udp_flush(&channel->udp, now);
     channel->output.flushed_at = pl_now_ns();
+    uint64_t hold = HOLD_PER_FLUSH_TIME * (channel->output.flushed_at - now);
+    channel->output.hold = PL_MIN(PL_MAX(hold, SHORTEST_HOLD), LONGEST_HOLD);
+}
+
+/* A client that polls between its sends gets its messages packed all the same. */
+static bool holds_over_polls(const struct output *output, uint64_t now)
+{
+    return output->streak == STREAMING && now - output->flushed_at <= output->hold;
 }
 
 /* Comes before the socket, whose packets are usually newer. */
@@ -183,33 +211,71 @@ PL_INLINE void read_mail(struct pl_channel *channel, uint64_t now)
         pl_udp_read_mail(channel->mailbox, &channel->udp, now);
 }
 
-/* Reads into the lasting buffers, which must be out of use. */
-static void read_in_place(struct pl_channel *channel, uint64_t now)
+PL_INLINE void skip_peeked(struct pl_channel *channel)
+{
+    /* Another channel may have taken it. If not, the protocol drops it as a duplicate. */
+    if (channel->input.peeked && !socket_is_shared)
+        pl_udp_socket_skip(&channel->socket);
+    channel->input.peeked = false;
+}
+
+/* One datagram is quickest alone, since a read of several ends with an attempt in vain. A large one
+ * is best dispatched while it is in the cache. */
+PL_INLINE bool expects_several(const struct pl_channel *channel, uint64_t now)
+{
+    const struct input *input = &channel->input;
+    if (input->bulk && input->idle_reads == 0)
+        return false;
+    return now - PL_MAX(input->read_at, channel->output.flushed_at) >= SPINNING ||
+           (input->bursts && input->idle_reads == 0) || input->busy_reads == BUSY_READS;
+}
+
+/* Reads into the lasting buffers, which must be out of use. A rank with time to spare only peeks:
+ * the kernel then takes the datagram off its queue after the answer has left, and not before. */
+PL_INLINE void read_in_place(struct pl_channel *channel, uint64_t now)
 {
     struct input *input = &channel->input;
+    size_t count, sizes[PL_UDP_MAX_DATAGRAMS];
     read_mail(channel, now);
-    /* One datagram is quickest alone; a large one is best dispatched while it is in the cache. */
-    bool alone = input->backlog ? input->bulk : now - input->read_at < SPINNING;
-    size_t sizes[PL_UDP_MAX_DATAGRAMS];
-    size_t count = pl_udp_socket_receive(&channel->socket, input->lasting, sizes,
-                                         alone ? 1 : PL_UDP_MAX_DATAGRAMS);
+    skip_peeked(channel);
+    if (expects_several(channel, now)) {
+        count = pl_udp_socket_read_many(&channel->socket, input->lasting, sizes);
+        input->busy_reads = 0;
+    } else {
+        bool peeks = input->idle_reads == IDLE_READS && !input->bulk && !socket_is_shared;
+        count = pl_udp_socket_read(&channel->socket, input->lasting, sizes, peeks ? MSG_PEEK : 0);
+        input->peeked = peeks && count;
+        input->busy_reads = count ? PL_MIN(input->busy_reads + 1, BUSY_READS) : 0;
+    }
+    input->read_at = now;
+    if (count == 0) {
+        input->idle_reads += input->idle_reads < IDLE_READS;
+        return;
+    }
+    input->idle_reads = 0;
+    input->bulk = sizes[count - 1] > PL_UDP_MAX_DATAGRAM_SIZE / 2;
     for (size_t i = 0; i < count; i++)
         pl_udp_input(&channel->udp, input->lasting + i * PL_UDP_MAX_DATAGRAM_SIZE, sizes[i], true,
                      now);
-    input->read_at = now;
-    input->backlog = count > 0;
-    input->bulk = count > 0 && sizes[count - 1] > PL_UDP_MAX_DATAGRAM_SIZE / 2;
 }
 
 /* Reads acknowledgements while messages are in use. Messages that come with them are copied. */
+static bool read_one_in_passing(struct pl_channel *channel, uint64_t now)
+{
+    size_t size;
+    read_mail(channel, now);
+    skip_peeked(channel);
+    bool found = pl_udp_socket_read(&channel->socket, channel->input.passing, &size, 0);
+    if (found)
+        pl_udp_input(&channel->udp, channel->input.passing, size, false, now);
+    return found;
+}
+
 static void read_in_passing(struct pl_channel *channel, uint64_t now)
 {
     enum { MAX_READS = 256 };
-    char *buffer = channel->input.passing;
-    size_t size;
-    read_mail(channel, now);
-    for (int i = 0; i < MAX_READS && pl_udp_socket_receive(&channel->socket, buffer, &size, 1); i++)
-        pl_udp_input(&channel->udp, buffer, size, false, now);
+    for (int i = 0; i < MAX_READS && read_one_in_passing(channel, now); i++)
+        continue;
     channel->input.read_at = now;
 }
 
@@ -223,42 +289,97 @@ PL_INLINE void run_timers(struct pl_channel *channel, uint64_t now)
     }
 }
 
+/* A sender that streams may not poll for long. It reads acknowledgements all the same, so that its
+ * buffers come back while they are in the cache. */
+static PL_NOINLINE void send_batches(struct pl_channel *channel, struct pl_udp_peer *peer)
+{
+    struct pl_udp *udp = &channel->udp;
+    uint64_t now = pl_now_ns();
+    if (peer->out.flying >= PL_UDP_MAX_UNASKED + udp->batch)
+        read_one_in_passing(channel, now);
+    uint32_t sent = peer->out.sent;
+    pl_udp_send_batches(udp, peer, now);
+    /* What is held now is new, so it may wait for the next batch to fill. */
+    if (peer->out.sent != sent && udp->due == peer && !peer->next_due && !peer->urgent)
+        channel->output.flushed_at = pl_now_ns();
+}
+
 static void *udp_reserve(struct pl_channel *channel, pl_rank peer, enum pl_lane lane, size_t size)
 {
+    channel->output.is_reply = lane == PL_REPLY_LANE;
     return pl_udp_reserve(&channel->udp, peer, lane, size);
 }
 
-static void udp_commit(struct pl_channel *channel, size_t size, bool more)
+/* A slow sender's messages are each alone. A fast one seldom pays for the clock. */
+PL_INLINE bool checks_clock(uint32_t held)
+{
+    return (held & (held - 1)) == 0;
+}
+
+static PL_NOINLINE void commit_in_general(struct pl_channel *channel, size_t size, bool more)
 {
     struct pl_udp *udp = &channel->udp;
     struct output *output = &channel->output;
     if (size == 0)
         return;
+    output->in_burst = false;
     enum pl_udp_commitment commitment = pl_udp_commit(udp, size);
     if (commitment != PL_UDP_JOINED_PACKET) {
         set_work_at(channel, 0);
         if (pl_unlikely(commitment == PL_UDP_FILLED_BATCH))
-            pl_udp_send_batches(udp, udp->cursor.peer, pl_now_ns());
+            send_batches(channel, udp->cursor.peer);
     }
+    struct pl_udp_peer *peer = udp->cursor.peer;
+    if (output->answering || output->is_reply)
+        peer->answered = true;
     if (more || output->serving)
         return;
 
-    output->sent = true;
-    struct pl_udp_peer *peer = udp->cursor.peer;
-    if (peer->busy_until < output->polls && output->streak < STREAMING) {
-        peer->busy_until = output->polls;
+    output->sent++;
+    if (peer->sent_in == output->spell)
+        peer->burst_in = output->spell;
+    peer->sent_in = output->spell;
+    /* A burst usually goes on after a poll or a short wait. */
+    if (output->spell - peer->burst_in > 1 && output->streak < STREAMING) {
         flush(channel, pl_now_ns());
         return;
     }
-    /* A burst usually goes on after the next poll. */
-    peer->busy_until = output->polls + 1;
-    /* A slow sender's messages are each alone. A fast one seldom pays for the clock. */
-    output->held++;
-    if ((output->held & (output->held - 1)) == 0) {
+    output->in_burst = !output->answering;
+    if (checks_clock(++output->held)) {
         uint64_t now = pl_now_ns();
-        if (now - output->flushed_at > MAX_HOLD)
+        if (now - output->flushed_at > output->hold)
             flush(channel, now);
     }
+}
+
+/* A request that joins a packet in a burst changes nothing but the counts. */
+static void udp_commit(struct pl_channel *channel, size_t size, bool more)
+{
+    struct output *output = &channel->output;
+    uint32_t held = output->held + 1, sent = output->sent + 1;
+    if (!channel->udp.cursor.packet || !output->in_burst || output->is_reply || size == 0 ||
+        checks_clock(held)) {
+        commit_in_general(channel, size, more);
+        return;
+    }
+    pl_udp_end_message(&channel->udp.cursor, size);
+    output->held = held;
+    output->sent = sent;
+}
+
+static size_t udp_send_run(struct pl_channel *channel, pl_rank peer, enum pl_lane lane,
+                           const struct pl_run *run)
+{
+    struct pl_run rest = *run;
+    channel->output.in_burst = false;
+    while (rest.size > 0 && pl_udp_commit_run(&channel->udp, peer, lane, &rest))
+        send_batches(channel, pl_udp_peer(&channel->udp, peer));
+    if (rest.size < run->size) {
+        pl_udp_peer(&channel->udp, peer)->answered |=
+            channel->output.answering || lane == PL_REPLY_LANE;
+        set_work_at(channel, 0);
+    }
+    return run->size - rest.size;
 }
 
 static size_t udp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, size_t max)
@@ -268,14 +389,14 @@ static size_t udp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, 
     if (pl_unlikely(channel->socket.fd < 0))
         return 0;
     uint64_t now = pl_now_ns();
+    output->in_burst = false;
     if (!output->serving) {
-        output->polls++;
-        output->streak =
-            output->sent && !pl_job.oversubscribed ? PL_MIN(output->streak + 1, STREAMING) : 0;
-        output->sent = false;
+        output->spell += output->sent > 0;
+        bool streams = output->sent >= (pl_job.oversubscribed ? CROWDED_STREAM : 1);
+        output->streak = streams ? PL_MIN(output->streak + 1, STREAMING) : 0;
+        output->sent = 0;
     }
-    /* A client that polls after every send gets its messages packed all the same. */
-    bool hold = output->streak == STREAMING && now - output->flushed_at <= MAX_HOLD;
+    bool hold = holds_over_polls(output, now);
 
     if (!udp->ready.first) {
         if (udp->due && !hold) {
@@ -291,6 +412,9 @@ static size_t udp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, 
     }
     size_t count = udp->ready.first || udp->spent.first ? pl_udp_deliver(udp, arrivals, max) : 0;
     output->serving = count > 1;
+    output->answering |= count > 0;
+    if (count > 0)
+        channel->input.bursts = channel->input.bursts << 1 | output->serving;
     if (count == 0 && !hold)
         flush(channel, now);
     publish_work(channel);
@@ -299,11 +423,18 @@ static size_t udp_poll(struct pl_channel *channel, struct pl_arrival *arrivals, 
 
 static void udp_flush(struct pl_channel *channel)
 {
-    channel->output.serving = false;
-    if (channel->udp.due) {
-        flush(channel, pl_now_ns());
-        publish_work(channel);
-    }
+    struct output *output = &channel->output;
+    bool has_dispatched = output->answering;
+    output->serving = output->answering = false;
+    if (!channel->udp.due)
+        return;
+    uint64_t now = pl_now_ns();
+    /* A stream's packets to other peers go on filling. */
+    if (has_dispatched && channel->udp.due->next_due && holds_over_polls(output, now))
+        pl_udp_flush_answers(&channel->udp, now);
+    else
+        flush(channel, now);
+    publish_work(channel);
 }
 
 static struct pl_alarm alarm_at(struct pl_channel *channel, uint64_t deadline)
@@ -331,7 +462,9 @@ static struct pl_alarm udp_arm(struct pl_channel *channel)
 {
     if (channel->socket.fd < 0)
         return (struct pl_alarm){-1, PL_NEVER};
+    channel->output.answering = false;
     udp_flush(channel);
+    skip_peeked(channel);
     return alarm_at(channel, channel->udp.ready.first ? 0 : channel->udp.deadline);
 }
 
@@ -362,4 +495,5 @@ const struct pl_channel_ops pl_udp_channel_ops = {
     .peek = udp_peek,
     .peek_is_costly = true,
     .never_cancels = true,
+    .send_run = udp_send_run,
 };

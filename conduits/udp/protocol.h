@@ -18,6 +18,9 @@
 /* What one segmentation-offload call can take. */
 enum { PL_UDP_BATCH_PACKETS = 64, PL_UDP_BATCH_BYTES = 65000 };
 
+/* A sender asks for an acknowledgement this often, to keep its buffers within the cache. */
+enum { PL_UDP_MAX_UNASKED = 128 };
+
 struct pl_udp_peer;
 
 struct pl_udp_config {
@@ -53,7 +56,8 @@ struct pl_udp_outbound {
     uint32_t acked, sent, limit;    /* sequence numbers; limit is where credit ends */
     uint32_t serial, seen;          /* the next one, and the newest that the peer has had */
     uint32_t unasked;               /* packets under way that no PL_UDP_ASK has followed */
-    bool paused;                    /* by the peer */
+    bool paused : 1;                /* by the peer */
+    unsigned early_probes : 3;      /* left since the last loss */
     uint8_t backoff;
     uint16_t reordering; /* how many serials must overtake a packet before it counts as lost */
 
@@ -69,6 +73,7 @@ struct pl_udp_inbound {
     uint32_t advertised;          /* where the credit in the last header ended */
     uint32_t loan;                /* credit beyond the base */
     uint32_t seen;
+    bool seen_was_needless;
     bool paused; /* by this rank */
     uint64_t seen_at;
     uint64_t loan_ends; /* or PL_NEVER while the peer is no borrower */
@@ -86,8 +91,9 @@ struct pl_udp_peer {
     struct pl_udp_peer *next_due, *next_timed;
 
     /* The caller's, kept here so that it needs no table by rank. */
-    uint64_t busy_until; /* see channel.c */
-    uint8_t route;       /* see socket.c */
+    uint32_t sent_in, burst_in; /* see channel.c */
+    bool answered; /* the caller sets it for pl_udp_flush_answers; any flush clears it */
+    uint8_t route; /* see socket.c */
 };
 
 struct pl_udp_counters {
@@ -109,7 +115,7 @@ struct pl_udp {
     bool socket_was_full;
 
     struct pl_udp_pool send_pool, receive_pool;
-    uint32_t batch;     /* how many packets one transmit takes */
+    uint32_t batch;     /* how many full packets one transmit takes */
     uint32_t send_room; /* past this many packets in all, a peer gets only a few */
 
     /* Where the reserved message goes, and after its commit the next one to that peer. */
@@ -158,9 +164,10 @@ enum pl_udp_commitment pl_udp_commit_packet(struct pl_udp *udp, size_t size);
 static inline void pl_udp_end_message(struct pl_udp_cursor *cursor, size_t size)
 {
     size_t at = cursor->at;
+    char *message = cursor->buffer + at;
     cursor->packet->used = at + size;
     cursor->at = pl_udp_next_message(at + size);
-    pl_udp_set_message_size(cursor->buffer + at, size);
+    pl_udp_set_message_size(message, size);
 }
 
 /* As in conduit.h, but a message only joins the peer's queue. */
@@ -180,11 +187,18 @@ static inline enum pl_udp_commitment pl_udp_commit(struct pl_udp *udp, size_t si
     return PL_UDP_JOINED_PACKET;
 }
 
+/* As send_run in conduit.h, but the pieces only join the peer's queue, and it stops when they have
+ * filled a batch. It takes them off the front of the run, and returns whether a batch is full. */
+bool pl_udp_commit_run(struct pl_udp *udp, pl_rank rank, enum pl_lane lane, struct pl_run *run);
+
 void pl_udp_pause(struct pl_udp *udp, pl_rank rank, bool paused);
 
 /* Send what window and credit allow: the full batches for one peer, or everything for all. */
 void pl_udp_send_batches(struct pl_udp *udp, struct pl_udp_peer *peer, uint64_t now);
 void pl_udp_flush(struct pl_udp *udp, uint64_t now);
+
+/* As a flush, but only for peers that have been answered or need an acknowledgement now. */
+void pl_udp_flush_answers(struct pl_udp *udp, uint64_t now);
 
 /* Takes in a datagram, aligned to PL_FRAME_ALIGN. Answers wait for a flush. If it "lasts" until
  * all that is ready has been delivered and read, messages are delivered from it without a copy. */
