@@ -3,6 +3,8 @@
  * shapes.c, which may copy the first pieces again. */
 #include "transfer.h"
 
+#include "core.h"
+
 /* With a longer level, a strided transfer gains by having its levels sorted and joined. */
 enum { MAX_STRIDED_COUNT = 32 };
 
@@ -10,6 +12,9 @@ enum { MAX_STRIDED_COUNT = 32 };
 PL_INLINE bool find_window(const struct pli_vis_call *call, struct pli_window *window)
 {
     if (pl_unlikely(!call->tm || call->rank >= call->tm->window_count || pl_vis_completion.handler))
+        return false;
+    /* There a later piece may lie outside the window, and a refusal must have moved nothing. */
+    if (pl_unlikely(call->flags & GEX_FLAG_IMMEDIATE) && pl_segment_mode == PLI_SEGMENT_EVERYTHING)
         return false;
     *window = call->tm->windows[call->rank];
     return true;

@@ -67,7 +67,7 @@ PLI_INLINE int pli_mapped(gex_TM_t tm, gex_Rank_t rank, const void *address, siz
     /* An address is often the last thing to arrive, so it meets only one addition. */
     uintptr_t shift = (uintptr_t)window->local - window->base;
     __asm__("" : "+r"(shift));
-    *local = (char *)address + shift;
+    *local = (void *)((uintptr_t)address + shift);
     return 1;
 }
 
