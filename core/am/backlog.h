@@ -25,50 +25,50 @@ PL_INLINE bool pl_write_at_cursor(struct pl_worker *worker, struct pl_cursor *cu
     return pl_unlikely(atomic_load_explicit(cursor->asleep, memory_order_relaxed));
 }
 
-enum pl_line_result { PL_NO_LINE, PL_LINE_SENT, PL_LINE_NEEDS_WAKE };
-
-/* The quickest path: a Short of one cache line, to a neighbour. It calls nothing, so the caller
- * does the waking. */
-PL_INLINE enum pl_line_result pl_send_line(pl_rank rank, struct pl_header header, enum pl_lane lane,
-                                           const void *args)
+/* The direct path is taken with the channel lock, if that is biased to this thread. Returns null,
+ * without the lock, if it is not, or if the peer is new. */
+PL_INLINE const struct pl_peer *pl_enter_direct_path(struct pl_worker *worker, pl_rank rank)
 {
-    struct pl_worker *worker = pl_self.worker;
-    if (pl_unlikely(pl_short_size(header.nargs) > PL_LINE_MESSAGE) ||
-        !pl_lock_by_bias(&worker->channel_lock, PL_CHANNEL_LEVEL))
-        return PL_NO_LINE;
+    if (!pl_lock_by_bias(&worker->channel_lock, PL_CHANNEL_LEVEL))
+        return NULL;
     const struct pl_peer *peer = atomic_load_explicit(&worker->peers[rank], memory_order_acquire);
-    enum pl_line_result result = PL_NO_LINE;
-    if (pl_likely(peer && pl_cursor_has_room(peer->cursors[lane], 1)))
-        result = pl_write_at_cursor(worker, peer->cursors[lane], 1, header, args, NULL, 0)
-                     ? PL_LINE_NEEDS_WAKE
-                     : PL_LINE_SENT;
-    pl_unlock_by_bias(PL_CHANNEL_LEVEL);
-    return result;
+    if (pl_unlikely(!peer))
+        pl_unlock_by_bias(PL_CHANNEL_LEVEL);
+    return peer;
 }
 
-/* The direct path: sends a Short or a Medium in one step if it can, and otherwise does nothing. */
+/* On the direct path: sends in room that the conduit reserves, if there is any. */
+PL_INLINE bool pl_write_by_conduit(struct pl_link *link, pl_rank rank, enum pl_lane lane,
+                                   struct pl_header header, const void *args, const void *data,
+                                   size_t size, bool more)
+{
+    size_t total = pl_whole_size(header.nargs, size);
+    char *room = pl_likely(link && (!size || total <= link->max_message))
+                     ? link->ops.reserve(link->channel, rank, lane, total)
+                     : NULL;
+    if (pl_unlikely(!room))
+        return false;
+    pl_write_whole(room, header, args, data, size);
+    link->ops.commit(link->channel, total, more);
+    pl_link_used(link);
+    return true;
+}
+
+/* Sends a Short or a Medium in one step if it can, and otherwise does nothing. */
 PL_INLINE bool pl_send_directly(pl_rank rank, struct pl_header header, const void *args,
                                 const void *data, size_t size, bool more)
 {
     struct pl_worker *worker = pl_self.worker;
-    enum pl_lane lane = pl_lane_of(header);
-    size_t total = pl_whole_size(header.nargs, size), lines = pl_lines_for(total);
-    if (!pl_lock_by_bias(&worker->channel_lock, PL_CHANNEL_LEVEL))
+    const struct pl_peer *peer = pl_enter_direct_path(worker, rank);
+    if (pl_unlikely(!peer))
         return false;
-    const struct pl_peer *peer = atomic_load_explicit(&worker->peers[rank], memory_order_acquire);
-    struct pl_link *link = pl_likely(peer) ? peer->open[lane] : NULL;
-    bool sent = link && total <= link->max_message;
-    if (pl_likely(sent) && pl_cursor_has_room(peer->cursors[lane], lines)) {
-        if (pl_write_at_cursor(worker, peer->cursors[lane], lines, header, args, data, size))
-            pl_wake(rank);
-    } else if (pl_likely(sent)) {
-        char *room = link->ops.reserve(link->channel, rank, lane, total);
-        if ((sent = room)) {
-            pl_write_whole(room, header, args, data, size);
-            link->ops.commit(link->channel, total, more);
-            pl_link_used(link);
-        }
-    }
+    enum pl_lane lane = pl_lane_of(header);
+    size_t lines = pl_lines_for(pl_whole_size(header.nargs, size));
+    bool sent = pl_cursor_has_room(peer->cursors[lane], lines);
+    if (!sent)
+        sent = pl_write_by_conduit(peer->open[lane], rank, lane, header, args, data, size, more);
+    else if (pl_write_at_cursor(worker, peer->cursors[lane], lines, header, args, data, size))
+        pl_wake(rank);
     pl_unlock_by_bias(PL_CHANNEL_LEVEL);
     return sent;
 }

@@ -106,25 +106,32 @@ static PL_NOINLINE int request_of_self(pl_rank self, struct pl_header header, co
     return 0;
 }
 
-static PL_NOINLINE int after_line(pl_rank peer, gex_Flags_t flags)
+/* On the direct path, which it leaves. */
+static PL_NOINLINE int request_short_by_conduit(pl_rank peer, struct pl_header header,
+                                                const int32_t *args, struct pl_link *link,
+                                                gex_Flags_t flags)
+{
+    bool sent = pl_write_by_conduit(link, peer, PL_REQUEST_LANE, header, args, NULL, 0, false);
+    pl_unlock_by_bias(PL_CHANNEL_LEVEL);
+    return end_request(sent || send_slowly(peer, header, args, NULL, 0, flags), peer, 0, flags);
+}
+
+static PL_NOINLINE int wake_after_request(pl_rank peer, gex_Flags_t flags)
 {
     pl_wake(peer);
     return end_request(true, peer, 0, flags);
 }
 
-PL_INLINE int request(struct pl_addressed to, const int32_t *args, const void *source, size_t size,
-                      gex_Flags_t flags)
+static PL_NOINLINE int wake_after_reply(pl_rank peer)
 {
-    if (pl_unlikely(to.peer == pl_job.rank))
-        return request_of_self(to.peer, to.header, args, source, size, flags);
-    enum pl_line_result result =
-        size ? PL_NO_LINE : pl_send_line(to.peer, to.header, PL_REQUEST_LANE, args);
-    if (pl_unlikely(result == PL_NO_LINE))
-        return request_in_general(to.peer, to.header, args, source, size, flags);
-    if (pl_unlikely(result == PL_LINE_NEEDS_WAKE ||
-                    ++pl_self.requests_since_poll >= PL_REQUESTS_PER_POLL))
-        return after_line(to.peer, flags);
+    pl_wake(peer);
     return 0;
+}
+
+PL_INLINE bool has_line_for(const struct pl_cursor *cursor, struct pl_header header)
+{
+    return pl_likely(pl_cursor_has_room(cursor, 1) &&
+                     pl_short_size(header.nargs) <= PL_LINE_MESSAGE);
 }
 
 static PL_NOINLINE int reply_in_general(gex_Token_t token, struct pl_header header,
@@ -143,24 +150,26 @@ static PL_NOINLINE int reply_to_self(gex_Token_t token, struct pl_header header,
                : reply_in_general(token, header, args, source, size, flags);
 }
 
-PL_INLINE int reply(gex_Token_t token, struct pl_addressed to, const int32_t *args,
-                    const void *source, size_t size, gex_Flags_t flags)
-{
-    if (pl_unlikely(to.peer == pl_job.rank))
-        return reply_to_self(token, to.header, args, source, size, flags);
-    enum pl_line_result result =
-        size ? PL_NO_LINE : pl_send_line(to.peer, to.header, PL_REPLY_LANE, args);
-    if (pl_unlikely(result == PL_NO_LINE))
-        return reply_in_general(token, to.header, args, source, size, flags);
-    token->may_reply = false;
-    return pl_unlikely(result == PL_LINE_NEEDS_WAKE) ? after_line(to.peer, GEX_FLAG_IMMEDIATE) : 0;
-}
-
 int pli_request_short(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
                       gex_Flags_t flags)
 {
-    return request(pl_address_request(tm, rank, call, GEX_FLAG_AM_SHORT, "gex_AM_RequestShort"),
-                   args, NULL, 0, flags);
+    struct pl_addressed to =
+        pl_address_request(tm, rank, call, GEX_FLAG_AM_SHORT, "gex_AM_RequestShort");
+    if (pl_unlikely(to.peer == pl_job.rank))
+        return request_of_self(to.peer, to.header, args, NULL, 0, flags);
+    struct pl_worker *worker = pl_self.worker;
+    const struct pl_peer *peer = pl_enter_direct_path(worker, to.peer);
+    if (pl_unlikely(!peer))
+        return request_in_general(to.peer, to.header, args, NULL, 0, flags);
+    struct pl_cursor *cursor = peer->cursors[PL_REQUEST_LANE];
+    if (!has_line_for(cursor, to.header))
+        return request_short_by_conduit(to.peer, to.header, args, peer->open[PL_REQUEST_LANE],
+                                        flags);
+    bool is_asleep = pl_write_at_cursor(worker, cursor, 1, to.header, args, NULL, 0);
+    pl_unlock_by_bias(PL_CHANNEL_LEVEL);
+    if (pl_unlikely(is_asleep || ++pl_self.requests_since_poll >= PL_REQUESTS_PER_POLL))
+        return wake_after_request(to.peer, flags);
+    return 0;
 }
 
 int pli_request_medium(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
@@ -169,7 +178,8 @@ int pli_request_medium(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_
     static const char name[] = "gex_AM_RequestMedium";
     struct pl_addressed to = pl_address_request(tm, rank, call, GEX_FLAG_AM_MEDIUM, name);
     pl_check_payload(size, PLI_MAX_MEDIUM, name);
-    return request(to, args, source, size, flags);
+    return (to.peer == pl_job.rank ? request_of_self : request_in_general)(to.peer, to.header, args,
+                                                                           source, size, flags);
 }
 
 int pli_request_long(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
@@ -183,7 +193,21 @@ int pli_request_long(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t 
 int pli_reply_short(gex_Token_t token, unsigned call, const int32_t *args, gex_Flags_t flags)
 {
     struct pl_addressed to = pl_address_reply(token, call, GEX_FLAG_AM_SHORT, "gex_AM_ReplyShort");
-    return reply(token, to, args, NULL, 0, flags);
+    if (pl_unlikely(to.peer == pl_job.rank))
+        return reply_to_self(token, to.header, args, NULL, 0, flags);
+    struct pl_worker *worker = pl_self.worker;
+    const struct pl_peer *peer = pl_enter_direct_path(worker, to.peer);
+    if (pl_unlikely(!peer))
+        return reply_in_general(token, to.header, args, NULL, 0, flags);
+    struct pl_cursor *cursor = peer->cursors[PL_REPLY_LANE];
+    if (!has_line_for(cursor, to.header)) {
+        pl_unlock_by_bias(PL_CHANNEL_LEVEL);
+        return reply_in_general(token, to.header, args, NULL, 0, flags);
+    }
+    bool is_asleep = pl_write_at_cursor(worker, cursor, 1, to.header, args, NULL, 0);
+    pl_unlock_by_bias(PL_CHANNEL_LEVEL);
+    token->may_reply = false;
+    return pl_unlikely(is_asleep) ? wake_after_reply(to.peer) : 0;
 }
 
 int pli_reply_medium(gex_Token_t token, unsigned call, const int32_t *args, const void *source,
@@ -192,7 +216,8 @@ int pli_reply_medium(gex_Token_t token, unsigned call, const int32_t *args, cons
     static const char name[] = "gex_AM_ReplyMedium";
     struct pl_addressed to = pl_address_reply(token, call, GEX_FLAG_AM_MEDIUM, name);
     pl_check_payload(size, PLI_MAX_MEDIUM, name);
-    return reply(token, to, args, source, size, flags);
+    return (to.peer == pl_job.rank ? reply_to_self : reply_in_general)(token, to.header, args,
+                                                                       source, size, flags);
 }
 
 int pli_reply_long(gex_Token_t token, unsigned call, const int32_t *args, const void *source,

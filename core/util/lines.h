@@ -9,7 +9,7 @@
 
 enum {
     PL_LINE_MESSAGE = PL_CACHE_LINE - sizeof(uint64_t),
-    PL_MAX_CURSOR_LINES = 64, /* of one message */
+    PL_MAX_CURSOR_LINES = 64, /* of one message; less than the conduit's max_message */
     PL_TAG_SIZE_SHIFT = 16,   /* the record's lines lie below its message's size */
 };
 

@@ -8,8 +8,8 @@
 
 static pl_handler_id put_id, small_put_id, get_id, notice_id;
 
-/* A put that fits one message is a Medium, which takes the direct path and needs no size. */
-enum { MAX_SMALL_PUT = 4096 };
+/* A put that fits a packet is a Medium, which takes the direct path and needs no size. */
+enum { MAX_SMALL_PUT = 1024 };
 
 struct small_put {
     struct pl_counter *counter;
@@ -81,17 +81,17 @@ static bool request(pl_rank peer, const struct pl_message *message, struct pl_co
     return sent;
 }
 
-bool pl_start_put(struct pl_target target, void *dest, const void *source, size_t size,
+bool pl_start_put(const struct pl_target *target, void *dest, const void *source, size_t size,
                   bool may_borrow, struct pl_counter *counter, enum pl_when_full when_full,
                   const char *call)
 {
-    if (crosses(&target, when_full) && pl_cross_put(&target, dest, source, size)) {
-        give_notice(target.peer);
+    if (crosses(target, when_full) && pl_cross_put(target, dest, source, size)) {
+        give_notice(target->peer);
         return true;
     }
-    if (!target.one_sided) {
+    if (!target->one_sided) {
         struct small_put head = {counter, dest};
-        bool is_small = size <= MAX_SMALL_PUT && size <= pl_am_piece_size(target.peer, sizeof head);
+        bool is_small = size <= MAX_SMALL_PUT;
         struct pl_message message = {.handler = is_small ? small_put_id : put_id,
                                      .head = &head,
                                      .head_size =
@@ -100,11 +100,11 @@ bool pl_start_put(struct pl_target target, void *dest, const void *source, size_
                                      .size = size,
                                      .dest = is_small ? NULL : dest,
                                      .borrowed = may_borrow};
-        return request(target.peer, &message, counter, when_full);
+        return request(target->peer, &message, counter, when_full);
     }
     struct pli_event own = {0};
     bool must_wait = !may_borrow && size > PL_COPY_PUTS_UP_TO && when_full == PL_POLL;
-    bool accepted = pl_network_put(&target, dest, source, size, !may_borrow && !must_wait,
+    bool accepted = pl_network_put(target, dest, source, size, !may_borrow && !must_wait,
                                    must_wait ? &own.counter : counter, when_full);
     if (must_wait)
         pl_event_wait(&own, call);
@@ -140,7 +140,7 @@ gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source
                       (lc_opt != GEX_EVENT_NOW && is_worth_borrowing(&target, size, flags));
     struct pl_operation operation;
     struct pl_counter *counter = pl_operation_begin(&operation, sync, GEX_EC_PUT, call);
-    bool accepted = pl_start_put(target, dest, source, size, may_borrow, counter,
+    bool accepted = pl_start_put(&target, dest, source, size, may_borrow, counter,
                                  pl_when_full_for(flags), call);
     if (accepted && may_borrow)
         pl_operation_keeps_source(&operation);
@@ -150,16 +150,16 @@ gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source
     return event;
 }
 
-bool pl_start_get(struct pl_target target, void *dest, const void *source, size_t size,
+bool pl_start_get(const struct pl_target *target, void *dest, const void *source, size_t size,
                   struct pl_counter *counter, enum pl_when_full when_full)
 {
-    if (crosses(&target, when_full) && pl_cross_get(&target, dest, source, size))
+    if (crosses(target, when_full) && pl_cross_get(target, dest, source, size))
         return true;
-    if (target.one_sided)
-        return pl_network_get(&target, dest, source, size, counter, when_full);
+    if (target->one_sided)
+        return pl_network_get(target, dest, source, size, counter, when_full);
     struct get_request head = {counter, dest, source, size};
     struct pl_message message = {get_id, &head, .head_size = sizeof head};
-    return request(target.peer, &message, counter, when_full);
+    return request(target->peer, &message, counter, when_full);
 }
 
 gex_Event_t pli_get(gex_TM_t tm, void *dest, gex_Rank_t rank, const void *source, size_t size,
@@ -181,7 +181,7 @@ gex_Event_t pli_get(gex_TM_t tm, void *dest, gex_Rank_t rank, const void *source
 
     struct pl_operation operation;
     struct pl_counter *counter = pl_operation_begin(&operation, sync, GEX_EC_GET, call);
-    bool accepted = pl_start_get(target, dest, source, size, counter, pl_when_full_for(flags));
+    bool accepted = pl_start_get(&target, dest, source, size, counter, pl_when_full_for(flags));
     return pl_operation_end(&operation, accepted);
 }
 

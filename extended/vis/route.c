@@ -20,10 +20,10 @@ void pl_vis_send_next(struct pl_vis_rest *rest, struct pl_counter *counter,
     gex_Memvec_t to = pl_walk_peek(rest->dest), from = pl_walk_peek(rest->source);
     size_t part = PL_MIN(to.gex_len, from.gex_len);
     if (rest->is_put)
-        pl_start_put(rest->target, to.gex_addr, from.gex_addr, part, true, counter, when_full,
+        pl_start_put(&rest->target, to.gex_addr, from.gex_addr, part, true, counter, when_full,
                      rest->call);
     else
-        pl_start_get(rest->target, to.gex_addr, from.gex_addr, part, counter, when_full);
+        pl_start_get(&rest->target, to.gex_addr, from.gex_addr, part, counter, when_full);
     pl_walk_skip(rest->dest, part);
     pl_walk_skip(rest->source, part);
     rest->size -= part;
