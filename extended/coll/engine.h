@@ -118,7 +118,7 @@ struct pl_collectives {
     char *scratch;
     size_t scratch_size;
     struct pl_boards boards;
-    uint64_t stalled_in; /* the collective that was current at the last check for stalls */
+    uint64_t stalled_in;   /* the collective that was current at the last check for stalls */
     unsigned stall_checks; /* since the first that found it so */
 
     /* The team's shape never changes once it is founded. "local" are the members in this

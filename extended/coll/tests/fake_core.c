@@ -140,9 +140,7 @@ pl_handler_id pl_am_register(pl_handler *handler, enum pl_exclusion exclusion)
     return id++;
 }
 
-void pl_am_is_no_news(void)
-{
-}
+void pl_am_is_no_news(void) {}
 
 void pl_add_hook(struct pl_hook *hook)
 {
