@@ -64,7 +64,8 @@ PL_INLINE bool pl_send_directly(pl_rank rank, struct pl_header header, const voi
         return false;
     enum pl_lane lane = pl_lane_of(header);
     size_t lines = pl_lines_for(pl_whole_size(header.nargs, size));
-    bool sent = pl_cursor_has_room(peer->cursors[lane], lines);
+    bool sent =
+        peer->cursors[lane] != &pl_no_cursor && pl_cursor_has_room(peer->cursors[lane], lines);
     if (!sent)
         sent = pl_write_by_conduit(peer->open[lane], rank, lane, header, args, data, size, more);
     else if (pl_write_at_cursor(worker, peer->cursors[lane], lines, header, args, data, size))

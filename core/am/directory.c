@@ -258,8 +258,8 @@ static bool could_be_memory(const void *address, size_t size)
     return address && size <= UINTPTR_MAX - (uintptr_t)address;
 }
 
-struct pl_target pl_resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner, const void *address,
-                            size_t size, const char *call)
+static PL_NOINLINE struct pl_target resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner,
+                                            const void *address, size_t size, const char *call)
 {
     /* A segment that is bound there as well changes nothing, so that one range has one way. */
     struct pl_remote_segment segment =
@@ -285,6 +285,22 @@ struct pl_target pl_resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner, c
     else if (!target.local)
         target.crosses = pl_cross_reaches(owner, segment);
     return target;
+}
+
+/* The usual case is a segment that a rank across the network has attached. */
+struct pl_target pl_resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner, const void *address,
+                            size_t size, const char *call)
+{
+    const struct pl_remote_segment *attached = &pl_attached[owner.gex_rank];
+    size_t offset = (uintptr_t)address - attached->base;
+    if (owner.gex_ep_index || offset >= attached->size || size > attached->size - offset ||
+        pl_transport_to(owner.gex_rank) != PL_NETWORK)
+        return resolve(initiator, owner, address, size, call);
+    return (struct pl_target){.peer = owner.gex_rank,
+                              .initiator = initiator,
+                              .one_sided = pl_one_sided && !pl_first_segments_unregistered,
+                              .key = attached->key,
+                              .base = attached->base};
 }
 
 int gex_Segment_QueryBound(gex_TM_t tm, gex_Rank_t rank, void **owner_address_p,

@@ -78,14 +78,19 @@ struct pl_outgoing pl_outgoing_of(pl_rank peer, const struct pl_message *message
                                 .tail = {(uintptr_t)message->dest, message->size}};
 }
 
-static bool send_internal(pl_rank peer, const struct pl_message *message, unsigned direction,
-                          enum pl_when_full when_full)
+static PL_NOINLINE bool send_slowly(pl_rank peer, const struct pl_message *message,
+                                    unsigned direction, enum pl_when_full when_full)
 {
-    if (!message->dest && pl_send_directly(peer, header_of(message, direction), message->head,
-                                           message->data, message->size, message->more))
-        return true;
     struct pl_outgoing outgoing = pl_outgoing_of(peer, message, direction);
     return pl_send(&outgoing, when_full);
+}
+
+PL_INLINE bool send_internal(pl_rank peer, const struct pl_message *message, unsigned direction,
+                             enum pl_when_full when_full)
+{
+    return (!message->dest && pl_send_directly(peer, header_of(message, direction), message->head,
+                                               message->data, message->size, message->more)) ||
+           send_slowly(peer, message, direction, when_full);
 }
 
 bool pl_am_request(pl_rank peer, const struct pl_message *message, enum pl_when_full when_full)

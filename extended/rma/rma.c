@@ -81,6 +81,23 @@ static bool request(pl_rank peer, const struct pl_message *message, struct pl_co
     return sent;
 }
 
+PL_INLINE bool put_by_message(pl_rank peer, void *dest, const void *source, size_t size,
+                              bool may_borrow, struct pl_counter *counter,
+                              enum pl_when_full when_full)
+{
+    struct small_put head = {counter, dest};
+    bool is_small = size <= MAX_SMALL_PUT;
+    struct pl_message message = {.handler = is_small ? small_put_id : put_id,
+                                 .head = &head,
+                                 .head_size =
+                                     is_small ? sizeof head : offsetof(struct small_put, dest),
+                                 .data = source,
+                                 .size = size,
+                                 .dest = is_small ? NULL : dest,
+                                 .borrowed = may_borrow};
+    return request(peer, &message, counter, when_full);
+}
+
 bool pl_start_put(const struct pl_target *target, void *dest, const void *source, size_t size,
                   bool may_borrow, struct pl_counter *counter, enum pl_when_full when_full,
                   const char *call)
@@ -89,19 +106,8 @@ bool pl_start_put(const struct pl_target *target, void *dest, const void *source
         give_notice(target->peer);
         return true;
     }
-    if (!target->one_sided) {
-        struct small_put head = {counter, dest};
-        bool is_small = size <= MAX_SMALL_PUT;
-        struct pl_message message = {.handler = is_small ? small_put_id : put_id,
-                                     .head = &head,
-                                     .head_size =
-                                         is_small ? sizeof head : offsetof(struct small_put, dest),
-                                     .data = source,
-                                     .size = size,
-                                     .dest = is_small ? NULL : dest,
-                                     .borrowed = may_borrow};
-        return request(target->peer, &message, counter, when_full);
-    }
+    if (!target->one_sided)
+        return put_by_message(target->peer, dest, source, size, may_borrow, counter, when_full);
     struct pli_event own = {0};
     bool must_wait = !may_borrow && size > PL_COPY_PUTS_UP_TO && when_full == PL_POLL;
     bool accepted = pl_network_put(target, dest, source, size, !may_borrow && !must_wait,
@@ -140,8 +146,11 @@ gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source
                       (lc_opt != GEX_EVENT_NOW && is_worth_borrowing(&target, size, flags));
     struct pl_operation operation;
     struct pl_counter *counter = pl_operation_begin(&operation, sync, GEX_EC_PUT, call);
-    bool accepted = pl_start_put(&target, dest, source, size, may_borrow, counter,
-                                 pl_when_full_for(flags), call);
+    enum pl_when_full when_full = pl_when_full_for(flags);
+    bool accepted =
+        target.crosses || target.one_sided
+            ? pl_start_put(&target, dest, source, size, may_borrow, counter, when_full, call)
+            : put_by_message(target.peer, dest, source, size, may_borrow, counter, when_full);
     if (accepted && may_borrow)
         pl_operation_keeps_source(&operation);
     gex_Event_t event = pl_operation_end(&operation, accepted);
