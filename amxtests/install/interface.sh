@@ -3,7 +3,7 @@
 
 # Each header alone, then all together, with the exported flags and with the bare minimum.
 test_headers() {
-    local header command strict='-Wall -Wextra -Wpedantic -Werror -fsyntax-only'
+    local header command strict='-Wall -Wextra -Wpedantic -Wcast-qual -Werror -fsyntax-only'
     for header in "$includedir"/{gasnet,amx,amudp,plenum}*.h; do
         printf '#include <%s>\nint not_empty(void);\n' "${header##*/}" >"${header##*/}.c"
     done
