@@ -57,13 +57,13 @@ static void set_hold(struct pl_worker *worker, pl_rank peer, struct pl_hold *hol
 
 bool pl_hold_back(struct pl_worker *worker, const struct pl_arrival *message)
 {
-    struct pl_peer *peer = pl_peer_of(worker, message->peer);
+    struct pl_hold *hold = pl_peer_of(worker, message->peer)->hold;
     if (pl_lane_of(*(struct pl_header *)message->data) == PL_REPLY_LANE ||
-        (!peer->hold && !must_wait(worker, message, false)))
+        (!hold && !must_wait(worker, message, false)))
         return false;
 
-    if (!peer->hold) {
-        struct pl_hold *hold = pl_calloc(1, sizeof *hold);
+    if (!hold) {
+        hold = pl_calloc(1, sizeof *hold);
         hold->peer = message->peer;
         pl_queue_push(&worker->holds, &hold->node);
         set_hold(worker, message->peer, hold);
@@ -72,7 +72,7 @@ bool pl_hold_back(struct pl_worker *worker, const struct pl_arrival *message)
     struct held *held = pl_malloc(sizeof *held + PL_FRAME_SIZE + message->size);
     held->arrival = *message;
     held->arrival.data = memcpy(held->frame + PL_FRAME_SIZE, message->data, message->size);
-    pl_queue_push(&peer->hold->requests, &held->node);
+    pl_queue_push(&hold->requests, &held->node);
     return true;
 }
 
