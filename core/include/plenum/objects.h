@@ -64,10 +64,7 @@ PLI_INLINE int pli_mapped(gex_TM_t tm, gex_Rank_t rank, const void *address, siz
     if (!PLI_LIKELY(PLI_IS_WORD(size) ? size && offset < window->words
                                       : offset < window->size && size - 1 < window->size - offset))
         return 0;
-    /* An address is often the last thing to arrive, so it meets only one addition. */
-    uintptr_t shift = (uintptr_t)window->local - window->base;
-    __asm__("" : "+r"(shift));
-    *local = (void *)((uintptr_t)address + shift);
+    *local = window->local + offset;
     return 1;
 }
 

@@ -75,6 +75,12 @@ PLI_INLINE gex_Event_t pli_get_inline(gex_TM_t tm, void *dest, gex_Rank_t rank, 
         memcpy(dest, &word, pli_at_most_a_word(size));
         return GEX_EVENT_INVALID;
     }
+    if (PLI_IS_WORD(size)) {
+        /* The address may be the last get's result, so it meets only one addition. */
+        uintptr_t shift = (uintptr_t)tm->windows[rank].local - tm->windows[rank].base;
+        __asm__("" : "+r"(shift));
+        local = (void *)((uintptr_t)source + shift);
+    }
     pli_copy(dest, local, size);
     PLI_FENCE(__ATOMIC_ACQUIRE); /* also makes a loop of gets read the memory again */
     return GEX_EVENT_INVALID;
