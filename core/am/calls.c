@@ -88,8 +88,8 @@ static PL_NOINLINE int request_in_general(pl_rank peer, struct pl_header header,
     return end_request(send_medium(peer, header, args, source, size, flags), peer, size, flags);
 }
 
-static PL_NOINLINE int request_of_self(pl_rank self, struct pl_header header, const int32_t *args,
-                                       const void *source, size_t size, gex_Flags_t flags)
+PL_INLINE int request_of_self(pl_rank self, struct pl_header header, const int32_t *args,
+                              const void *source, size_t size, gex_Flags_t flags)
 {
     struct pl_worker *worker = pl_choose_worker();
     enum pl_own_outcome outcome = flags & GEX_FLAG_IMMEDIATE
@@ -104,6 +104,19 @@ static PL_NOINLINE int request_of_self(pl_rank self, struct pl_header header, co
         pl_poll();
     pl_poll_occasionally(size);
     return 0;
+}
+
+static PL_NOINLINE int request_short_of_self(pl_rank self, struct pl_header header,
+                                             const int32_t *args, gex_Flags_t flags)
+{
+    return request_of_self(self, header, args, NULL, 0, flags);
+}
+
+static PL_NOINLINE int request_medium_of_self(pl_rank self, struct pl_header header,
+                                              const int32_t *args, const void *source, size_t size,
+                                              gex_Flags_t flags)
+{
+    return request_of_self(self, header, args, source, size, flags);
 }
 
 /* On the direct path, which it leaves. */
@@ -141,22 +154,13 @@ static PL_NOINLINE int reply_in_general(gex_Token_t token, struct pl_header head
     return end_reply(send_medium(token->source, header, args, source, size, flags), token);
 }
 
-static PL_NOINLINE int reply_to_self(gex_Token_t token, struct pl_header header,
-                                     const int32_t *args, const void *source, size_t size,
-                                     gex_Flags_t flags)
-{
-    return pl_keep_own_reply(header, args, source, size)
-               ? end_reply(true, token)
-               : reply_in_general(token, header, args, source, size, flags);
-}
-
 int pli_request_short(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
                       gex_Flags_t flags)
 {
     struct pl_addressed to =
         pl_address_request(tm, rank, call, GEX_FLAG_AM_SHORT, "gex_AM_RequestShort");
     if (pl_unlikely(to.peer == pl_job.rank))
-        return request_of_self(to.peer, to.header, args, NULL, 0, flags);
+        return request_short_of_self(to.peer, to.header, args, flags);
     struct pl_worker *worker = pl_self.worker;
     const struct pl_peer *peer = pl_enter_direct_path(worker, to.peer);
     if (pl_unlikely(!peer))
@@ -178,8 +182,9 @@ int pli_request_medium(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_
     static const char name[] = "gex_AM_RequestMedium";
     struct pl_addressed to = pl_address_request(tm, rank, call, GEX_FLAG_AM_MEDIUM, name);
     pl_check_payload(size, PLI_MAX_MEDIUM, name);
-    return (to.peer == pl_job.rank ? request_of_self : request_in_general)(to.peer, to.header, args,
-                                                                           source, size, flags);
+    if (pl_unlikely(to.peer == pl_job.rank))
+        return request_medium_of_self(to.peer, to.header, args, source, size, flags);
+    return request_in_general(to.peer, to.header, args, source, size, flags);
 }
 
 int pli_request_long(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t *args,
@@ -193,8 +198,8 @@ int pli_request_long(gex_TM_t tm, gex_Rank_t rank, unsigned call, const int32_t 
 int pli_reply_short(gex_Token_t token, unsigned call, const int32_t *args, gex_Flags_t flags)
 {
     struct pl_addressed to = pl_address_reply(token, call, GEX_FLAG_AM_SHORT, "gex_AM_ReplyShort");
-    if (pl_unlikely(to.peer == pl_job.rank))
-        return reply_to_self(token, to.header, args, NULL, 0, flags);
+    if (pl_unlikely(to.peer == pl_job.rank) && pl_keep_own_reply(to.header, args, NULL, 0))
+        return end_reply(true, token);
     struct pl_worker *worker = pl_self.worker;
     const struct pl_peer *peer = pl_enter_direct_path(worker, to.peer);
     if (pl_unlikely(!peer))
@@ -216,8 +221,9 @@ int pli_reply_medium(gex_Token_t token, unsigned call, const int32_t *args, cons
     static const char name[] = "gex_AM_ReplyMedium";
     struct pl_addressed to = pl_address_reply(token, call, GEX_FLAG_AM_MEDIUM, name);
     pl_check_payload(size, PLI_MAX_MEDIUM, name);
-    return (to.peer == pl_job.rank ? reply_to_self : reply_in_general)(token, to.header, args,
-                                                                       source, size, flags);
+    if (pl_unlikely(to.peer == pl_job.rank) && pl_keep_own_reply(to.header, args, source, size))
+        return end_reply(true, token);
+    return reply_in_general(token, to.header, args, source, size, flags);
 }
 
 int pli_reply_long(gex_Token_t token, unsigned call, const int32_t *args, const void *source,

@@ -5,8 +5,8 @@
 
 #include "core.h"
 
-/* With a longer level, a strided transfer gains by having its levels sorted and joined. */
-enum { MAX_STRIDED_COUNT = 32 };
+/* Beyond these, a strided transfer gains by having its levels sorted and joined. */
+enum { MAX_STRIDED_COUNT = 128, MAX_STRIDED_PIECES = 1024 };
 
 /* Returns false unless the transfer may be direct. The copy stays in registers. */
 PL_INLINE bool find_window(const struct pli_vis_call *call, struct pli_window *window)
@@ -155,6 +155,7 @@ gex_Event_t pli_vis_strided(const struct pli_vis_call *call, void *dest,
         else if ((fits = counts[i] - 1 < MAX_STRIDED_COUNT && kept_count < PL_COUNT(kept)))
             kept[kept_count++] = (struct level){counts[i], dest_strides[i], source_strides[i]};
     }
+    fits &= kept[0].count * kept[1].count <= MAX_STRIDED_PIECES;
     if (pl_likely(fits) && (kept_count ? copy_plane(call, dest, source, size, &kept[0], &kept[1])
                                        : copy_lone_piece(call, dest, source, size)))
         return complete();
