@@ -170,7 +170,7 @@ static bool back_off(struct pl_worker *own)
 static PL_NOINLINE bool poll_with_company(size_t max_local)
 {
     enum { POLLS_PER_COUNT = 1024 };
-    if (pl_self.uncounted_polls++ % POLLS_PER_COUNT == POLLS_PER_COUNT - 1)
+    if (!pl_self.stands_by && pl_self.uncounted_polls++ % POLLS_PER_COUNT == POLLS_PER_COUNT - 1)
         pl_poll_count += POLLS_PER_COUNT;
     pl_count_thread();
     struct pl_worker *own = pl_polled_worker();

@@ -106,17 +106,11 @@ void pl_progress_thread_start(void)
 
 static bool has_receive_thread;
 
-/* While the client's threads handle what comes, it keeps out of their way: as the lookout it would
- * be woken for every message. */
 static void *receive_for_ever(void *unused)
 {
     uselocale(LC_GLOBAL_LOCALE); /* it runs the client's handlers */
-    pl_thread_admit_faults();
-    for (struct pl_wait wait = {.sleeps_soon = true, .cancellable = true};;) {
-        size_t arrivals = pl_arrival_count();
-        if (!pl_wait_step(&wait) && pl_arrival_count() != arrivals)
-            pl_nap(PL_MS);
-    }
+    for (;;)
+        pl_stand_by();
     return unused;
 }
 

@@ -46,8 +46,22 @@ void pl_thread_admit_faults(void)
     }
 }
 
+void pl_thread_stand_by(void)
+{
+    pl_thread_admit_faults();
+    if (pl_self.counted) {
+        pthread_setspecific(thread_key, NULL);
+        forget_thread(NULL);
+    }
+    pl_self.stands_by = true;
+    if (pl_self.worker == &pl_no_worker)
+        pl_self.worker = &pl_first_worker;
+}
+
 void pl_count_new_thread(void)
 {
+    if (pl_self.stands_by)
+        return;
     pl_thread_admit_faults();
     if (pthread_setspecific(thread_key, &pl_self))
         pl_fatal("there is no memory for a thread's state. Run fewer threads.");

@@ -31,6 +31,7 @@ struct pl_thread {
     uint64_t last_poll;
     bool is_first;            /* it started the library */
     bool counted;             /* in pl_thread_count */
+    bool stands_by;           /* it polls only for want of others, and is never counted */
     bool claims_worker;       /* it counts among its worker's threads */
     struct pl_access guarded; /* guard.h's */
 };
@@ -92,6 +93,10 @@ PL_INLINE bool pl_may_be_cancelled(void)
 void pl_threads_start(void);
 /* Lets guard.h work in this thread: a fault whose signal is blocked kills at once. */
 void pl_thread_admit_faults(void);
+
+/* The thread gives up its place in the count, and sends through the first worker. So the others
+ * keep the paths of a process with one thread fewer. */
+void pl_thread_stand_by(void);
 
 PL_COLD void pl_count_new_thread(void);
 

@@ -204,6 +204,36 @@ bool pl_wait_step(struct pl_wait *wait)
     return step == HAS_WORKED;
 }
 
+/* While others poll it only naps: as the lookout it would be woken for every message. It never
+ * yields, since a thread that computes would keep the core for a whole time slice. */
+void pl_stand_by(void)
+{
+    static _Thread_local size_t polls_seen, arrivals_seen;
+    static _Thread_local uint64_t nap;
+    if (!pl_self.stands_by)
+        pl_thread_stand_by();
+    for (uint64_t sleep_at = pl_now_ns() + YIELD_AFTER;;) {
+        pthread_testcancel();
+        size_t polls = pl_poll_count;
+        if (polls != polls_seen) {
+            polls_seen = polls;
+            nap = PL_MIN(nap + SHORTEST_NAP, USUAL_NAP / 2);
+            pl_nap(nap);
+            sleep_at = 0;
+        } else {
+            nap = 0;
+            pl_poll();
+        }
+        size_t arrivals = pl_arrival_count();
+        if (arrivals != arrivals_seen) {
+            arrivals_seen = arrivals;
+            return;
+        }
+        if (!nap && pl_now_ns() >= sleep_at)
+            pl_sleep(LONGEST_NAP, PL_NEVER);
+    }
+}
+
 void pli_block(struct pli_patience *patience)
 {
     static const char call[] = "GASNET_BLOCKUNTIL";

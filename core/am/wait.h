@@ -27,6 +27,9 @@ bool pl_wait_step(struct pl_wait *wait);
 #define PL_WAIT_WHILE(condition, call_name) \
     for (struct pl_wait wait_ = {.call = (call_name)}; (condition); pl_wait_step(&wait_))
 
+/* plenum_poll_standby. */
+void pl_stand_by(void);
+
 /* The rest is for core. */
 
 void pl_waiting_start(void);

@@ -95,7 +95,7 @@ struct pl_worker {
 
 extern struct pl_worker pl_first_worker;
 
-/* For the report. It lags where several threads poll. */
+/* It lags where several threads poll, and leaves out those that stand by. */
 extern atomic_size_t pl_poll_count;
 
 /* Null until opened, and never closed. */

@@ -37,6 +37,15 @@ static int take_news(void)
     return news;
 }
 
+void plenum_poll_standby(void)
+{
+    pl_check_may_block(__func__);
+    if (gex_System_QueryMaxThreads() == 1)
+        pl_fatal("%s: a thread can stand by only beside others. Link with the PAR library.",
+                 __func__);
+    pl_stand_by();
+}
+
 int plenum_poll_wait(double seconds)
 {
     const double century = 3.2e9;

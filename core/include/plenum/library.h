@@ -13,6 +13,9 @@ PLI_BEGIN_C
 void pli_compiled_for(enum pli_segment_mode mode, const char *file);
 PLI_END_C
 
+/* Before init, such an object may still ask for FAST, LARGE or EVERYTHING. */
+#define PLENUM_NEED_SEGMENT_MODE(mode) pli_compiled_for(PLI_SEGMENT_##mode, __BASE_FILE__)
+
 #ifndef PLENUM_ANY_LIBRARY
 
 #include <gasnet_core.h>

@@ -42,6 +42,11 @@ int plenum_poll_wait(double seconds);
  * call it, in SEQ too. */
 void plenum_poll_wake(void);
 
+/* For a thread that serves peers while the others compute, in PAR. It polls only while no other
+ * thread does, and returns once something has arrived, whichever thread saw it. From its first call
+ * on, the thread does not slow the others by counting as one of them. */
+void plenum_poll_standby(void);
+
 PLI_END_C
 
 #endif
