@@ -25,6 +25,7 @@ AC_SEARCH_LIBS([timer_create], [rt])
 PLENUM_PMIX
 PLENUM_HWLOC
 PLENUM_UNIT_TESTS
+PLENUM_GFORTRAN
 PLENUM_COMPILER_OPTIONS
 PLENUM_SEGMENT_DEFAULT
 
@@ -36,6 +37,6 @@ PLENUM_CONDUIT([unix], [off])
 AM_CONDITIONAL([SMP_LIBRARIES], [test "$enable_smp" != no])
 
 AC_CONFIG_FILES([Makefile core/Makefile core/include/gasnet_config.h extended/Makefile
-                 amxtests/Makefile contrib/Makefile])
+                 amxtests/Makefile contrib/Makefile contrib/runtimes/coarray/Makefile])
 AC_OUTPUT
 PLENUM_SUMMARY

@@ -1,4 +1,5 @@
 include $(top_srcdir)/contrib/build/common.am
+SUBDIRS = runtimes/coarray
 bin_PROGRAMS =
 check_PROGRAMS =
 noinst_PROGRAMS =

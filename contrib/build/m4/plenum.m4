@@ -48,6 +48,12 @@ AC_SUBST([CHECK_REFUSAL], [$plenum_missing])
 AM_CONDITIONAL([HAVE_CMOCKA], [test -z "$CHECK_REFUSAL"])
 ])
 
+# Sets GFORTRAN. The coarray libraries are C, and only their tests need it.
+AC_DEFUN([PLENUM_GFORTRAN], [
+AC_ARG_VAR([GFORTRAN], [gfortran 12 to 16, for the tests of coarrays])
+AS_IF([test "$cross_compiling" = no], [AC_CHECK_PROG([GFORTRAN], [gfortran], [gfortran])])
+])
+
 # Sets WARNING_CFLAGS, PLENUM_DEBUG and TSAN_CFLAGS, and the conditional HAVE_TSAN.
 AC_DEFUN([PLENUM_COMPILER_OPTIONS], [
 AC_ARG_ENABLE([debug], [AS_HELP_STRING([--enable-debug], [check internal assertions])],

@@ -1,0 +1,143 @@
+#include "component.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "segment.h"
+
+/* An array's token says only how far behind its descriptor it lies, and so never goes stale. */
+#define ARRAY_TOKEN UINT64_C(0xcafa77a700000000)
+/* A scalar's token has its block's offset, below a serial number that the block must still bear. */
+enum { OFFSET_BITS = 48 };
+
+struct block {
+    size_t size;
+    uint64_t token;
+    _Alignas(CAF_OWN_ALIGNMENT) char data[];
+};
+
+void __real_free(void *memory);
+void *__real_realloc(void *memory, size_t size);
+
+static struct block *block_of(void *data)
+{
+    return (struct block *)((char *)data - sizeof(struct block));
+}
+
+static void *take(size_t size)
+{
+    static _Atomic uint16_t serial;
+    struct block *block =
+        size < caf_job.segment_size ? caf_take(CAF_OWN, sizeof *block + size) : NULL;
+    if (!block)
+        return NULL;
+    *block = (struct block){size, (uint64_t)serial++ << OFFSET_BITS | caf_offset(block)};
+    return block->data;
+}
+
+/* Some versions free a coarray itself where they mean its first component. Those bytes are not
+ * behind a header that names its own place. */
+static bool is_live(const struct block *block)
+{
+    return caf_offset(block) == (block->token & ((UINT64_C(1) << OFFSET_BITS) - 1));
+}
+
+static void release(void *memory)
+{
+    if (!caf_is_in_segment(memory)) {
+        __real_free(memory);
+    } else if (is_live(block_of(memory))) {
+        struct block *block = block_of(memory);
+        block->token = 0;
+        caf_return(CAF_OWN, sizeof *block + block->size, block);
+    }
+}
+
+__attribute__((visibility("default"))) void __wrap_free(void *memory)
+{
+    release(memory);
+}
+
+__attribute__((visibility("default"))) void *__wrap_realloc(void *memory, size_t size)
+{
+    if (!caf_is_in_segment(memory))
+        return __real_realloc(memory, size);
+    size_t old_size = block_of(memory)->size;
+    void *moved = take(size);
+    if (!moved && !(moved = malloc(size)))
+        return NULL;
+    memcpy(moved, memory, size < old_size ? size : old_size);
+    release(memory);
+    return moved;
+}
+
+static size_t distance(void *const *token, const struct caf_descriptor *descriptor)
+{
+    return (uintptr_t)token - (uintptr_t)descriptor;
+}
+
+/* Some types keep room for one codimension before the token. */
+static bool is_array(void *const *token, const struct caf_descriptor *descriptor)
+{
+    return descriptor->rank > 0 &&
+           (distance(token, descriptor) == caf_descriptor_size(descriptor->rank) ||
+            distance(token, descriptor) == caf_descriptor_size(descriptor->rank + 1));
+}
+
+/* No coarray lies inside another, or lacks a codimension. */
+bool caf_is_component(void *const *token, const struct caf_descriptor *descriptor)
+{
+    return caf_is_in_segment(token) ||
+           (descriptor->rank > 0 &&
+            distance(token, descriptor) == caf_descriptor_size(descriptor->rank));
+}
+
+void caf_component_declare(void **token, const struct caf_descriptor *descriptor)
+{
+    *token =
+        is_array(token, descriptor) ? (void *)(ARRAY_TOKEN | distance(token, descriptor)) : NULL;
+}
+
+void caf_component_allocate(void **token, struct caf_descriptor *descriptor, size_t size,
+                            const struct caf_status *status)
+{
+    void *memory = take(size);
+    caf_component_declare(token, descriptor);
+    if (memory && !*token)
+        *token = (void *)block_of(memory)->token;
+    /* One image may need more than its share of the host. Others then reach it by messages. */
+    if (!memory && *token)
+        memory = malloc(size ? size : 1);
+    if (memory)
+        descriptor->data = memory;
+    else
+        caf_fail_for_memory("a component", size, status);
+}
+
+/* A scalar's pointer lies somewhere before its token, in the same object. */
+static bool still_points_at(void *const *token, const void *data)
+{
+    enum { MOST_WORDS = 1 << 17 };
+    if (!caf_is_in_segment(token))
+        return true;
+    size_t words = caf_offset(token) / sizeof *token;
+    for (size_t back = 1; back <= words && back <= MOST_WORDS; back++)
+        if (*(token - back) == data)
+            return true;
+    return false;
+}
+
+void caf_component_deallocate(void **token)
+{
+    uint64_t value = (uintptr_t)*token, offset = value & ((UINT64_C(1) << OFFSET_BITS) - 1);
+    if ((value ^ ARRAY_TOKEN) <= caf_descriptor_size(CAF_MAX_RANK + 1)) {
+        struct caf_descriptor *descriptor = (void *)((char *)token - (value ^ ARRAY_TOKEN));
+        release(descriptor->data);
+        descriptor->data = NULL;
+    } else if (offset && offset < caf_job.segment_size && offset % CAF_OWN_ALIGNMENT == 0) {
+        struct block *block = (struct block *)(caf_job.segment + offset);
+        if (block->token == value && still_points_at(token, block->data))
+            release(block->data);
+        *token = NULL;
+    }
+}

@@ -1,0 +1,21 @@
+/* Memory for the allocatable and pointer components of coarrays. It lies in the segment, so that
+ * other images reach it directly.
+ *
+ * gfortran also treats that memory as malloc's: MOVE_ALLOC and procedures with an allocatable dummy
+ * argument free or replace it unseen. So programs are linked with --wrap=free and --wrap=realloc, a
+ * component may point anywhere, and the token beside it may be stale or undefined. */
+#ifndef CAF_COMPONENT_H
+#define CAF_COMPONENT_H
+
+#include "job.h"
+
+/* Whether a registration that claims to be a coarray's is a component's. */
+bool caf_is_component(void *const *token, const struct caf_descriptor *descriptor);
+
+/* The descriptor is the component's own for an array, and otherwise a temporary. */
+void caf_component_declare(void **token, const struct caf_descriptor *descriptor);
+void caf_component_allocate(void **token, struct caf_descriptor *descriptor, size_t size,
+                            const struct caf_status *status);
+void caf_component_deallocate(void **token);
+
+#endif
