@@ -169,15 +169,29 @@ static struct caf_coarray *find(void *const *token)
     return coarray;
 }
 
+/* DEALLOCATE takes a coarray's components first, which other images may still be using. So the
+ * first of them brings the statement's barrier forward. A failure shows again at the coarray. */
+static void meet_early(void *const *token)
+{
+    struct caf_coarray *whole = newest;
+    while (whole && (!whole->owns_memory || caf_offset(token) - whole->offset >= whole->size))
+        whole = whole->older;
+    if (whole && !whole->has_met)
+        whole->has_met =
+            caf_barrier(caf_current, "DEALLOCATE", &(struct caf_status){.stat = &(int){0}});
+}
+
 /* The compiler adds no SYNC ALL here. If an image has stopped, the variable stays allocated. */
 void CAF_ENTRY(deregister)(void **token, int keeps_token, int *stat, char *message, size_t length)
 {
-    (void)keeps_token;
     struct caf_status status = caf_status(stat, message, length);
     struct caf_coarray *coarray = find(token);
     if (!coarray) {
+        if (!keeps_token)
+            meet_early(token);
         caf_component_deallocate(token);
-    } else if (!coarray->owns_memory || caf_barrier(caf_current, "DEALLOCATE", &status)) {
+    } else if (!coarray->owns_memory || coarray->has_met ||
+               caf_barrier(caf_current, "DEALLOCATE", &status)) {
         destroy(coarray);
         *token = NULL;
     }

@@ -13,7 +13,9 @@ struct caf_coarray {
         CAF_CAPTURED /* no coarray: see accessor.c */
     } role;
 
-    bool owns_memory, is_gone;
+    bool owns_memory;
+    bool has_met; /* DEALLOCATE has had its barrier */
+    bool is_gone; /* END TEAM has taken its memory */
     void **token; /* where it was registered */
     const struct caf_team *team;
     struct caf_coarray *older, *newer;
