@@ -16,7 +16,8 @@ libtests_a_SOURCES = $(SEQ_TESTS) $(PAR_TESTS) $(REFUSAL_TESTS)
 
 EXTRA_DIST = runner.sh default-variants.sh
 check_DATA = $(RUNNER_NEEDS)
-RUNNER_NEEDS = run $(LINKED) $(DIRECT) $(CONDUIT_JOBS) $(filter %-ibv,$(FAULT_BINARIES))
+RUNNER_NEEDS = run $(LINKED) $(DIRECT) $(CONDUIT_JOBS) $(COARRAY_JOBS) \
+	$(filter %-ibv,$(FAULT_BINARIES))
 CLEANFILES = run
 
 # Suites that "make check" runs before ./run.
@@ -29,12 +30,13 @@ tested_library = $(call folder_of,$1)/libgasnet-$1-$2.la
 
 # $(call find_library,CONDUIT,MODE) sets $library to the words that link it. Libtool would take ten
 # times as long, and put a shell script in front of every rank.
-find_library = . $(call tested_library,$1,$2) && \
-	folder=$(abspath $(call folder_of,$1))/.libs && \
+find_library = $(call find_archive,$(call tested_library,$1,$2))
+find_archive = . $1 && folder=$(abspath $(dir $1))/.libs && \
 	if test -n "$$dlname"; then library="$$folder/$$dlname -Wl,-rpath,$$folder"; \
 	else library="$$folder/$$old_library $$dependency_libs"; fi
 LINK_JOB = $(CC) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@
 
+include coarray/module.am
 include conformance/module.am
 include conduits/module.am
 include fabric/module.am
@@ -58,6 +60,7 @@ run: Makefile
 		'conduits=($(TESTED_CONDUITS))' 'seq_tests=($(SEQ_TESTS:.c=))' \
 		'par_tests=(conformance $(PAR_TESTS:.c=))' \
 		'refusal_tests=($(REFUSAL_TESTS:.c=))' \
+		'coarray_tests=($(if $(coarray_interface),$(COARRAY_TESTS)))' \
 		'source "$$source_dir/amxtests/runner.sh"' \
 		>$@ && chmod +x $@
 

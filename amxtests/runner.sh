@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # Runs amxtests. The build tree's amxtests/run sets source_dir, build_dir, conduits, seq_tests,
-# par_tests and refusal_tests, and then sources this file. docs/testing.md is the manual.
+# par_tests, refusal_tests and coarray_tests, and then sources this file. docs/testing.md is the manual.
 #
 # Each variant is a second copy of this script, inside the variant's wrapper. It reports on its
 # standard output alone, since the wrapper may be a guest machine that shares nothing else.
@@ -179,12 +179,15 @@ judge_test() {
     fi
 }
 
-# judge_refusal MESSAGE
+# judge_refusal MESSAGE: any failure will do, unless the message starts with "status=N ".
 judge_refusal() {
-    if ((status == 0)); then
+    local message=${1#status=* }
+    if [[ $1 == status=* && $1 != "status=$status "* ]]; then
+        fault="exit status $status"
+    elif [[ $1 != status=* ]] && ((status == 0)); then
         fault='the job succeeded'
-    elif ! grep -qE -- "$1" "$log"; then
-        fault="no message matches /$1/"
+    elif ! grep -qE -- "$message" "$log"; then
+        fault="no message matches /$message/"
     fi
 }
 
@@ -201,7 +204,7 @@ run_job() {
         "$build_dir/amxtests/$conduit/$1" ${4:+"$4"}
     if ((status == TIMED_OUT)); then
         fault='out of time'
-    elif grep -qE '^FAILED|(ERROR|WARNING): [A-Za-z]+Sanitizer|: runtime error: ' "$log"; then
+    elif grep -qE '^FAILED|(ERROR|WARNING): [A-Za-z]+Sanitizer|: runtime error: |received signal SIGQUIT' "$log"; then
         fault='a check failed'
         ((status != SKIP)) || status=1
     elif (($# > 3)); then
@@ -325,6 +328,17 @@ segment_modes() {
     for mode in large everything; do
         variant "$mode" --env "AMXTEST_SEGMENT=$mode" --only "${users[*]}" "$@"
     done
+}
+
+# coarrays NAME OPTION...: a variant of the Fortran programs, in place of the others.
+coarrays() {
+    local seq_tests=("${coarray_tests[@]}") par_tests=() refusal_tests=(cafendings)
+    if ((${#seq_tests[@]})); then
+        variant "$1" --ranks '1 2 5' "${@:2}"
+    elif [[ -z $inside$want_programs ]] && ! $list && ! $only_par && ! $enclosed &&
+        matches "$1" "${want_variants:-*}"; then
+        report SKIP "$1" 'gfortran 12 to 16 is not installed'
+    fi
 }
 
 script() {

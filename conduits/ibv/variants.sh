@@ -19,6 +19,7 @@ if has_adapter && [[ -z ${SOFTROCE_GUEST-} ]]; then
     variant bypass --ranks 4 --env GASNET_SUPERNODE_MAXSIZE=2
     variant starved --ranks 5 "${network[@]}" --env PLENUM_IBV_RECEIVE_BUFFERS=8 --scale 10
     segment_modes --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2
+    coarrays coarrays "${network[@]}" --refusals
     two_devices=("${guest[@]}")
 else
     [[ ${SOFTROCE_GUEST-} ]] || all_inside "${guest[@]}"
@@ -32,6 +33,7 @@ else
         --only testflood
     segment_modes --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2 "${emulated[@]}" \
         --only 'testatomic testmessages testrma'
+    coarrays coarrays "${network[@]}" "${emulated[@]}"
     two_devices=()
 fi
 

@@ -12,6 +12,7 @@ variant no-cross-copy --ranks 3 --env AMXTEST_SEGMENT=everything --env PLENUM_CR
 variant endless-naps --ranks 3 --env PLENUM_ENDLESS_NAPS=1 --scale 10
 # Beyond 16 ranks, senders share rings.
 variant many --ranks 19 --scale 10
+coarrays coarrays --refusals
 variant fork --ranks 3 --launcher fork --only 'testharness testgetput testoutput'
 variant hydra --ranks 4 --launcher hydra --only 'testharness testgetput testoutput'
 variant hydra-port --ranks 4 --launcher hydra-port --only 'testharness testgetput testoutput'

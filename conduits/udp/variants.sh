@@ -17,6 +17,8 @@ variant endless-naps --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2 --env PLENUM_END
 variant crowded-mix --ranks 20 --env GASNET_SUPERNODE_MAXSIZE=17 --only testmix --scale 10
 variant many --ranks 64 --env GASNET_SUPERNODE_MAXSIZE=4 --only testsection --scale 10 \
     --time-limit 600
+coarrays coarrays "${apart[@]}" --refusals
+coarrays coarrays-mixed --ranks 5 --env GASNET_SUPERNODE_MAXSIZE=2 --env PLENUM_UDP_LOSS=2 --scale 20
 
 # Three hosts, by each way of starting a job there. All of them need Open MPI's mpirun.
 
@@ -37,6 +39,7 @@ launcher_hosts-spawnfn() {
 variant hosts-mpirun --ranks 4 --launcher hosts-mpirun --scale 30 -- "$rig"
 variant hosts-plenum-run --ranks 3 --launcher hosts-plenum-run --scale 10 -- "$rig"
 variant hosts-spawnfn --ranks 3 --launcher hosts-spawnfn --scale 10 -- "$rig"
+coarrays coarrays-hosts --ranks 4 --launcher hosts-plenum-run --scale 10 -- "$rig"
 
 # Under further launchers, the programs that lean on start-up, output or the job's end.
 few=(--scale 5 --only 'conformance testharness testgetput testoutput testteam testthreads')

@@ -11,6 +11,7 @@ variant bypass --ranks 4 --env GASNET_SUPERNODE_MAXSIZE=2 --scale 10 \
 segment_modes --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2 --scale 10
 variant unpaged --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=1 --env AMXTEST_SEGMENT=large \
     --env LATE_REFUSES_PAGING=1 --scale 10 --only 'testrma testeverything'
+coarrays coarrays --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=1 --scale 20
 
 # This conduit has every optional operation that a rule names, so each can be broken on it.
 # shellcheck disable=SC2034 # the runner's list

@@ -5,8 +5,7 @@ include $(top_srcdir)/contrib/build/common.am
 # compiler.c looks for the Fortran compiler's name.
 IS_CLIENT = yes
 AM_CFLAGS += -fvisibility=hidden -fno-ident
-AM_LDFLAGS = -Wl,--wrap=free,--wrap=realloc,--wrap=_gfortran_set_options
-LIBRARY_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete
+LIBRARY_LDFLAGS = $(COARRAY_WRAPS) -version-info 0:0:0 -Wl,-z,nodelete
 
 noinst_LTLIBRARIES = libcommon.la
 libcommon_la_SOURCES = gfortran.h atomic.c call.c call.h coarray.c coarray.h collective.c \
@@ -30,10 +29,8 @@ libplenum_caf16_la_LDFLAGS = $(LIBRARY_LDFLAGS)
 check_PROGRAMS = tests/test_heap tests/test_section
 tests_test_heap_SOURCES = tests/test_heap.c heap.c
 tests_test_heap_CFLAGS = $(AM_CFLAGS)
-tests_test_heap_LDFLAGS =
 tests_test_section_SOURCES = tests/test_section.c section.c convert.c
 tests_test_section_CFLAGS = $(AM_CFLAGS)
-tests_test_section_LDFLAGS =
 
 # contrib/build/describe-coarrays installs the wrapper.
 EXTRA_DIST = plenum-caf.in

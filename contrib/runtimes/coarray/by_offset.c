@@ -34,7 +34,8 @@ static void apply_subscripts(struct caf_section *section, const struct access *a
     caf_section_start(section, section->base, section->type, 1);
     for (int i = 0; i < whole->rank; i++) {
         const struct subscript *one = &access->subscripts[i];
-        ptrdiff_t origin = whole->dims[i].lower, unit = whole->dims[i].stride * caf_span(whole);
+        ptrdiff_t origin = whole->dims[i].lower,
+                  unit = whole->dims[i].stride * caf_span(whole->span, whole->element_size);
         if (one->count)
             caf_add_vector(section, caf_read_vector(one->vector, one->count, one->kind), one->count,
                            origin, unit);
@@ -78,7 +79,7 @@ static bool resolve(struct caf_remote *remote, struct access access, bool writes
     if (!caf_select(access.image, access.team, NULL, &remote->owner, status))
         return false;
     caf_section_describe(section, access.descriptor, access.kind);
-    if (access.descriptor->rank && caf_span(access.descriptor) != (ptrdiff_t)section->type.size)
+    if (access.descriptor->rank && access.descriptor->span > (ptrdiff_t)section->type.size)
         CAF_WARN_ONCE("warning: in %s this gfortran passes the first component, whichever is "
                       "named. Move whole elements, or use gfortran 15.",
                       "a(:)[i]%x");

@@ -39,7 +39,7 @@ struct link {
 struct walk {
     struct caf_remote remote;
     int image;
-    /* The result's bounds. Their strides are not set. */
+    /* The result's bounds, from 1: a whole array looks just like its section (:). */
     int rank;
     struct caf_bounds shape[CAF_MAX_RANK];
     /* Set if the chain ends with the whole of a component that has a descriptor. */
@@ -122,9 +122,9 @@ static bool enter_dimension(struct walk *walk, const struct link *link, int i,
 static bool enter_array(struct walk *walk, const struct link *link,
                         const struct caf_descriptor *array, const struct caf_status *status)
 {
-    /* A string of deferred length has its size only in the descriptor, and so has a class. */
+    /* A string of deferred length has its size only in the descriptor. */
     size_t size = link->item_size ? link->item_size : array->element_size;
-    ptrdiff_t span = array->span > (ptrdiff_t)size ? array->span : (ptrdiff_t)size;
+    ptrdiff_t span = caf_span(array->span, size);
     walk->remote.section.type.size = size;
     for (int i = 0, rank = rank_of(link); i < rank; i++)
         if (!enter_dimension(walk, link, i, &array->dims[i], array->dims[i].stride * span, status))
@@ -187,9 +187,6 @@ static bool follow(struct walk *walk, const struct caf_coarray *coarray, int ima
             return true;
         }
     }
-    for (int i = 0; walk->whole && i < walk->rank; i++)
-        if (caf_extent(&array->dims[i]))
-            walk->shape[i] = array->dims[i];
     return true;
 }
 

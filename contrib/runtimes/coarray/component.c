@@ -76,12 +76,13 @@ static size_t distance(void *const *token, const struct caf_descriptor *descript
     return (uintptr_t)token - (uintptr_t)descriptor;
 }
 
-/* Some types keep room for one codimension before the token. */
-static bool is_array(void *const *token, const struct caf_descriptor *descriptor)
+/* Null for a scalar. Some types keep room for one codimension before the token. */
+static void *array_token(void *const *token, const struct caf_descriptor *descriptor)
 {
-    return descriptor->rank > 0 &&
-           (distance(token, descriptor) == caf_descriptor_size(descriptor->rank) ||
-            distance(token, descriptor) == caf_descriptor_size(descriptor->rank + 1));
+    size_t bytes = distance(token, descriptor);
+    bool is_array = descriptor->rank > 0 && (bytes == caf_descriptor_size(descriptor->rank) ||
+                                             bytes == caf_descriptor_size(descriptor->rank + 1));
+    return is_array ? (void *)(ARRAY_TOKEN | bytes) : NULL;
 }
 
 /* No coarray lies inside another, or lacks a codimension. */
@@ -92,17 +93,18 @@ bool caf_is_component(void *const *token, const struct caf_descriptor *descripto
             distance(token, descriptor) == caf_descriptor_size(descriptor->rank));
 }
 
-void caf_component_declare(void **token, const struct caf_descriptor *descriptor)
+void caf_component_declare(void **token, struct caf_descriptor *descriptor)
 {
-    *token =
-        is_array(token, descriptor) ? (void *)(ARRAY_TOKEN | distance(token, descriptor)) : NULL;
+    *token = array_token(token, descriptor);
+    if (*token)
+        descriptor->span = 0; /* not every way of allocating sets it */
 }
 
 void caf_component_allocate(void **token, struct caf_descriptor *descriptor, size_t size,
                             const struct caf_status *status)
 {
     void *memory = take(size);
-    caf_component_declare(token, descriptor);
+    *token = array_token(token, descriptor);
     if (memory && !*token)
         *token = (void *)block_of(memory)->token;
     /* One image may need more than its share of the host. Others then reach it by messages. */

@@ -13,7 +13,7 @@
 bool caf_is_component(void *const *token, const struct caf_descriptor *descriptor);
 
 /* The descriptor is the component's own for an array, and otherwise a temporary. */
-void caf_component_declare(void **token, const struct caf_descriptor *descriptor);
+void caf_component_declare(void **token, struct caf_descriptor *descriptor);
 void caf_component_allocate(void **token, struct caf_descriptor *descriptor, size_t size,
                             const struct caf_status *status);
 void caf_component_deallocate(void **token);

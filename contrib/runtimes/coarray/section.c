@@ -22,23 +22,25 @@ void caf_section_release(struct caf_section *section)
         free(section->dims[i].offsets);
 }
 
-ptrdiff_t caf_span(const struct caf_descriptor *descriptor)
+/* An allocatable array that has been assigned the result of RESHAPE or the like has no span. Only
+ * a pointer to components needs one, which is then the size of a structure around them. */
+ptrdiff_t caf_span(ptrdiff_t claimed, size_t element_size)
 {
-    return descriptor->span > (ptrdiff_t)descriptor->element_size
-               ? descriptor->span
-               : (ptrdiff_t)descriptor->element_size;
+    enum { LARGEST_STRUCTURE = 1 << 20 };
+    ptrdiff_t size = (ptrdiff_t)element_size;
+    return claimed > size && claimed <= LARGEST_STRUCTURE ? claimed : size;
 }
 
 void caf_section_describe(struct caf_section *section, const struct caf_descriptor *descriptor,
                           int kind)
 {
     struct caf_type type = {(enum caf_basic_type)descriptor->type, kind, descriptor->element_size};
+    ptrdiff_t span = caf_span(descriptor->span, type.size);
     caf_section_start(section, descriptor->data, type, 1);
     for (int i = 0; i < descriptor->rank; i++) {
         const struct caf_bounds *bounds = &descriptor->dims[i];
         caf_section_extend(section,
-                           (struct caf_dimension){caf_extent(bounds),
-                                                  bounds->stride * caf_span(descriptor), NULL});
+                           (struct caf_dimension){caf_extent(bounds), bounds->stride * span, NULL});
     }
 }
 

@@ -64,8 +64,8 @@ static inline size_t caf_section_size(const struct caf_section *section)
 void caf_section_extend(struct caf_section *section, struct caf_dimension dimension);
 void caf_section_release(struct caf_section *section);
 
-/* The bytes in a stride of 1. */
-ptrdiff_t caf_span(const struct caf_descriptor *descriptor);
+/* The bytes in a stride of 1, from what a descriptor claims. */
+ptrdiff_t caf_span(ptrdiff_t claimed, size_t element_size);
 
 void caf_section_describe(struct caf_section *section, const struct caf_descriptor *descriptor,
                           int kind);
