@@ -9,7 +9,7 @@ move_install() {
         { echo 'the folders are not the usual ones' && exit $SKIP; }
     mkdir "$moved"
     (cd "$old_prefix" && shopt -s nullglob && cp -a --parents bin/{plenum-*,gasnetrun_*,amudprun} share/plenum \
-        include/{{gasnet,amx,amudp,plenum}*,*-conduit} "${libdir##*/}"/{libgasnet*,plenum*,cmake/Plenum,pkgconfig/gasnet*} "$moved")
+        include/{{gasnet,amx,amudp,plenum}*,*-conduit} "${libdir##*/}"/{libgasnet*,libplenum*,plenum*,cmake/Plenum,pkgconfig/gasnet*} "$moved")
     bindir=$moved/bin PKG_CONFIG_PATH=$moved/${libdir##*/}/pkgconfig
 }
 
