@@ -151,6 +151,31 @@ static void rouse_threads(void *(*await)(void *))
         CHECK_OK(pthread_join(threads[i], NULL));
 }
 
+static void *stand_by(void *expected)
+{
+    while (atomic_load(&notes) < *(unsigned *)expected)
+        plenum_poll_standby();
+    return NULL;
+}
+
+/* This thread stops polling at once, or after a while; either way the other must take over. */
+static void stand_in(void)
+{
+    for (int round = 0; round < 4; round++) {
+        unsigned expected = atomic_load(&notes) + 1;
+        pthread_t thread;
+        test_barrier();
+        CHECK_OK(pthread_create(&thread, NULL, stand_by, &expected));
+        for (int i = 0; i < round % 2 * 5; i++) {
+            gasnet_AMPoll();
+            test_sleep_ms(1);
+        }
+        gex_AM_RequestShort0(test.tm, test.next, NOTE, 0);
+        CHECK_OK(pthread_join(thread, NULL));
+        CHECK_EQ(atomic_load(&notes), expected);
+    }
+}
+
 int main(int argc, char **argv)
 {
     gex_AM_Entry_t handlers[] = {HANDLER(NOTE, on_note, REQUEST, SHORT, 0),
@@ -171,5 +196,6 @@ int main(int argc, char **argv)
     /* This thread did not sleep then, and learns of the wake once. */
     CHECK(plenum_poll_wait(-1) & PLENUM_POLL_WOKEN);
     CHECK(!(plenum_poll_wait(0) & PLENUM_POLL_WOKEN));
+    stand_in();
     return test_finish();
 }

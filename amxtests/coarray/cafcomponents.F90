@@ -8,6 +8,12 @@ module boxes
     type bag
         integer, allocatable :: v(:)
     end type
+    type mixture
+        class(bag), allocatable :: bags(:)
+    end type
+    type trio
+        integer, allocatable :: a, b, c
+    end type
     type shelf
         type(bag), allocatable :: boxes(:)
     end type
@@ -19,6 +25,14 @@ contains
         integer, allocatable, intent(inout) :: v(:)
         integer, intent(in) :: length, value
         v = spread(value, 1, length)
+    end subroutine
+
+    subroutine swap(a, b)
+        integer, allocatable, intent(inout) :: a, b
+        integer, allocatable :: spare
+        call move_alloc(a, spare)
+        call move_alloc(b, a)
+        call move_alloc(spare, b)
     end subroutine
 end module
 
@@ -35,6 +49,8 @@ program cafcomponents
     call pointers()
     call nesting()
     call deallocation_waits()
+    call polymorphic_alone()
+    call swapped_scalars()
     call finish()
 
 contains
@@ -150,14 +166,40 @@ contains
 
     ! No image may lose its components before all have reached DEALLOCATE.
     subroutine deallocation_waits()
-        type(box), allocatable, save :: passing[:] ! else gfortran 12 frees garbage on return
+        type(shelf), allocatable, save :: passing[:] ! else gfortran 12 frees garbage on return
         integer :: round
         allocate (passing[*])
-        if (me /= 2) allocate (passing%v(1), source=me)
+        if (me /= 2) allocate (passing%boxes(3))
+        if (me /= 2) allocate (passing%boxes(2)%v(1), source=me)
         sync all
         do round = 1, merge(scaled(2000), 0, me == 2)
-            call check(passing[1]%v(1) == 1, 'a get while its owner deallocates')
+            call check(passing[1]%boxes(2)%v(1) == 1, 'a get while its owner deallocates')
         end do
         deallocate (passing)
+    end subroutine
+
+    ! To the library this looks like the start of that DEALLOCATE, but it must wait for nobody.
+    subroutine polymorphic_alone()
+        type(mixture), allocatable, save :: mixed[:]
+        integer :: sum
+        allocate (mixed[*])
+        allocate (mixed%bags(2))
+        if (me == 1) deallocate (mixed%bags)
+        sum = 1
+        call co_sum(sum)
+        call check(sum == images, 'a collective after one image has deallocated a component')
+        deallocate (mixed)
+    end subroutine
+
+    subroutine swapped_scalars()
+        type(trio), save :: three[*]
+        allocate (three%a, three%b)
+        three%a = 1
+        three%b = 2
+        call swap(three%a, three%b)
+        deallocate (three%a)
+        allocate (three%c)
+        three%c = 3
+        call check(three%b == 1, 'a scalar whose token has stayed behind')
     end subroutine
 end program

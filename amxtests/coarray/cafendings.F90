@@ -20,6 +20,7 @@ program cafendings
         print '(a)', &
             'stop-code status=3 ^image 1 went on$', &
             'stop-text status=0 ^STOP enough$', &
+            'stop-in-print status=0 ^STOP within$', &
             'exit status=0 ^image 1 went on$', &
             'error-stop status=1 ^ERROR STOP $', &
             'error-stop-code status=7 ^ERROR STOP 7$', &
@@ -41,6 +42,8 @@ program cafendings
         if (status == stat_stopped_image) print '(a)', 'image 1 went on'
       case ('stop-text')
         stop 'enough'
+      case ('stop-in-print')
+        print *, stopping()
       case ('sync-all')
         if (me == 1) sync all
       case ('event-wait')
@@ -54,6 +57,11 @@ program cafendings
     end select
 
 contains
+
+    integer function stopping()
+        stopping = 0
+        stop 'within'
+    end function
 
     subroutine fail()
         select case (way)

@@ -7,6 +7,7 @@ program cafsync
     call start()
     call sync_images()
     call events()
+    call unawaited_posts()
     call exclusion()
     call lock_errors()
     call atomics()
@@ -59,6 +60,22 @@ contains
             if (count /= 0) exit
         end do
         if (me == 1) call check(count == 1, 'the posts that are left')
+    end subroutine
+
+    ! None may land late, in memory that has been given to another coarray.
+    subroutine unawaited_posts()
+        type(event_type), allocatable :: posts[:]
+        integer :: round, i, count
+        do round = 1, scaled(200)
+            allocate (posts[*])
+            do i = 1, 10
+                event post (posts[images])
+            end do
+            sync all
+            call event_query(posts, count)
+            call check(count == merge(10*images, 0, me == images), 'posts before SYNC ALL')
+            deallocate (posts)
+        end do
     end subroutine
 
     ! In one statement, gfortran 15 would read this image's variable.

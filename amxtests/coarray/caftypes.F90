@@ -9,6 +9,7 @@ program caftypes
     call numbers()
     call strings()
     call structures()
+    call fixed_components()
     call finish()
 
 contains
@@ -98,5 +99,21 @@ contains
         sync all
         call check(all(nint(swarm(4)%place) == 2) .and. swarm(4)%id == 10*previous + 2, 'a copy')
         call check(swarm(1)%id == -previous, 'a put to a component')
+    end subroutine
+
+    subroutine fixed_components()
+        type record
+            character(8) :: name
+            integer :: from_zero(0:3)
+        end type
+        type(record), save :: r[*]
+        integer :: got(4)
+        r = record('########', [1, 2, 3, 4]*me)
+        sync all
+        got = r[next]%from_zero
+        call check(all(got == [1, 2, 3, 4]*next), 'a component whose bounds start at 0')
+        r[next]%name = 'xy'
+        sync all
+        call check(r%name == 'xy', 'a put that pads a component')
     end subroutine
 end program

@@ -41,6 +41,27 @@ test_coarrays_by_wrapper() {
     [[ $("$caf" --version) == "$("$fc" --version)" ]]
 }
 
+test_coarrays_with_options() {
+    need_gfortran
+    printf '%s\n' 'integer, allocatable :: list(:)' 'if (this_image() > 2) stop' \
+        'do while (size(stopped_images()) < 2)' 'end do' 'list = stopped_images()' \
+        'sync images (int(3 - this_image(), 4))' 'if (any(list /= [3, 4])) error stop' 'end' >wide.f90
+    "$caf" -fdefault-integer-8 wide.f90 -o wide
+    on_one_host ./wide
+    need_library a
+    "$caf" -static-libgfortran heat.f90 -o heat
+    expect_heat on_one_host ./heat
+}
+
+test_coarrays_keep_files() {
+    need_gfortran
+    printf '%s\n' 'if (this_image() == 2) then' 'open (10, file="kept")' 'write (10, "(a)") "text"' \
+        'stop' 'end if' 'do while (image_status(2) == 0)' 'end do' 'error stop' 'end' >files.f90
+    "$caf" files.f90 -o files
+    refused 'ERROR STOP' on_one_host ./files
+    [[ $(<kept) == text ]]
+}
+
 test_coarrays_on_two_hosts() {
     need_gfortran
     need_open_mpi

@@ -83,7 +83,7 @@ static void run_accessor(void *argument)
     else if (run->action == SET)
         ((setter *)function)(access->captured, &caller, object,
                              value->array ? (void *)value->array : value->data, token, 0,
-                             access->length ? access->length : value->length, value->length);
+                             access->is_text ? access->length : value->length, value->length);
     else
         ((tester *)function)(access->captured, &caller, &run->result, object, token, 0);
 }
@@ -116,12 +116,16 @@ static void fill_array(struct run *run)
 static void run_and_copy(void *argument)
 {
     struct run *run = argument;
-    if (run->action == GET && !run->value.array)
-        get_scalar(run);
-    else if (run->action == GET && run->value.array->data)
-        fill_array(run);
-    else
+    if (run->action != GET) {
         run_accessor(run);
+    } else if (!run->value.array) {
+        get_scalar(run);
+    } else if (run->value.array->data) {
+        fill_array(run);
+    } else {
+        run_accessor(run);
+        caf_lay_out(run->value.array); /* it may have given the span of its source */
+    }
 }
 
 static bool run_here(struct run *run)
@@ -136,8 +140,8 @@ static bool run_here(struct run *run)
 
 /* Running one on its owner. */
 
-/* Up to three parts follow, each aligned: the object's descriptor, the captured data, and a value
- * to set. The last is a descriptor and the elements, or a scalar. */
+/* Up to three parts follow, each aligned: the object's descriptor, the captured data, and the
+ * value. That is an array's descriptor, and the bytes if they are to be set. */
 struct request {
     _Alignas(16) enum action action;
     int hash;
@@ -209,6 +213,20 @@ static void find_value(struct caf_value *value, char *rest)
     value->data = rest;
 }
 
+/* A getter that knows the shape may count on the memory being there. */
+static struct caf_descriptor *make_room(struct caf_descriptor *array,
+                                        const struct caf_descriptor *callers)
+{
+    if (callers->data) {
+        struct caf_section section;
+        caf_section_describe(&section, callers, 1);
+        memcpy(array, callers, caf_descriptor_size(callers->rank));
+        caf_lay_out(array);
+        array->data = caf_malloc(caf_section_size(&section));
+    }
+    return array;
+}
+
 void caf_serve_access(struct caf_parcel *parcel)
 {
     char *rest = parcel->data;
@@ -228,7 +246,7 @@ void caf_serve_access(struct caf_parcel *parcel)
     if (run.action == SET)
         find_value(&run.value, rest);
     else if (run.value.array)
-        run.value.array = &got;
+        run.value.array = make_room(&got, next_descriptor(&rest));
     else
         got.data = run.value.data = caf_malloc(run.value.size);
     struct answer answer = {.has_run = run_here(&run)};
@@ -273,6 +291,8 @@ static bool run_on_owner(struct run *run)
     add(&parts, access->captured, access->captured_size);
     if (run->action == SET)
         add_value(&parts, value);
+    else if (value->array)
+        add(&parts, value->array, caf_descriptor_size(value->array->rank));
     struct caf_parcel *parcel = caf_call(access->owner, CAF_ACCESS, parts.list, parts.count);
     free(parts.to_free);
 

@@ -15,9 +15,10 @@ struct caf_access {
     int accessor;
     char *object;                        /* as the owner sees it */
     const struct caf_descriptor *bounds; /* if the accessor takes a descriptor */
-    bool is_indirect;                    /* it takes the address of a pointer to the object */
-    const size_t *length;                /* if it takes a string */
-    void *captured;                      /* the subscripts, and whatever else they need */
+    bool is_text;         /* the coarray is of strings, and not only the component that is named */
+    bool is_indirect;     /* it takes the address of a pointer to the object */
+    const size_t *length; /* if it takes a string */
+    void *captured;       /* the subscripts, and whatever else they need */
     size_t captured_size;
 };
 

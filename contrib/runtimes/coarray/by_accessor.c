@@ -14,6 +14,7 @@ static inline bool aim(struct caf_access *access, const struct caf_coarray *coar
         return false;
     }
     access->needs_owner = coarray->role != CAF_PLAIN;
+    access->is_text = access->length && !access->needs_owner;
     if (caf_unlikely(coarray->role == CAF_CAPTURED)) {
         const struct caf_captured *captured = (const struct caf_captured *)coarray;
         access->owner = captured->caller;

@@ -79,6 +79,7 @@ static bool resolve(struct caf_remote *remote, struct access access, bool writes
     if (!caf_select(access.image, access.team, NULL, &remote->owner, status))
         return false;
     caf_section_describe(section, access.descriptor, access.kind);
+    remote->is_array = access.descriptor->rank;
     if (access.descriptor->rank && access.descriptor->span > (ptrdiff_t)section->type.size)
         CAF_WARN_ONCE("warning: in %s this gfortran passes the first component, whichever is "
                       "named. Move whole elements, or use gfortran 15.",

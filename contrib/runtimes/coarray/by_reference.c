@@ -66,6 +66,7 @@ static bool is_whole(const struct link *link)
 
 static void add_extent(struct walk *walk, size_t count)
 {
+    walk->remote.is_array = true;
     walk->shape[walk->rank++] = (struct caf_bounds){0, 1, (ptrdiff_t)count};
 }
 
@@ -150,6 +151,7 @@ static bool follow(struct walk *walk, const struct caf_coarray *coarray, int ima
     caf_section_start(section, NULL, type, 1);
     walk->image = image;
     walk->rank = 0;
+    walk->remote.is_array = false;
     walk->whole = NULL;
     walk->is_absent = false;
     if (!coarray)
@@ -277,7 +279,7 @@ static char *reallocate(struct walk *to, const struct link *chain, struct value 
     array->element_size = last->item_size ? last->item_size : value.remote->section.type.size;
     array->rank = (signed char)value.rank;
     array->type = (signed char)to->remote.section.type.basic;
-    caf_component_allocate(to->whole_token, array, give_shape(array, value.shape),
+    caf_component_allocate(to->whole_token, array, give_shape(array, value.shape), true,
                            &(struct caf_status){0});
     return old;
 }

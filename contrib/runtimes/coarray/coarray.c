@@ -62,6 +62,12 @@ static void *take_together(size_t *size, const struct caf_status *status)
     }
 }
 
+static bool is_intrinsic(const struct caf_descriptor *descriptor)
+{
+    return (descriptor->type >= CAF_INTEGER && descriptor->type <= CAF_COMPLEX) ||
+           descriptor->type == CAF_CHARACTER || descriptor->type == CAF_UNSIGNED;
+}
+
 static void enlist(struct caf_coarray *coarray)
 {
     coarray->older = newest;
@@ -91,14 +97,12 @@ static struct caf_coarray *create(size_t size, enum registration kind, void **to
         memset(memory, 0, size);
 
     struct caf_coarray *coarray = caf_malloc(sizeof *coarray);
-    bool is_plain = descriptor->type >= CAF_INTEGER && descriptor->type <= CAF_COMPLEX;
-    is_plain |= descriptor->type == CAF_CHARACTER || descriptor->type == CAF_UNSIGNED;
     *coarray = (struct caf_coarray){
         .offset = caf_offset(memory),
         .size = size,
-        .role = kind == CRITICAL ? CAF_CRITICAL
-                : is_plain       ? CAF_PLAIN
-                                 : CAF_COMPOUND,
+        .role = kind == CRITICAL           ? CAF_CRITICAL
+                : is_intrinsic(descriptor) ? CAF_PLAIN
+                                           : CAF_COMPOUND,
         .owns_memory = kind != ASSOCIATE_NAME,
         .token = token,
         .team = caf_current,
@@ -113,16 +117,23 @@ static struct caf_coarray *create(size_t size, enum registration kind, void **to
     return coarray;
 }
 
+/* ALLOCATE of a polymorphic component, and assignment to any, claim to be a coarray's. */
+static bool is_monomorphic(enum registration kind, const struct caf_descriptor *descriptor)
+{
+    return kind == COMPONENT_MEMORY || is_intrinsic(descriptor);
+}
+
 void CAF_ENTRY(register)(size_t size, enum registration kind, void **token,
                          struct caf_descriptor *descriptor, int *stat, char *message, size_t length)
 {
     struct caf_status status = caf_status(stat, message, length);
     caf_start(NULL, NULL);
+    caf_component_settle();
     if (kind == COMPONENT_TOKEN)
         caf_component_declare(token, descriptor);
     else if (kind == COMPONENT_MEMORY ||
              (kind == ALLOCATABLE && caf_is_component(token, descriptor)))
-        caf_component_allocate(token, descriptor, size, &status);
+        caf_component_allocate(token, descriptor, size, is_monomorphic(kind, descriptor), &status);
     else
         *token = create(size, kind, token, descriptor, &status);
 }
@@ -171,8 +182,10 @@ static struct caf_coarray *find(void *const *token)
 
 /* DEALLOCATE takes a coarray's components first, which other images may still be using. So the
  * first of them brings the statement's barrier forward. A failure shows again at the coarray. */
-static void meet_early(void *const *token)
+static void meet_early(void **token)
 {
+    if (!(token = caf_component_outermost(token)))
+        return;
     struct caf_coarray *whole = newest;
     while (whole && (!whole->owns_memory || caf_offset(token) - whole->offset >= whole->size))
         whole = whole->older;
@@ -186,6 +199,7 @@ void CAF_ENTRY(deregister)(void **token, int keeps_token, int *stat, char *messa
 {
     struct caf_status status = caf_status(stat, message, length);
     struct caf_coarray *coarray = find(token);
+    caf_component_settle();
     if (!coarray) {
         if (!keeps_token)
             meet_early(token);

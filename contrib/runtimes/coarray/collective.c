@@ -97,18 +97,29 @@ static int character_kind(size_t size, const char *before, int length, size_t af
 }
 
 /* real(10) and real(16) have the same descriptor. Read as a real(16), the first has its leading bit
- * in the middle, and padding for an exponent: 0, or all ones. No usual real(16) looks like that. */
+ * in the middle, and padding for an exponent. No usual real(16) has the usual padding: 0, or all
+ * ones. With other padding, the values may make sense either way. */
 static bool find_real_kind(const char *data, size_t size, int *kind, const char *statement,
                            const struct caf_status *status)
 {
-    uint64_t is_extended = 0, halves[2];
-    for (size_t at = 0; at < size && !is_extended; at += sizeof halves) {
+    enum { IS_10, MAY_BE_10, IS_16, BIAS = 0x3fff, USUAL_EXPONENTS = 256 };
+    uint64_t signs[IS_16 + 1] = {0}, halves[2];
+    for (size_t at = 0; at < size; at += sizeof halves) {
         memcpy(halves, data + at, sizeof halves);
-        is_extended = halves[0] >> 63 && (halves[1] >> 48 == 0 || halves[1] >> 48 == UINT16_MAX);
+        bool has_leading_bit = halves[0] >> 63;
+        signs[IS_10] |= has_leading_bit && (halves[1] >> 48 == 0 || halves[1] >> 48 == UINT16_MAX);
+        if (halves[0])
+            signs[has_leading_bit && abs((int)(halves[1] & 0x7fff) - BIAS) < USUAL_EXPONENTS
+                      ? MAY_BE_10
+                      : IS_16] = 1;
     }
-    if (!caf_agree_on_max(&is_extended, 1, statement, status))
+    if (!caf_agree_on_max(signs, CAF_COUNT(signs), statement, status))
         return false;
-    *kind = is_extended ? 10 : 16;
+    *kind = signs[IS_10] ? 10 : 16;
+    if (*kind == 16 && signs[MAY_BE_10] && !signs[IS_16] && caf_current->size > 1)
+        CAF_WARN_ONCE("warning: %s takes its argument as real(16), which gfortran leaves open. If "
+                      "it is real(10), the result is wrong: use another kind.",
+                      statement);
     return true;
 }
 
@@ -221,6 +232,20 @@ static void broadcast_packed(char *data, size_t size, gex_Rank_t root,
     }
 }
 
+/* An allocatable component comes as a row from 1 whose span and offset are undefined. By chance
+ * they may be those of a pointer to components. */
+static bool may_be_component(const struct caf_descriptor *variable,
+                             const struct caf_section *section)
+{
+    if (variable->rank != 1 || variable->dims[0].lower != 1 || variable->dims[0].stride != 1)
+        return false;
+    if (!caf_is_contiguous(section) && variable->offset == -1)
+        CAF_WARN_ONCE("warning: CO_BROADCAST takes an array as contiguous, which gfortran leaves "
+                      "open. That is wrong if it is %s: then copy it first.",
+                      "a pointer to components, or of substrings");
+    return true;
+}
+
 void CAF_ENTRY(co_broadcast)(const struct caf_descriptor *variable, int source_image, int *stat,
                              char *message, size_t length)
 {
@@ -231,11 +256,10 @@ void CAF_ENTRY(co_broadcast)(const struct caf_descriptor *variable, int source_i
         return;
     struct caf_section section;
     caf_section_describe(&section, variable, 1);
-    /* An allocatable component comes like this, with its span undefined, and even without data. */
-    if (!variable->data ||
-        (variable->rank == 1 && variable->dims[0].lower == 1 && variable->dims[0].stride == 1))
-        caf_section_start(&section, variable->data, section.type,
-                          variable->data ? section.count : 0);
+    if (!variable->data) /* a component that is not allocated */
+        caf_section_start(&section, NULL, section.type, 0);
+    else if (may_be_component(variable, &section))
+        caf_section_start(&section, variable->data, section.type, section.count);
     char *data = pack(&section);
     broadcast_packed(data, caf_section_size(&section), (gex_Rank_t)source_image - 1, &status);
     unpack(&section, data);

@@ -13,6 +13,7 @@ enum { OFFSET_BITS = 48 };
 struct block {
     size_t size;
     uint64_t token;
+    void **slot; /* the token's place, unless the component may be polymorphic */
     _Alignas(CAF_OWN_ALIGNMENT) char data[];
 };
 
@@ -31,7 +32,7 @@ static void *take(size_t size)
         size < caf_job.segment_size ? caf_take(CAF_OWN, sizeof *block + size) : NULL;
     if (!block)
         return NULL;
-    *block = (struct block){size, (uint64_t)serial++ << OFFSET_BITS | caf_offset(block)};
+    *block = (struct block){size, (uint64_t)serial++ << OFFSET_BITS | caf_offset(block), NULL};
     return block->data;
 }
 
@@ -101,10 +102,12 @@ void caf_component_declare(void **token, struct caf_descriptor *descriptor)
 }
 
 void caf_component_allocate(void **token, struct caf_descriptor *descriptor, size_t size,
-                            const struct caf_status *status)
+                            bool is_monomorphic, const struct caf_status *status)
 {
     void *memory = take(size);
     *token = array_token(token, descriptor);
+    if (memory && is_monomorphic)
+        block_of(memory)->slot = token;
     if (memory && !*token)
         *token = (void *)block_of(memory)->token;
     /* One image may need more than its share of the host. Others then reach it by messages. */
@@ -116,30 +119,89 @@ void caf_component_allocate(void **token, struct caf_descriptor *descriptor, siz
         caf_fail_for_memory("a component", size, status);
 }
 
-/* A scalar's pointer lies somewhere before its token, in the same object. */
-static bool still_points_at(void *const *token, const void *data)
+static struct caf_descriptor *array_of(void **token)
+{
+    uint64_t bytes = (uintptr_t)*token ^ ARRAY_TOKEN;
+    return bytes <= caf_descriptor_size(CAF_MAX_RANK + 1) ? (void *)((char *)token - bytes) : NULL;
+}
+
+static struct block *scalar_of(void *const *token)
+{
+    uint64_t value = (uintptr_t)*token, offset = value & ((UINT64_C(1) << OFFSET_BITS) - 1);
+    if (!offset || offset >= caf_job.segment_size || offset % CAF_OWN_ALIGNMENT)
+        return NULL;
+    struct block *block = (struct block *)(caf_job.segment + offset);
+    return block->token == value ? block : NULL;
+}
+
+/* A scalar's pointer lies somewhere before its token. Its block may since have moved to another
+ * component, so it is released only once the compiler has cleared the pointer that holds it. */
+static _Thread_local struct doomed {
+    void *data, *const *pointer;
+} doomed __attribute__((tls_model("initial-exec")));
+
+static void doom(void *const *token, void *data)
 {
     enum { MOST_WORDS = 1 << 17 };
-    if (!caf_is_in_segment(token))
-        return true;
     size_t words = caf_offset(token) / sizeof *token;
-    for (size_t back = 1; back <= words && back <= MOST_WORDS; back++)
+    for (size_t back = 1; back <= words && back <= MOST_WORDS && !doomed.data; back++)
         if (*(token - back) == data)
-            return true;
-    return false;
+            doomed = (struct doomed){data, token - back};
+}
+
+void caf_component_settle(void)
+{
+    if (doomed.data && !*doomed.pointer)
+        release(doomed.data);
+    doomed.data = NULL;
 }
 
 void caf_component_deallocate(void **token)
 {
-    uint64_t value = (uintptr_t)*token, offset = value & ((UINT64_C(1) << OFFSET_BITS) - 1);
-    if ((value ^ ARRAY_TOKEN) <= caf_descriptor_size(CAF_MAX_RANK + 1)) {
-        struct caf_descriptor *descriptor = (void *)((char *)token - (value ^ ARRAY_TOKEN));
-        release(descriptor->data);
-        descriptor->data = NULL;
-    } else if (offset && offset < caf_job.segment_size && offset % CAF_OWN_ALIGNMENT == 0) {
-        struct block *block = (struct block *)(caf_job.segment + offset);
-        if (block->token == value && still_points_at(token, block->data))
-            release(block->data);
-        *token = NULL;
+    struct caf_descriptor *array = array_of(token);
+    struct block *scalar = array ? NULL : scalar_of(token);
+    if (array) {
+        release(array->data);
+        array->data = NULL;
+    } else if (scalar && caf_is_in_segment(token)) {
+        doom(token, scalar->data);
+    } else if (scalar) {
+        release(scalar->data);
     }
+}
+
+static bool holds(const struct block *block, void *const *slot)
+{
+    return is_live(block) && (uintptr_t)slot - (uintptr_t)block->data < block->size;
+}
+
+/* Neighbouring components share a block, so the last answer saves most searches. */
+static const struct block *block_around(void *const *slot, const char *lowest)
+{
+    static const struct block *last;
+    if (last && holds(last, slot))
+        return last;
+    const char *place = (const char *)slot - (uintptr_t)slot % CAF_OWN_ALIGNMENT;
+    for (; place >= lowest; place -= CAF_OWN_ALIGNMENT)
+        if (holds((const struct block *)place, slot))
+            return last = (const struct block *)place;
+    return NULL;
+}
+
+void **caf_component_outermost(void **token)
+{
+    const struct caf_descriptor *array = array_of(token);
+    const struct block *block = !array                           ? scalar_of(token)
+                                : caf_is_in_segment(array->data) ? block_of(array->data)
+                                                                 : NULL;
+    if (!block || block->slot != token)
+        return NULL;
+    /* After MOVE_ALLOC a slot may be stale, and lead anywhere. */
+    enum { DEEPEST = 64 };
+    const char *lowest = caf_lowest_own();
+    for (int depth = 0; caf_is_in_segment(token) && (char *)token >= lowest; depth++) {
+        block = depth < DEEPEST ? block_around(token, lowest) : NULL;
+        token = block ? block->slot : NULL;
+    }
+    return token;
 }

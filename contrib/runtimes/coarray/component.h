@@ -15,7 +15,14 @@ bool caf_is_component(void *const *token, const struct caf_descriptor *descripto
 /* The descriptor is the component's own for an array, and otherwise a temporary. */
 void caf_component_declare(void **token, struct caf_descriptor *descriptor);
 void caf_component_allocate(void **token, struct caf_descriptor *descriptor, size_t size,
-                            const struct caf_status *status);
+                            bool is_monomorphic, const struct caf_status *status);
 void caf_component_deallocate(void **token);
+
+/* Finishes this thread's last deallocation. Call it before any other change to the heap. */
+void caf_component_settle(void);
+
+/* The token of the outermost component around this one, or null if one on the way may be
+ * polymorphic. The compiler deallocates those alone just as it does a whole coarray. */
+void **caf_component_outermost(void **token);
 
 #endif

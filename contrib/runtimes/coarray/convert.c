@@ -63,13 +63,13 @@ static int code_of(const struct caf_type *type)
     DO(4, int32_t)      \
     DO(8, int64_t)      \
     DO(16, caf_int128) DO(-4, float) DO(-8, double) DO(-10, long double) DO(-16, caf_quad)
-#define EACH_SOURCE(DO, To)                                                              \
-    DO(1, int8_t, To)                                                                    \
-    DO(2, int16_t, To)                                                                   \
-    DO(4, int32_t, To)                                                                   \
-    DO(8, int64_t, To)                                                                   \
-    DO(16, caf_int128, To) DO(-4, float, To) DO(-8, double, To) DO(-10, long double, To) \
-        DO(-16, caf_quad, To)
+#define EACH_SOURCE(DO, To) \
+    DO(1, int8_t, To)       \
+    DO(2, int16_t, To)      \
+    DO(4, int32_t, To)      \
+    DO(8, int64_t, To)      \
+    DO(16, caf_int128, To)  \
+    DO(-4, float, To) DO(-8, double, To) DO(-10, long double, To) DO(-16, caf_quad, To)
 
 #define CONVERT_FROM(code, From, To)                  \
     case code:                                        \

@@ -48,7 +48,8 @@ void caf_job_start(int *argc, char ***argv)
                   GEX_OP_SET | GEX_OP_GET | GEX_OP_FCAS | GEX_OP_FADD | GEX_OP_FAND | GEX_OP_FOR |
                       GEX_OP_FXOR,
                   GEX_FLAG_AD_FAVOR_MY_NBRHD);
-    gex_AD_Create(&caf_job.locks, caf_job.tm, GEX_DT_U64, GEX_OP_FCAS, GEX_FLAG_AD_FAVOR_MY_NBRHD);
+    gex_AD_Create(&caf_job.words, caf_job.tm, GEX_DT_U64, GEX_OP_FCAS | GEX_OP_INC,
+                  GEX_FLAG_AD_FAVOR_MY_NBRHD);
 }
 
 bool caf_fail(const struct caf_status *status, enum caf_stat code, const char *format, ...)

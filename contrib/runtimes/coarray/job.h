@@ -19,7 +19,7 @@
 extern struct caf_job {
     gex_TM_t tm;
     gex_Rank_t rank, size;
-    gex_AD_t atomics, locks; /* on 32 and on 64 bits */
+    gex_AD_t atomics, words; /* on 32 and on 64 bits */
     char *segment;           /* this rank's */
     size_t segment_size;     /* every rank's */
     struct caf_window {

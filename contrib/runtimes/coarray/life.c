@@ -1,4 +1,5 @@
 /* How an image starts and ends. */
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -20,6 +21,30 @@ void _gfortran_flush_i4(const int32_t *unit);
 static enum { UNSAID, STOPS, STOPS_ALL } ending;
 static pid_t image_process;
 
+static atomic_bool has_flushed_standard_units;
+
+static void *flush_units(void *unused)
+{
+    enum { OUTPUT = 6, ERRORS = 0 };
+    _gfortran_flush_i4(&(int32_t){OUTPUT});
+    _gfortran_flush_i4(&(int32_t){ERRORS});
+    has_flushed_standard_units = true;
+    _gfortran_flush_i4(NULL);
+    return unused;
+}
+
+/* Another image may yet end the job in haste. A STOP within an I/O statement holds that unit's
+ * lock for ever, so another thread tries. Returns whether Plenum's own flush can succeed. */
+static bool try_to_flush(void)
+{
+    enum { SECONDS = 3 };
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, flush_units, NULL))
+        return true;
+    pthread_timedjoin_np(thread, NULL, &(struct timespec){.tv_sec = time(NULL) + SECONDS});
+    return has_flushed_standard_units;
+}
+
 /* It runs before Plenum's own handler, for which any status but 0 ends the job at once. An exit
  * without STOP comes from a run-time error, from EXIT or from C. */
 static void on_process_exit(int status, void *unused)
@@ -27,10 +52,14 @@ static void on_process_exit(int status, void *unused)
     (void)unused;
     if (getpid() != image_process)
         return;
-    if (ending == STOPS || (ending == UNSAID && !status))
+    if (ending == STOPS || (ending == UNSAID && !status)) {
+        bool can_exit = try_to_flush();
         caf_stop_and_serve();
-    else if (!status && caf_job.size > 1)
+        if (!can_exit)
+            gasnet_exit(status);
+    } else if (!status && caf_job.size > 1) {
         gasnet_exit(0);
+    }
 }
 
 void caf_start(int *argc, char ***argv)
@@ -71,10 +100,8 @@ __attribute__((visibility("default"))) void __wrap__gfortran_set_options(int cou
     sigaction(SIGQUIT, &before, NULL);
 }
 
-void CAF_ENTRY(finalize)(void)
-{
-    _gfortran_flush_i4(NULL); /* another image may yet end the job in haste */
-}
+/* The return from main does the rest. */
+void CAF_ENTRY(finalize)(void) {}
 
 void CAF_ENTRY(stop_numeric)(int code, bool quiet)
 {

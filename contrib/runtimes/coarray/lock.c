@@ -35,7 +35,7 @@ void caf_locks_start(void)
 static bool replace(struct place place, union lock *expected, union lock wanted)
 {
     uint64_t guess = expected->word;
-    caf_await(gex_AD_OpNB_U64(caf_job.locks, &expected->word, place.rank,
+    caf_await(gex_AD_OpNB_U64(caf_job.words, &expected->word, place.rank,
                               caf_twin(place.rank, place.own), GEX_OP_FCAS, guess, wanted.word,
                               GEX_FLAG_AD_ACQ | GEX_FLAG_AD_REL));
     return expected->word == guess;

@@ -9,7 +9,10 @@
 void caf_put(gex_Rank_t rank, char *to, const void *from, size_t size);
 void caf_get(gex_Rank_t rank, void *to, const char *from, size_t size);
 
-extern atomic_size_t caf_puts_under_way;
+/* Adds 1 to a word there, after the puts. Other posts need not wait for it. */
+void caf_post(gex_Rank_t rank, uint64_t *word);
+
+extern atomic_size_t caf_puts_under_way; /* posts too */
 void caf_await_puts(void);
 
 static inline void caf_complete_puts(void)

@@ -178,7 +178,7 @@ static void assign(struct caf_remote *to, struct caf_remote *from)
 void caf_assign(struct caf_remote *to, struct caf_remote *from, const struct caf_status *status)
 {
     size_t wanted = to->section.count, given = from->section.count;
-    if (wanted && given != wanted && given != 1)
+    if (wanted && given != wanted && from->is_array)
         caf_fail(status, CAF_STAT_BAD_REFERENCE,
                  "a coindexed assignment gives %zu elements to %zu. The shapes must agree.", given,
                  wanted);

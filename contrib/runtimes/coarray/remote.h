@@ -8,6 +8,7 @@
 /* A section, at the addresses that its owner sees. */
 struct caf_remote {
     gex_Rank_t owner;
+    bool is_array; /* and so not to be spread, even if it has one element */
     struct caf_section section;
 };
 
@@ -31,6 +32,7 @@ static inline void caf_describe_own(struct caf_remote *own, const struct caf_des
                                     int kind)
 {
     own->owner = caf_job.rank;
+    own->is_array = descriptor->rank;
     caf_section_describe(&own->section, descriptor, kind);
 }
 

@@ -36,6 +36,14 @@ void caf_return(enum caf_side side, size_t size, void *memory)
         caf_fatal("there is no memory left even to deallocate. See ulimit -v.");
 }
 
+char *caf_lowest_own(void)
+{
+    pthread_mutex_lock(&lock);
+    size_t start = heap.size - heap.sides[CAF_OWN].top;
+    pthread_mutex_unlock(&lock);
+    return caf_job.segment + start;
+}
+
 void *caf_take_for_ever(size_t size)
 {
     void *memory = caf_take(CAF_SYMMETRIC, size);

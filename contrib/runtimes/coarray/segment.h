@@ -11,6 +11,9 @@ void caf_segment_start(void);
 void *caf_take(enum caf_side side, size_t size);
 void caf_return(enum caf_side side, size_t size, void *memory);
 
+/* No own block lies below this, and no symmetric one above. */
+char *caf_lowest_own(void);
+
 /* Zeroed symmetric memory, during the start. */
 void *caf_take_for_ever(size_t size);
 

@@ -79,7 +79,8 @@ void caf_serve_last_words(const struct caf_parcel *request)
     caf_answer(request, &(gex_Memvec_t){&begun, sizeof begun}, 1);
 }
 
-/* How many collectives it began in a team. The answer travels behind the image's signals. */
+/* How many collectives it began in a team. The answer travels behind the image's signals, since a
+ * thread that stands by shares the first thread's worker. */
 static uint64_t ask(gex_Rank_t rank, uint32_t handle)
 {
     uint64_t begun;
@@ -100,10 +101,7 @@ bool caf_is_known_to_have_stopped(gex_Rank_t rank)
 
 bool caf_are_all_others_known_to_have_stopped(void)
 {
-    bool all = known_count + 1 == caf_job.size;
-    for (size_t i = 0; all && i < known_count; i++)
-        all = caf_is_known_to_have_stopped(known[i]);
-    return all;
+    return known_count + 1 == caf_job.size;
 }
 
 bool caf_is_deserted(struct caf_team *team)
@@ -148,7 +146,8 @@ static void return_list(struct caf_descriptor *result, int32_t *images, size_t c
                         const int *kind)
 {
     struct caf_type own = {CAF_INTEGER, sizeof *images, sizeof *images};
-    struct caf_type wanted = kind ? (struct caf_type){CAF_INTEGER, *kind, (size_t)*kind} : own;
+    int size = kind ? *kind : (int)result->element_size; /* as with -fdefault-integer-8 */
+    struct caf_type wanted = {CAF_INTEGER, size, (size_t)size};
     result->data = caf_malloc(count * wanted.size);
     result->offset = 0;
     result->dims[0] = (struct caf_bounds){1, 0, (ptrdiff_t)count - 1};

@@ -28,7 +28,8 @@ static inline bool caf_is_overdue(struct caf_watch *watch)
     return ++watch->steps % STEPS_PER_LOOK == 0 && caf_is_due(watch);
 }
 
-/* If these two say yes, all that those images have sent here has arrived. */
+/* An image completes its puts and posts before it stops. If this says yes, its signals have
+ * arrived too. */
 bool caf_is_known_to_have_stopped(gex_Rank_t rank);
 bool caf_are_all_others_known_to_have_stopped(void);
 

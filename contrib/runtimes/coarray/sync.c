@@ -105,11 +105,14 @@ void CAF_ENTRY(event_post)(const struct caf_coarray *events, size_t index, int i
     if (!caf_find_word(events, index, &posts, &status) ||
         !caf_locate_or_self(image, &rank, &status))
         return;
-    caf_complete_puts();
-    if (stat && caf_has_stopped(rank))
+    if (stat && caf_has_stopped(rank)) {
         caf_fail_for_stopped("EVENT POST", rank, &status);
-    else
+    } else if (caf_job.windows[rank].mapped) {
+        caf_complete_puts();
         caf_signal(rank, posts, PLENUM_SIGNAL_ADD, 1);
+    } else {
+        caf_post(rank, caf_twin(rank, posts)); /* a signal could land after DEALLOCATE */
+    }
 }
 
 void CAF_ENTRY(event_wait)(const struct caf_coarray *events, size_t index, int until_count,
@@ -119,7 +122,6 @@ void CAF_ENTRY(event_wait)(const struct caf_coarray *events, size_t index, int u
     uint64_t *posts = NULL, wanted = until_count > 1 ? (uint64_t)until_count : 1;
     if (!caf_find_word(events, index, &posts, &status))
         return;
-    caf_complete_puts();
     struct caf_watch watch = {0};
     CAF_WAIT_UNTIL(plenum_signal_read(posts) >= wanted ||
                    (caf_is_overdue(&watch) && caf_are_all_others_known_to_have_stopped()));
