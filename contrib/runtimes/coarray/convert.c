@@ -12,11 +12,21 @@ static inline __attribute__((always_inline)) void copy_each(struct caf_row to, s
     memcpy(to.first, from.first, size);
 }
 
+/* On AMD, glibc gives up its quickest way for a copy as large as the second-level cache, though it
+ * still pays. Far larger copies are left whole, so that they may bypass the caches. */
+static void copy_bytes(char *to, const char *from, size_t size)
+{
+    enum { PIECE = 256 << 10, MOST_IN_PIECES = 8 << 20 };
+    for (; size > PIECE && size <= MOST_IN_PIECES; size -= PIECE, to += PIECE, from += PIECE)
+        memcpy(to, from, PIECE);
+    memcpy(to, from, size);
+}
+
 static void copy(struct caf_row to, struct caf_row from, size_t count)
 {
     size_t size = to.type->size < from.type->size ? to.type->size : from.type->size;
     if (to.step == (ptrdiff_t)size && from.step == to.step)
-        memcpy(to.first, from.first, count * size);
+        copy_bytes(to.first, from.first, count * size);
     else if (size == 4)
         copy_each(to, from, count, 4);
     else if (size == 8)
