@@ -84,7 +84,7 @@ contains
     end subroutine
 
     subroutine every_size()
-        integer, parameter :: lengths(*) = [0, 1, 63, 65, 1024, 1025, 40000]
+        integer, parameter :: lengths(*) = [0, 1, 6, 7, 63, 65, 1024, 1025, 40000]
         integer, allocatable :: a(:, :)
         integer :: i, k, status
         do k = 1, size(lengths)

@@ -28,6 +28,7 @@ program cafendings
             'run-time-error status=2 Fortran runtime error', &
             'fail-image status=1 image 2: FAIL IMAGE ends the job', &
             'sync-all status=1 image 1: SYNC ALL needs image 2, which has stopped', &
+            'mismatch status=1 same collectives', &
             'event-wait status=1 image 1: EVENT WAIT has 0 of 1 posts', &
             'bad-image status=1 there is no image 3. The team has images 1 to 2', &
             'no-component status=1 a component is not allocated.* on image 2', &
@@ -46,6 +47,9 @@ program cafendings
         print *, stopping()
       case ('sync-all')
         if (me == 1) sync all
+      case ('mismatch')
+        if (me == 1) call co_sum(x)
+        sync all
       case ('event-wait')
         if (me == 1) event wait (posts)
       case ('no-memory')

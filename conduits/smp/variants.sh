@@ -13,6 +13,9 @@ variant endless-naps --ranks 3 --env PLENUM_ENDLESS_NAPS=1 --scale 10
 # Beyond 16 ranks, senders share rings.
 variant many --ranks 19 --scale 10
 coarrays coarrays --refusals
+coarrays coarrays-reference --ranks 3 --env PLENUM_REFERENCE=1 --scale 30
+# Too many for the collectives of small teams.
+coarrays coarrays-many --ranks 9 --scale 10
 variant fork --ranks 3 --launcher fork --only 'testharness testgetput testoutput'
 variant hydra --ranks 4 --launcher hydra --only 'testharness testgetput testoutput'
 variant hydra-port --ranks 4 --launcher hydra-port --only 'testharness testgetput testoutput'

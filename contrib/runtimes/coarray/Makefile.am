@@ -9,7 +9,8 @@ LIBRARY_LDFLAGS = $(COARRAY_WRAPS) -version-info 0:0:0 -Wl,-z,nodelete
 
 noinst_LTLIBRARIES = libcommon.la
 libcommon_la_SOURCES = gfortran.h atomic.c call.c call.h coarray.c coarray.h collective.c \
-	collective.h compiler.c compiler.h component.c component.h convert.c heap.c heap.h job.c job.h \
+	collective.h compiler.c compiler.h component.c component.h convert.c heap.c heap.h huddle.c huddle.h \
+	job.c job.h \
 	life.c lock.c operator.c operator.h puts.c puts.h random.c random.h section.c section.h \
 	segment.c segment.h stopped.c stopped.h sync.c sync.h team.c team.h
 ACCESSORS = accessor.c accessor.h by_accessor.c by_accessor.h guard.c guard.h

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#include "operator.h"
+#include "huddle.h"
 #include "puts.h"
 #include "stopped.h"
 
@@ -34,10 +34,39 @@ static bool finish(struct caf_team *team, gex_Event_t event, const char *stateme
     return done || caf_fail_for_stopped(statement, team->limited_by, status);
 }
 
-bool caf_barrier(struct caf_team *team, const char *statement, const struct caf_status *status)
+/* The result is in the staging area. */
+static bool huddle(struct caf_team *team, const void *data, size_t size,
+                   const struct caf_operator *op, const char *statement,
+                   const struct caf_status *status)
+{
+    struct caf_watch watch = {0};
+    bool done;
+    caf_huddle_join(team, data, size);
+    CAF_WAIT_UNTIL((done = caf_huddle_is_complete(team)) ||
+                   (caf_is_overdue(&watch) && caf_is_deserted(team)));
+    if (done)
+        caf_huddle_read(team, data ? team->staging->result : NULL, size, op);
+    return done || caf_fail_for_stopped(statement, team->limited_by, status);
+}
+
+/* A barrier ahead of a collective on so many bytes. */
+static bool meet(struct caf_team *team, size_t size, const char *statement,
+                 const struct caf_status *status)
 {
     return begin(team, statement, status) &&
-           finish(team, gex_Coll_BarrierNB(team->tm, 0), statement, status);
+           (team->huddles ? huddle(team, NULL, size, NULL, statement, status)
+                          : finish(team, gex_Coll_BarrierNB(team->tm, 0), statement, status));
+}
+
+bool caf_barrier(struct caf_team *team, const char *statement, const struct caf_status *status)
+{
+    return meet(team, 0, statement, status);
+}
+
+/* A team that huddles starts every collective so, and thus notices members in different ones. */
+static bool is_staged(size_t size, size_t most)
+{
+    return size && size <= (caf_current->huddles ? CAF_HUDDLE_DATA : most);
 }
 
 static gex_Event_t reduce_to_all(gex_TM_t tm, void *result, const void *data, size_t size,
@@ -57,11 +86,17 @@ static bool reduce_staged(void *data, size_t size, bool wants_result, const stru
     if (!team->staging)
         team->staging = caf_malloc(sizeof *team->staging);
     struct caf_staging *staging = team->staging;
-    staging->op = *op;
-    memcpy(staging->data, data, size);
-    gex_Event_t event = reduce_to_all(team->tm, staging->result, staging->data, size, &staging->op);
-    if (!finish(team, event, statement, status))
-        return false;
+    if (team->huddles) {
+        if (!huddle(team, data, size, op, statement, status))
+            return false;
+    } else {
+        staging->op = *op;
+        memcpy(staging->data, data, size);
+        if (!finish(team,
+                    reduce_to_all(team->tm, staging->result, staging->data, size, &staging->op),
+                    statement, status))
+            return false;
+    }
     if (wants_result)
         memcpy(data, staging->result, size);
     return true;
@@ -70,9 +105,7 @@ static bool reduce_staged(void *data, size_t size, bool wants_result, const stru
 bool caf_agree_on_max(uint64_t *words, size_t count, const char *statement,
                       const struct caf_status *status)
 {
-    static const struct caf_operator max = {
-        .data_type = GEX_DT_U64, .code = GEX_OP_MAX, .size = sizeof *words};
-    return reduce_staged(words, count * sizeof *words, true, &max, statement, status);
+    return reduce_staged(words, count * sizeof *words, true, &caf_max_of_words, statement, status);
 }
 
 /* gfortran passes a fixed-length ERRMSG= by value, and so leaves its length or its characters where
@@ -132,10 +165,10 @@ static void reduce_packed(char *data, size_t size, int result_image, struct caf_
         type->kind == 16 && !find_real_kind(data, size, &type->kind, statement, status))
         return;
     caf_operator_complete(op);
-    if (size && size <= MOST_STAGED) {
+    if (is_staged(size, MOST_STAGED)) {
         bool wants_result = !result_image || (uint32_t)result_image == team->place + 1;
         reduce_staged(data, size, wants_result, op, statement, status);
-    } else if (caf_barrier(team, statement, status) && size) {
+    } else if (meet(team, size, statement, status) && size) {
         caf_await(result_image ? gex_Coll_ReduceToOneNB(team->tm, (gex_Rank_t)result_image - 1,
                                                         data, data, op->data_type, op->size,
                                                         size / op->size, op->code, op->fold, op, 0)
@@ -211,23 +244,21 @@ void CAF_ENTRY(co_reduce)(const struct caf_descriptor *variable, void (*function
            collective_status(stat, message, length));
 }
 
-/* A short one is a reduction, in which the others give zeroes. */
+/* A short one is a maximum, in which the others give zeroes. */
 static void broadcast_packed(char *data, size_t size, gex_Rank_t root,
                              const struct caf_status *status)
 {
-    static const struct caf_operator either = {
-        .data_type = GEX_DT_U64, .code = GEX_OP_OR, .size = sizeof(uint64_t)};
     static const char statement[] = "CO_BROADCAST";
     struct caf_team *team = caf_current;
     uint64_t words[32];
-    if (size && size <= sizeof words) {
+    if (is_staged(size, sizeof words)) {
         size_t padded = (size + sizeof *words - 1) & -sizeof *words;
         memset(words, 0, padded);
         if (team->place == root)
             memcpy(words, data, size);
-        if (reduce_staged(words, padded, true, &either, statement, status))
+        if (reduce_staged(words, padded, true, &caf_max_of_words, statement, status))
             memcpy(data, words, size);
-    } else if (caf_barrier(team, statement, status) && size) {
+    } else if (meet(team, size, statement, status) && size) {
         caf_await(gex_Coll_BroadcastNB(team->tm, root, data, data, size, 0));
     }
 }

@@ -9,7 +9,7 @@
 /* After it, the members are sure to be in the same statement, and may use the team's gex_TM_t. */
 bool caf_barrier(struct caf_team *team, const char *statement, const struct caf_status *status);
 
-/* In the current team. */
+/* Of up to three words, in the current team. */
 bool caf_agree_on_max(uint64_t *words, size_t count, const char *statement,
                       const struct caf_status *status);
 

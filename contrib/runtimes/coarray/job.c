@@ -38,11 +38,12 @@ void caf_job_start(int *argc, char ***argv)
         caf_fatal("cannot have %zu bytes for coarrays. See GASNET_MAX_SEGSIZE.", size);
     caf_job.segment = gex_Segment_QueryAddr(segment);
     caf_job.segment_size = size;
+    bool uses_messages = gasnett_getenv_yesno_withdefault("PLENUM_REFERENCE", 0);
     caf_job.windows = caf_calloc(caf_job.size, sizeof *caf_job.windows);
     for (gex_Rank_t rank = 0; rank < caf_job.size; rank++) {
         void *owners, *mapped;
         gex_Event_Wait(gex_EP_QueryBoundSegmentNB(caf_job.tm, rank, &owners, &mapped, NULL, 0));
-        caf_job.windows[rank] = (struct caf_window){owners, mapped};
+        caf_job.windows[rank] = (struct caf_window){owners, uses_messages ? NULL : mapped};
     }
     gex_AD_Create(&caf_job.atomics, caf_job.tm, GEX_DT_I32,
                   GEX_OP_SET | GEX_OP_GET | GEX_OP_FCAS | GEX_OP_FADD | GEX_OP_FAND | GEX_OP_FOR |

@@ -6,6 +6,7 @@
 
 #include "collective.h"
 #include "compiler.h"
+#include "huddle.h"
 #include "random.h"
 #include "segment.h"
 #include "stopped.h"
@@ -69,6 +70,7 @@ void caf_start(int *argc, char ***argv)
     caf_job_start(argc, argv);
     image_process = getpid();
     caf_segment_start();
+    caf_huddles_start();
     caf_teams_start();
     caf_sync_start();
     caf_locks_start();

@@ -24,10 +24,16 @@
                                                  : b)
 ARITHMETIC(int8, int8_t, uint8_t)
 ARITHMETIC(int16, int16_t, uint16_t)
+ARITHMETIC(int32, int32_t, uint32_t)
+ARITHMETIC(int64, int64_t, uint64_t)
 ARITHMETIC(int128, caf_int128, caf_uint128)
 ARITHMETIC(uint8, uint8_t, uint8_t)
 ARITHMETIC(uint16, uint16_t, uint16_t)
+ARITHMETIC(uint32, uint32_t, uint32_t)
+ARITHMETIC(uint64, uint64_t, uint64_t)
 ARITHMETIC(uint128, caf_uint128, caf_uint128)
+ARITHMETIC(float, float, float)
+ARITHMETIC(double, double, double)
 ARITHMETIC(extended, long double, long double)
 ARITHMETIC(quad, caf_quad, caf_quad)
 
@@ -63,25 +69,31 @@ static const struct number {
     gex_DT_t data_type;
     gex_Coll_ReduceFn_t fold, call;
 } numbers[] = {
-    {CAF_REAL, 8, GEX_DT_DBL, NULL, call_double},
-    {CAF_INTEGER, 4, GEX_DT_I32, NULL, call_int32},
-    {CAF_REAL, 4, GEX_DT_FLT, NULL, call_float},
-    {CAF_INTEGER, 8, GEX_DT_I64, NULL, call_int64},
+    {CAF_REAL, 8, GEX_DT_DBL, fold_double, call_double},
+    {CAF_INTEGER, 4, GEX_DT_I32, fold_int32, call_int32},
+    {CAF_REAL, 4, GEX_DT_FLT, fold_float, call_float},
+    {CAF_INTEGER, 8, GEX_DT_I64, fold_int64, call_int64},
     {CAF_INTEGER, 1, GEX_DT_USER, fold_int8, call_int8},
     {CAF_INTEGER, 2, GEX_DT_USER, fold_int16, call_int16},
     {CAF_INTEGER, 16, GEX_DT_USER, fold_int128, call_int128},
     {CAF_REAL, 10, GEX_DT_USER, fold_extended, call_extended},
     {CAF_REAL, 16, GEX_DT_USER, fold_quad, call_quad},
-    {CAF_COMPLEX, 4, GEX_DT_FLT, NULL, call_complex_float},
-    {CAF_COMPLEX, 8, GEX_DT_DBL, NULL, call_complex_double},
+    {CAF_COMPLEX, 4, GEX_DT_FLT, fold_float, call_complex_float},
+    {CAF_COMPLEX, 8, GEX_DT_DBL, fold_double, call_complex_double},
     {CAF_COMPLEX, 10, GEX_DT_USER, fold_extended, call_complex_extended},
     {CAF_COMPLEX, 16, GEX_DT_USER, fold_quad, call_complex_quad},
     {CAF_UNSIGNED, 1, GEX_DT_USER, fold_uint8, call_int8},
     {CAF_UNSIGNED, 2, GEX_DT_USER, fold_uint16, call_int16},
-    {CAF_UNSIGNED, 4, GEX_DT_U32, NULL, call_int32},
-    {CAF_UNSIGNED, 8, GEX_DT_U64, NULL, call_int64},
+    {CAF_UNSIGNED, 4, GEX_DT_U32, fold_uint32, call_int32},
+    {CAF_UNSIGNED, 8, GEX_DT_U64, fold_uint64, call_int64},
     {CAF_UNSIGNED, 16, GEX_DT_USER, fold_uint128, call_int128},
 };
+
+const struct caf_operator caf_max_of_words = {.data_type = GEX_DT_U64,
+                                              .code = GEX_OP_MAX,
+                                              .size = sizeof(uint64_t),
+                                              .fold = fold_uint64,
+                                              .operation = CAF_MAX};
 
 static bool precedes(const char *a, const char *b, const struct caf_type *type)
 {
@@ -194,7 +206,7 @@ void caf_operator_complete(struct caf_operator *op)
         op->fold = number->call;
     } else {
         op->data_type = number->data_type;
-        op->code = number->fold ? GEX_OP_USER : built_in[op->operation];
+        op->code = number->data_type == GEX_DT_USER ? GEX_OP_USER : built_in[op->operation];
         op->size /= basic == CAF_COMPLEX ? 2 : 1;
         op->fold = number->fold;
     }

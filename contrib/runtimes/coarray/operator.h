@@ -19,6 +19,8 @@ struct caf_operator {
     enum { CAF_RESULT_BY_REFERENCE = 1, CAF_ARGUMENTS_BY_VALUE = 4 } flags;
 };
 
+extern const struct caf_operator caf_max_of_words; /* of 64 bits, unsigned */
+
 /* Fills in the first half from the second. A type that cannot be served ends the job. */
 void caf_operator_complete(struct caf_operator *op);
 

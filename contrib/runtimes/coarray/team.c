@@ -4,6 +4,7 @@
 
 #include "coarray.h"
 #include "collective.h"
+#include "huddle.h"
 
 struct caf_team *caf_current;
 
@@ -16,6 +17,7 @@ static struct caf_team *add_team(struct caf_team made)
 {
     struct caf_team *team = memcpy(caf_malloc(sizeof made), &made, sizeof made);
     team->limit = UINT64_MAX;
+    team->huddles = caf_can_huddle(team);
     gex_HSL_Lock(&lock);
     teams = caf_realloc(teams, (team_count + 1) * sizeof *teams);
     teams[team_count++] = team;

@@ -20,6 +20,7 @@ struct caf_team {
     uint32_t size, place;
     const struct caf_member *members;
     gex_TM_t tm;
+    bool huddles;
     struct caf_team *parent;
     struct caf_member *family; /* the parent's images, sorted into this team and its siblings */
 
