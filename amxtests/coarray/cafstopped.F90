@@ -9,9 +9,9 @@ program cafstopped
     type(team_type) :: survivors
     type(lock_type) :: held[*]
     type(event_type) :: posts[*]
-    integer, allocatable :: old(:)[:], new(:)[:], list(:)
+    integer, allocatable, save :: old(:)[:], new(:)[:], list(:)
     integer :: status, value, values(5000)
-    character(:), allocatable :: message
+    character(:), allocatable, save :: message
 
     call start()
     message = repeat(' ', 100)

@@ -53,6 +53,15 @@ test_coarrays_with_options() {
     expect_heat on_one_host ./heat
 }
 
+test_coarrays_name_a_deadlock() {
+    need_gfortran
+    printf '%s\n' 'use iso_fortran_env' 'type(event_type) :: e[*]' 'if (this_image() == 1) event wait (e)' \
+        'sync all' 'end' >stuck.f90
+    "$caf" stuck.f90 -o stuck
+    PLENUM_TIME_LIMIT=5s refused 'rank 0 waits in EVENT WAIT' on_one_host ./stuck
+    grep -q 'rank 3 waits in SYNC ALL' output
+}
+
 test_coarrays_keep_files() {
     need_gfortran
     printf '%s\n' 'if (this_image() == 2) then' 'open (10, file="kept")' 'write (10, "(a)") "text"' \

@@ -234,9 +234,8 @@ void pl_stand_by(void)
     }
 }
 
-void pli_block(struct pli_patience *patience)
+PL_INLINE void block(struct pli_patience *patience, const char *call)
 {
-    static const char call[] = "GASNET_BLOCKUNTIL";
     pl_check_may_block(call);
     enum step step = poll_patiently(patience);
     if (step == RESTS || pl_unlikely(pl_may_be_cancelled()))
@@ -246,6 +245,16 @@ void pli_block(struct pli_patience *patience)
         rest(&wait);
         *patience = wait.patience;
     }
+}
+
+void pli_block(struct pli_patience *patience)
+{
+    block(patience, "GASNET_BLOCKUNTIL");
+}
+
+void pli_block_in(struct pli_patience *patience, const char *name)
+{
+    block(patience, name);
 }
 
 /* A caller that keeps finding nothing is probably waiting, but must never be put to sleep. */

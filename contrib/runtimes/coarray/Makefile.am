@@ -4,7 +4,8 @@ include $(top_srcdir)/contrib/build/common.am
 # A client, which sees only the installed headers. Its objects must not name the C compiler, since
 # compiler.c looks for the Fortran compiler's name.
 IS_CLIENT = yes
-AM_CFLAGS += -fvisibility=hidden -fno-ident
+AM_CPPFLAGS += -fno-ident
+AM_CFLAGS += -fvisibility=hidden
 LIBRARY_LDFLAGS = $(COARRAY_WRAPS) -version-info 0:0:0 -Wl,-z,nodelete
 
 noinst_LTLIBRARIES = libcommon.la

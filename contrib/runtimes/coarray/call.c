@@ -114,7 +114,8 @@ struct caf_parcel *caf_call(gex_Rank_t rank, enum caf_service service, const gex
 {
     struct caf_parcel *_Atomic answer = NULL;
     send_parcel(rank, service, (void *)&answer, parts, count);
-    CAF_WAIT_UNTIL(atomic_load_explicit(&answer, memory_order_acquire));
+    CAF_WAIT_UNTIL("an access to another image",
+                   atomic_load_explicit(&answer, memory_order_acquire));
     return answer;
 }
 

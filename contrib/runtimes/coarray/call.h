@@ -23,7 +23,7 @@ struct caf_parcel {
 };
 
 /* Each must answer once. */
-void caf_serve_access(struct caf_parcel *request);
+void caf_serve_access(struct caf_parcel *parcel);
 void caf_serve_last_words(const struct caf_parcel *request);
 
 /* Sends the parts as one request. Returns the answer, which the caller frees. */
@@ -42,12 +42,18 @@ static inline void caf_serve(void)
         caf_serve_all();
 }
 
-#define CAF_WAIT_UNTIL(condition) GASNET_BLOCKUNTIL((caf_serve(), (condition)))
+#define CAF_WAIT_UNTIL(statement, condition) \
+    PLENUM_BLOCKUNTIL(statement, (caf_serve(), (condition)))
+
+static inline void caf_await_in(const char *statement, gex_Event_t event)
+{
+    if (event != GEX_EVENT_INVALID)
+        CAF_WAIT_UNTIL(statement, gex_Event_Test(event) == GASNET_OK);
+}
 
 static inline void caf_await(gex_Event_t event)
 {
-    if (event != GEX_EVENT_INVALID)
-        CAF_WAIT_UNTIL(gex_Event_Test(event) == GASNET_OK);
+    caf_await_in("an access to another image", event);
 }
 
 /* For a query that the program may be spinning on. Now and then it serves others, and yields the

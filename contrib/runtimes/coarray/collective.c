@@ -29,8 +29,8 @@ static bool finish(struct caf_team *team, gex_Event_t event, const char *stateme
 {
     struct caf_watch watch = {0};
     bool done;
-    CAF_WAIT_UNTIL((done = gex_Event_Test(event) == GASNET_OK) ||
-                   (caf_is_overdue(&watch) && caf_is_deserted(team)));
+    CAF_WAIT_UNTIL(statement, (done = gex_Event_Test(event) == GASNET_OK) ||
+                                  (caf_is_overdue(&watch) && caf_is_deserted(team)));
     return done || caf_fail_for_stopped(statement, team->limited_by, status);
 }
 
@@ -42,8 +42,8 @@ static bool huddle(struct caf_team *team, const void *data, size_t size,
     struct caf_watch watch = {0};
     bool done;
     caf_huddle_join(team, data, size);
-    CAF_WAIT_UNTIL((done = caf_huddle_is_complete(team)) ||
-                   (caf_is_overdue(&watch) && caf_is_deserted(team)));
+    CAF_WAIT_UNTIL(statement, (done = caf_huddle_is_complete(team)) ||
+                                  (caf_is_overdue(&watch) && caf_is_deserted(team)));
     if (done)
         caf_huddle_read(team, data ? team->staging->result : NULL, size, op);
     return done || caf_fail_for_stopped(statement, team->limited_by, status);
@@ -169,10 +169,11 @@ static void reduce_packed(char *data, size_t size, int result_image, struct caf_
         bool wants_result = !result_image || (uint32_t)result_image == team->place + 1;
         reduce_staged(data, size, wants_result, op, statement, status);
     } else if (meet(team, size, statement, status) && size) {
-        caf_await(result_image ? gex_Coll_ReduceToOneNB(team->tm, (gex_Rank_t)result_image - 1,
-                                                        data, data, op->data_type, op->size,
-                                                        size / op->size, op->code, op->fold, op, 0)
-                               : reduce_to_all(team->tm, data, data, size, op));
+        caf_await_in(statement, result_image ? gex_Coll_ReduceToOneNB(
+                                                   team->tm, (gex_Rank_t)result_image - 1, data,
+                                                   data, op->data_type, op->size, size / op->size,
+                                                   op->code, op->fold, op, 0)
+                                             : reduce_to_all(team->tm, data, data, size, op));
     }
 }
 
@@ -259,7 +260,7 @@ static void broadcast_packed(char *data, size_t size, gex_Rank_t root,
         if (reduce_staged(words, padded, true, &caf_max_of_words, statement, status))
             memcpy(data, words, size);
     } else if (meet(team, size, statement, status) && size) {
-        caf_await(gex_Coll_BroadcastNB(team->tm, root, data, data, size, 0));
+        caf_await_in(statement, gex_Coll_BroadcastNB(team->tm, root, data, data, size, 0));
     }
 }
 

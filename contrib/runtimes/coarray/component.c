@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "segment.h"
 
@@ -45,7 +46,7 @@ static bool is_live(const struct block *block)
 
 static void release(void *memory)
 {
-    if (!caf_is_in_segment(memory)) {
+    if (!memory || !caf_is_in_segment(memory)) {
         __real_free(memory);
     } else if (is_live(block_of(memory))) {
         struct block *block = block_of(memory);
@@ -111,7 +112,7 @@ void caf_component_allocate(void **token, struct caf_descriptor *descriptor, siz
     if (memory && !*token)
         *token = (void *)block_of(memory)->token;
     /* One image may need more than its share of the host. Others then reach it by messages. */
-    if (!memory && *token)
+    if (!memory && *token && size / (size_t)sysconf(_SC_PAGESIZE) < (size_t)sysconf(_SC_PHYS_PAGES))
         memory = malloc(size ? size : 1);
     if (memory)
         descriptor->data = memory;
@@ -123,6 +124,34 @@ static struct caf_descriptor *array_of(void **token)
 {
     uint64_t bytes = (uintptr_t)*token ^ ARRAY_TOKEN;
     return bytes <= caf_descriptor_size(CAF_MAX_RANK + 1) ? (void *)((char *)token - bytes) : NULL;
+}
+
+static bool is_allocated_array(const struct caf_descriptor *array, int rank)
+{
+    size_t stride = 1, offset = 0;
+    if (array->rank != rank || array->version || !array->type || !array->data)
+        return false;
+    for (int i = 0; i < rank; i++) {
+        const struct caf_bounds *bounds = &array->dims[i];
+        if ((size_t)bounds->stride != stride)
+            return false;
+        offset -= stride * (size_t)bounds->lower;
+        stride *= (size_t)bounds->upper - (size_t)bounds->lower + 1;
+    }
+    return (size_t)array->offset == offset;
+}
+
+/* MOVE_ALLOC to a component overwrites its token too. The descriptor is then known by its looks. */
+static struct caf_descriptor *array_before(void **token)
+{
+    for (int room = 1; room <= CAF_MAX_RANK + 1 && caf_is_in_segment(token); room++) {
+        struct caf_descriptor *array = (void *)((char *)token - caf_descriptor_size(room));
+        if ((room <= CAF_MAX_RANK && is_allocated_array(array, room)) ||
+            (room > 1 && is_allocated_array(array, room - 1) &&
+             !array_of((void **)&array->dims[room - 1])))
+            return array;
+    }
+    return NULL;
 }
 
 static struct block *scalar_of(void *const *token)
@@ -160,6 +189,8 @@ void caf_component_deallocate(void **token)
 {
     struct caf_descriptor *array = array_of(token);
     struct block *scalar = array ? NULL : scalar_of(token);
+    if (!array && !scalar)
+        array = array_before(token);
     if (array) {
         release(array->data);
         array->data = NULL;
@@ -199,7 +230,7 @@ void **caf_component_outermost(void **token)
     /* After MOVE_ALLOC a slot may be stale, and lead anywhere. */
     enum { DEEPEST = 64 };
     const char *lowest = caf_lowest_own();
-    for (int depth = 0; caf_is_in_segment(token) && (char *)token >= lowest; depth++) {
+    for (int depth = 0; token && caf_is_in_segment(token) && (char *)token >= lowest; depth++) {
         block = depth < DEEPEST ? block_around(token, lowest) : NULL;
         token = block ? block->slot : NULL;
     }

@@ -50,7 +50,7 @@ static union lock read_lock(struct place place)
 
 static uint64_t take_follower(void)
 {
-    CAF_WAIT_UNTIL(plenum_signal_read(&waiter->follower));
+    CAF_WAIT_UNTIL("LOCK or CRITICAL", plenum_signal_read(&waiter->follower));
     return __atomic_exchange_n(&waiter->follower, 0, __ATOMIC_RELAXED);
 }
 
@@ -90,8 +90,9 @@ static void wait_in_queue(struct place place, const struct caf_status *status)
 {
     struct caf_watch watch = {0};
     union lock seen = {0};
-    CAF_WAIT_UNTIL(plenum_signal_read(&waiter->is_granted) ||
-                   (caf_is_overdue(&watch) && give_up_if_orphaned(place, &seen)));
+    CAF_WAIT_UNTIL("LOCK or CRITICAL",
+                   plenum_signal_read(&waiter->is_granted) ||
+                       (caf_is_overdue(&watch) && give_up_if_orphaned(place, &seen)));
     if (__atomic_exchange_n(&waiter->is_granted, 0, __ATOMIC_ACQUIRE))
         leave_queue(place);
     else

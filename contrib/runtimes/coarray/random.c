@@ -15,8 +15,9 @@ void caf_random_start(void)
     uint64_t own;
     if (getrandom(&own, sizeof own, 0) != sizeof own)
         caf_fatal("the kernel gives no random numbers. Allow the system call getrandom.");
-    caf_await(gex_Coll_ReduceToAllNB(caf_job.tm, &job_seed, &own, GEX_DT_U64, sizeof own, 1,
-                                     GEX_OP_XOR, NULL, NULL, 0));
+    caf_await_in("the program's start",
+                 gex_Coll_ReduceToAllNB(caf_job.tm, &job_seed, &own, GEX_DT_U64, sizeof own, 1,
+                                        GEX_OP_XOR, NULL, NULL, 0));
 }
 
 /* SplitMix64. */

@@ -158,10 +158,9 @@ static void assign(struct caf_remote *to, struct caf_remote *from)
 {
     bool has_target = adopt(to), has_source = adopt(from);
     struct caf_section copy;
-    if (has_source && !(has_target && overlap(&to->section, &from->section))) {
+    if (!from->section.type.size /* an empty string */ ||
+        (has_source && !(has_target && overlap(&to->section, &from->section)))) {
         store(to, &from->section);
-    } else if (!has_source && !from->section.type.size) {
-        store(to, &from->section); /* an empty string */
     } else if (!has_source && has_target && is_packed_for(&to->section, &from->section)) {
         move(FETCH, from, to->section.base);
     } else {

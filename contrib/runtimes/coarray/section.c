@@ -1,16 +1,17 @@
 #include "section.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 void caf_section_extend(struct caf_section *section, struct caf_dimension dimension)
 {
     struct caf_dimension *last = &section->dims[section->rank - 1];
     section->count *= dimension.count;
-    if (dimension.offsets || last->offsets)
-        section->dims[section->rank++] = dimension;
-    else if (last->count == 1)
+    bool are_regular = !dimension.offsets && !last->offsets;
+    if (are_regular && last->count == 1)
         *last = dimension;
-    else if (dimension.count == 1 || dimension.step == last->step * (ptrdiff_t)last->count)
+    else if (are_regular &&
+             (dimension.count == 1 || dimension.step == last->step * (ptrdiff_t)last->count))
         last->count *= dimension.count;
     else
         section->dims[section->rank++] = dimension;
@@ -85,8 +86,7 @@ static void enter_row(struct cursor *cursor)
 static void begin(struct cursor *cursor, const struct caf_section *section)
 {
     cursor->section = section;
-    for (int i = 1; i < section->rank; i++)
-        cursor->index[i] = 0;
+    memset(cursor->index, 0, sizeof cursor->index);
     enter_row(cursor);
 }
 

@@ -42,7 +42,7 @@ void caf_stop_and_serve(void)
     int32_t place = apply(0, &shared->length, GEX_OP_FADD, 1);
     apply(0, &shared->log[place], GEX_OP_SET, (int32_t)caf_job.rank + 1);
     apply(caf_job.rank, &shared->has_stopped, GEX_OP_SET, 1);
-    caf_await(gex_Coll_BarrierNB(everybody, 0));
+    caf_await_in("STOP, for the images that still run", gex_Coll_BarrierNB(everybody, 0));
 }
 
 /* An entry that is still unwritten is about to be, and must not hide later ones. */

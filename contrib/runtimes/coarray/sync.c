@@ -89,8 +89,8 @@ void caf_sync_images(int count, const int *images, const struct caf_status *stat
         caf_signal(rank, &arrivals[caf_job.rank], PLENUM_SIGNAL_SET, ++partners[rank].meetings);
     }
     struct caf_watch watch = {0};
-    CAF_WAIT_UNTIL(have_all_arrived(&meeting) ||
-                   (caf_is_overdue(&watch) && has_any_deserted(&meeting)));
+    CAF_WAIT_UNTIL("SYNC IMAGES", have_all_arrived(&meeting) ||
+                                      (caf_is_overdue(&watch) && has_any_deserted(&meeting)));
     if (meeting.met < meeting.count)
         caf_fail_for_stopped("SYNC IMAGES", meeting.deserter, status);
 }
@@ -123,8 +123,9 @@ void CAF_ENTRY(event_wait)(const struct caf_coarray *events, size_t index, int u
     if (!caf_find_word(events, index, &posts, &status))
         return;
     struct caf_watch watch = {0};
-    CAF_WAIT_UNTIL(plenum_signal_read(posts) >= wanted ||
-                   (caf_is_overdue(&watch) && caf_are_all_others_known_to_have_stopped()));
+    CAF_WAIT_UNTIL("EVENT WAIT",
+                   plenum_signal_read(posts) >= wanted ||
+                       (caf_is_overdue(&watch) && caf_are_all_others_known_to_have_stopped()));
     if (plenum_signal_read(posts) >= wanted)
         __atomic_fetch_sub(posts, wanted, __ATOMIC_ACQUIRE);
     else

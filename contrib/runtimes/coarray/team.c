@@ -177,7 +177,8 @@ void caf_form_team(int number, caf_handle *handle, const int *new_index,
     int index = !new_index ? 0 : *new_index ? *new_index : -1;
     struct caf_member own = {number, index, caf_job.rank, parent->place, team_count + 1};
     struct caf_member *family = caf_calloc(parent->size, sizeof own);
-    caf_await(gasnet_coll_gather_all_nb(parent->tm, family, &own, sizeof own, GASNET_COLL_LOCAL));
+    caf_await_in("FORM TEAM", gasnet_coll_gather_all_nb(parent->tm, family, &own, sizeof own,
+                                                        GASNET_COLL_LOCAL));
     qsort(family, parent->size, sizeof own, compare_members);
 
     const struct caf_team *team = formed_before(family);

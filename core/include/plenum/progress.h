@@ -30,6 +30,17 @@ PLI_QUICK void pli_block(struct pli_patience *patience);
         PLI_FENCE(__ATOMIC_ACQUIRE);               \
     } while (0)
 
+PLI_QUICK void pli_block_in(struct pli_patience *patience, const char *name);
+
+/* The same, under the name by which a hung job's report is to know it. */
+#define PLENUM_BLOCKUNTIL(name, condition)         \
+    do {                                           \
+        struct pli_patience pli_patience = {0, 0}; \
+        while (!(condition))                       \
+            pli_block_in(&pli_patience, name);     \
+        PLI_FENCE(__ATOMIC_ACQUIRE);               \
+    } while (0)
+
 typedef struct {
     pthread_mutex_t pli_mutex;
 } gex_HSL_t;
