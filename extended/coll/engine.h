@@ -118,6 +118,7 @@ struct pl_collectives {
     char *scratch;
     size_t scratch_size;
     struct pl_boards boards;
+    atomic_bool has_left;  /* by plenum_team_leave */
     uint64_t stalled_in;   /* the collective that was current at the last check for stalls */
     unsigned stall_checks; /* since the first that found it so */
 

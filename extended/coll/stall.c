@@ -1,5 +1,6 @@
 /* Collectives that cannot end: whom they wait for, and the errors for members that disagree. */
 #include <inttypes.h>
+#include <plenum/team.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -168,13 +169,18 @@ static void on_probe(struct pli_token *token)
     if (!actor)
         return;
     const struct pl_collectives *team = actor->state;
-    if (pl_actor_is_at_rest(actor) && team->started < probe->number)
+    if (pl_actor_is_at_rest(actor) && team->started < probe->number && !team->has_left)
         pl_fatal_once("Rank %u returned from main without joining %.*s, collective %" PRIu64
                       " of a team of %u, in which rank %u waits for it. Every member must start "
                       "every collective of its team.",
                       pl_job.rank, (int)token->size, (const char *)token->data, probe->number,
                       team->all.size, token->source);
     pl_actor_unlock(actor);
+}
+
+void plenum_team_leave(gex_TM_t tm)
+{
+    pl_collectives_of(pl_check_team(tm, __func__))->has_left = true;
 }
 
 void pl_stalls_start(void)

@@ -189,9 +189,10 @@ static void meet_early(void **token)
     struct caf_coarray *whole = newest;
     while (whole && (!whole->owns_memory || caf_offset(token) - whole->offset >= whole->size))
         whole = whole->older;
+    int ignored;
+    struct caf_status status = caf_status(&ignored, NULL, 0);
     if (whole && !whole->has_met)
-        whole->has_met =
-            caf_barrier(caf_current, "DEALLOCATE", &(struct caf_status){.stat = &(int){0}});
+        whole->has_met = caf_barrier(caf_current, "DEALLOCATE", &status);
 }
 
 /* The compiler adds no SYNC ALL here. If an image has stopped, the variable stays allocated. */

@@ -39,6 +39,7 @@ static int32_t apply(gex_Rank_t rank, int32_t *word, gex_OP_t op, int32_t operan
 void caf_stop_and_serve(void)
 {
     caf_complete_puts();
+    caf_leave_teams();
     int32_t place = apply(0, &shared->length, GEX_OP_FADD, 1);
     apply(0, &shared->log[place], GEX_OP_SET, (int32_t)caf_job.rank + 1);
     apply(caf_job.rank, &shared->has_stopped, GEX_OP_SET, 1);

@@ -34,6 +34,12 @@ void caf_teams_start(void)
         .size = caf_job.size, .place = caf_job.rank, .members = all, .tm = caf_job.tm});
 }
 
+void caf_leave_teams(void)
+{
+    for (uint32_t i = 0; i < team_count; i++)
+        plenum_team_leave(teams[i]->tm);
+}
+
 struct caf_team *caf_team_of(caf_handle handle)
 {
     if (!handle)

@@ -48,6 +48,9 @@ static inline const struct caf_member *caf_me(const struct caf_team *team)
 
 void caf_teams_start(void);
 
+/* When this image stops. */
+void caf_leave_teams(void);
+
 /* The current team for 0. A handle that names no team ends the job. */
 struct caf_team *caf_team_of(caf_handle handle);
 

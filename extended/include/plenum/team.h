@@ -19,6 +19,10 @@ int gex_EP_PublishBoundSegment(gex_TM_t tm, gex_EP_t *endpoints, size_t count, g
 gex_Event_t gex_Coll_BarrierNB(gex_TM_t tm, gex_Flags_t flags);
 void gex_Coll_BarrierBlocking(gex_TM_t tm, gex_Flags_t flags);
 
+/* This rank may now finish although other members have started collectives that it never will.
+ * Those never complete, and the client must see to it that nobody waits for them. */
+void plenum_team_leave(gex_TM_t tm);
+
 /* GASNet-1's barrier over the whole job. */
 #define GASNET_BARRIERFLAG_ANONYMOUS 1
 #define GASNET_BARRIERFLAG_MISMATCH 2
