@@ -16,8 +16,10 @@ int main(int argc, char **argv)
         return status;
 
     gex_Event_t barrier = gex_Coll_BarrierNB(team, 0);
+    /* The library looks for stalls once in many polls, and asks after two tenths of a second. */
     for (int i = 0; i < 400; i++) {
-        gasnet_AMPoll();
+        for (int poll = 0; poll < 100; poll++)
+            gasnet_AMPoll();
         test_sleep_ms(1);
     }
     CHECK_EQ(gex_Event_Test(barrier), GASNET_ERR_NOT_READY);
