@@ -16,7 +16,7 @@ int main(int argc, char **argv)
         return status;
 
     gex_Event_t barrier = gex_Coll_BarrierNB(team, 0);
-    /* The library looks for stalls once in many polls, and asks after two tenths of a second. */
+    /* The library looks for stalls once in many polls, and asks after a tenth of a second. */
     for (int i = 0; i < 400; i++) {
         for (int poll = 0; poll < 100; poll++)
             gasnet_AMPoll();
