@@ -234,14 +234,14 @@ void pl_stand_by(void)
     }
 }
 
-PL_INLINE void block(struct pli_patience *patience, const char *call)
+void pli_block_in(struct pli_patience *patience, const char *name)
 {
-    pl_check_may_block(call);
+    pl_check_may_block(name);
     enum step step = poll_patiently(patience);
     if (step == RESTS || pl_unlikely(pl_may_be_cancelled()))
         pthread_testcancel();
     if (step == RESTS) {
-        struct pl_wait wait = {.call = call, .patience = *patience};
+        struct pl_wait wait = {.call = name, .patience = *patience};
         rest(&wait);
         *patience = wait.patience;
     }
@@ -249,12 +249,7 @@ PL_INLINE void block(struct pli_patience *patience, const char *call)
 
 void pli_block(struct pli_patience *patience)
 {
-    block(patience, "GASNET_BLOCKUNTIL");
-}
-
-void pli_block_in(struct pli_patience *patience, const char *name)
-{
-    block(patience, name);
+    pli_block_in(patience, "GASNET_BLOCKUNTIL");
 }
 
 /* A caller that keeps finding nothing is probably waiting, but must never be put to sleep. */

@@ -61,9 +61,8 @@ struct run {
     int32_t result; /* a getter's must_free, or a tester's answer */
 };
 
-static void run_accessor(void *argument)
+static void run_accessor(struct run *run)
 {
-    struct run *run = argument;
     const struct caf_access *access = run->access;
     struct caf_value *value = &run->value;
     struct caf_descriptor descriptor;
@@ -191,12 +190,11 @@ static void add_value(struct parts *parts, const struct caf_value *value)
     }
     struct caf_section section;
     caf_section_describe(&section, value->array, 1);
+    size_t size = caf_lay_out_like(&parts->array, value->array);
     if (!caf_is_contiguous(&section))
-        caf_section_pack(parts->to_free = caf_malloc(caf_section_size(&section)), &section);
-    memcpy(&parts->array, value->array, caf_descriptor_size(value->array->rank));
-    caf_lay_out(&parts->array);
+        caf_section_pack(parts->to_free = caf_malloc(size), &section);
     add(parts, &parts->array, caf_descriptor_size(value->array->rank));
-    add(parts, parts->to_free ? parts->to_free : section.base, caf_section_size(&section));
+    add(parts, parts->to_free ? parts->to_free : section.base, size);
 }
 
 static struct caf_descriptor *next_descriptor(char **rest)
@@ -218,11 +216,8 @@ static struct caf_descriptor *make_room(struct caf_descriptor *array,
                                         const struct caf_descriptor *callers)
 {
     if (callers->data) {
-        struct caf_section section;
-        caf_section_describe(&section, callers, 1);
-        memcpy(array, callers, caf_descriptor_size(callers->rank));
-        caf_lay_out(array);
-        array->data = caf_malloc(caf_section_size(&section));
+        size_t size = caf_lay_out_like(array, callers);
+        array->data = caf_malloc(size);
     }
     return array;
 }
@@ -267,8 +262,8 @@ static void receive_array(struct caf_descriptor *to, const struct caf_descriptor
     struct caf_section source, target;
     caf_section_describe(&source, from, 1);
     if (!to->data) {
-        memcpy(to, from, caf_descriptor_size(from->rank));
-        to->data = caf_malloc(caf_section_size(&source));
+        size_t size = caf_lay_out_like(to, from);
+        to->data = caf_malloc(size);
     }
     caf_section_describe(&target, to, 1);
     if (source.count != target.count)

@@ -6,9 +6,11 @@
 #include "section.h"
 
 /* Fills in the access's owner and object. */
-static inline bool aim(struct caf_access *access, const struct caf_coarray *coarray,
-                       struct caf_selector selector, const struct caf_status *status)
+static inline bool aim(struct caf_operand *operand, const struct caf_status *status)
 {
+    struct caf_access *access = &operand->access;
+    const struct caf_coarray *coarray = operand->coarray;
+    struct caf_selector selector = operand->selector;
     if (caf_unlikely(!coarray)) {
         caf_refuse_unallocated(CAF_STAT_BAD_REFERENCE, status);
         return false;
@@ -48,25 +50,21 @@ static size_t scalar_size(size_t size, const size_t *length)
     return length ? size * *length : size;
 }
 
-void CAF_ENTRY(get_from_remote)(const struct caf_coarray *coarray,
-                                const struct caf_descriptor *bounds, const size_t *from_length,
-                                int image, size_t size, char **data, size_t *to_length,
-                                struct caf_descriptor *array, bool may_reallocate, int accessor,
-                                void *captured, size_t captured_size, int *stat,
-                                const caf_handle *team, const int *team_number)
+void CAF_ENTRY(get_from_remote)(const struct caf_coarray *from_coarray,
+                                const struct caf_descriptor *from_bounds, const size_t *from_length,
+                                int from_image, size_t size, char **data, size_t *to_length,
+                                struct caf_descriptor *array, bool may_reallocate,
+                                int from_accessor, void *from_captured, size_t from_captured_size,
+                                int *stat, const caf_handle *team, const int *team_number)
 {
     struct caf_status status = caf_status(stat, NULL, 0);
-    struct caf_access access = {.accessor = accessor,
-                                .bounds = bounds,
-                                .length = from_length,
-                                .captured = captured,
-                                .captured_size = captured_size};
+    struct caf_operand from = CAF_OPERAND(from, team, team_number, stat);
     struct caf_value value = {*data, array ? 0 : scalar_size(size, to_length), array, to_length};
     char *old = array && may_reallocate ? array->data : NULL;
     if (old)
         array->data = NULL;
-    bool is_got = aim(&access, coarray, (struct caf_selector){image, team, team_number}, &status) &&
-                  (caf_accessor_get(&access, &value) || refuse_absent(image, &status));
+    bool is_got = aim(&from, &status) &&
+                  (caf_accessor_get(&from.access, &value) || refuse_absent(from_image, &status));
     if (!array)
         return;
     if (may_reallocate) {
@@ -89,38 +87,34 @@ static bool set(const struct caf_access *access, struct caf_value value)
     struct caf_section section;
     struct caf_descriptor copy;
     caf_section_describe(&section, value.array, 1);
-    value.array = memcpy(&copy, value.array, caf_descriptor_size(value.array->rank));
-    caf_lay_out(&copy);
-    caf_section_pack(copy.data = caf_malloc(caf_section_size(&section)), &section);
+    size_t size = caf_lay_out_like(&copy, value.array);
+    caf_section_pack(copy.data = caf_malloc(size), &section);
+    value.array = &copy;
     bool is_set = caf_accessor_set(access, &value);
     free(copy.data);
     return is_set;
 }
 
-void CAF_ENTRY(send_to_remote)(const struct caf_coarray *coarray,
-                               const struct caf_descriptor *bounds, const size_t *to_length,
-                               int image, size_t size, char *data, size_t *from_length,
-                               struct caf_descriptor *array, int accessor, void *captured,
-                               size_t captured_size, int *stat, const caf_handle *team,
+void CAF_ENTRY(send_to_remote)(const struct caf_coarray *to_coarray,
+                               const struct caf_descriptor *to_bounds, const size_t *to_length,
+                               int to_image, size_t size, char *data, size_t *from_length,
+                               struct caf_descriptor *array, int to_accessor, void *to_captured,
+                               size_t to_captured_size, int *stat, const caf_handle *team,
                                const int *team_number)
 {
     struct caf_status status = caf_status(stat, NULL, 0);
-    struct caf_access access = {.accessor = accessor,
-                                .bounds = bounds,
-                                .length = to_length,
-                                .captured = captured,
-                                .captured_size = captured_size};
-    if (aim(&access, coarray, (struct caf_selector){image, team, team_number}, &status) &&
-        !set(&access, (struct caf_value){data, scalar_size(size, from_length), array, from_length}))
-        refuse_absent(image, &status);
+    struct caf_operand to = CAF_OPERAND(to, team, team_number, stat);
+    if (aim(&to, &status) &&
+        !set(&to.access,
+             (struct caf_value){data, scalar_size(size, from_length), array, from_length}))
+        refuse_absent(to_image, &status);
 }
 
 void caf_transfer(struct caf_operand to, struct caf_operand from, size_t size, bool is_scalar)
 {
     struct caf_status to_status = caf_status(to.stat, NULL, 0);
     struct caf_status from_status = caf_status(from.stat, NULL, 0);
-    if (!aim(&to.access, to.coarray, to.selector, &to_status) ||
-        !aim(&from.access, from.coarray, from.selector, &from_status))
+    if (!aim(&to, &to_status) || !aim(&from, &from_status))
         return;
 
     struct caf_descriptor array = {0};
@@ -146,20 +140,22 @@ int32_t CAF_ENTRY(is_present_on_remote)(const struct caf_coarray *coarray, int i
                                         void *captured, size_t captured_size)
 {
     struct caf_status none = {0};
-    struct caf_access access = {
-        .accessor = accessor, .captured = captured, .captured_size = captured_size};
+    struct caf_operand asked = {
+        .coarray = coarray,
+        .access = {.accessor = accessor, .captured = captured, .captured_size = captured_size},
+        .selector.image = image};
     bool is_present = false;
     /* Without components, the question is about the coarray, which all images have or none. */
     if (!coarray || coarray->is_gone || coarray->role == CAF_PLAIN)
         return coarray && !coarray->is_gone;
-    if (!aim(&access, coarray, (struct caf_selector){.image = image}, &none))
+    if (!aim(&asked, &none))
         return false;
     if (coarray->bounds.rank)
-        access.bounds = caf_bounds_of(coarray);
+        asked.access.bounds = caf_bounds_of(coarray);
     else
-        access.is_indirect =
+        asked.access.is_indirect =
             caf_interface.first_version >= 16 && coarray->size <= coarray->bounds.element_size;
-    if (!caf_accessor_test(&access, &is_present))
+    if (!caf_accessor_test(&asked.access, &is_present))
         refuse_absent(image, &none);
     return is_present;
 }

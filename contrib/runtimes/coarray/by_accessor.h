@@ -1,4 +1,4 @@
-/* The one access whose arguments differ between gfortran 15 and 16. */
+/* A coindexed operand, and the one access whose arguments differ between gfortran 15 and 16. */
 #ifndef CAF_BY_ACCESSOR_H
 #define CAF_BY_ACCESSOR_H
 

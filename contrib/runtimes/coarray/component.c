@@ -10,6 +10,7 @@
 #define ARRAY_TOKEN UINT64_C(0xcafa77a700000000)
 /* A scalar's token has its block's offset, below a serial number that the block must still bear. */
 enum { OFFSET_BITS = 48 };
+#define OFFSET_MASK ((UINT64_C(1) << OFFSET_BITS) - 1)
 
 struct block {
     size_t size;
@@ -41,7 +42,7 @@ static void *take(size_t size)
  * behind a header that names its own place. */
 static bool is_live(const struct block *block)
 {
-    return caf_offset(block) == (block->token & ((UINT64_C(1) << OFFSET_BITS) - 1));
+    return caf_offset(block) == (block->token & OFFSET_MASK);
 }
 
 static void release(void *memory)
@@ -156,7 +157,7 @@ static struct caf_descriptor *array_before(void **token)
 
 static struct block *scalar_of(void *const *token)
 {
-    uint64_t value = (uintptr_t)*token, offset = value & ((UINT64_C(1) << OFFSET_BITS) - 1);
+    uint64_t value = (uintptr_t)*token, offset = value & OFFSET_MASK;
     if (!offset || offset >= caf_job.segment_size || offset % CAF_OWN_ALIGNMENT)
         return NULL;
     struct block *block = (struct block *)(caf_job.segment + offset);

@@ -148,3 +148,12 @@ void caf_lay_out(struct caf_descriptor *descriptor)
         stride *= (ptrdiff_t)caf_extent(&descriptor->dims[i]);
     }
 }
+
+size_t caf_lay_out_like(struct caf_descriptor *packed, const struct caf_descriptor *array)
+{
+    size_t size = array->element_size;
+    for (int i = 0; i < array->rank; i++)
+        size *= caf_extent(&array->dims[i]);
+    caf_lay_out(memcpy(packed, array, caf_descriptor_size(array->rank)));
+    return size;
+}

@@ -85,4 +85,7 @@ void caf_section_unpack(const struct caf_section *to, const void *from);
 /* Gives a descriptor the strides and offset of a contiguous array with its bounds. */
 void caf_lay_out(struct caf_descriptor *descriptor);
 
+/* Copies a descriptor, and lays the copy out so. Returns the bytes that its elements then take. */
+size_t caf_lay_out_like(struct caf_descriptor *packed, const struct caf_descriptor *array);
+
 #endif

@@ -19,20 +19,12 @@ struct pli_patience {
     uint64_t idle, next_note;
 };
 
-/* Polls once; the longer that has been in vain, the longer it rests. */
+/* Polls once; the longer that has been in vain, the longer it rests. Released programs call the
+ * first. */
 PLI_QUICK void pli_block(struct pli_patience *patience);
-
-#define GASNET_BLOCKUNTIL(condition)               \
-    do {                                           \
-        struct pli_patience pli_patience = {0, 0}; \
-        while (!(condition))                       \
-            pli_block(&pli_patience);              \
-        PLI_FENCE(__ATOMIC_ACQUIRE);               \
-    } while (0)
-
 PLI_QUICK void pli_block_in(struct pli_patience *patience, const char *name);
 
-/* The same, under the name by which a hung job's report is to know it. */
+/* A hung job's report shows the name. */
 #define PLENUM_BLOCKUNTIL(name, condition)         \
     do {                                           \
         struct pli_patience pli_patience = {0, 0}; \
@@ -40,6 +32,7 @@ PLI_QUICK void pli_block_in(struct pli_patience *patience, const char *name);
             pli_block_in(&pli_patience, name);     \
         PLI_FENCE(__ATOMIC_ACQUIRE);               \
     } while (0)
+#define GASNET_BLOCKUNTIL(condition) PLENUM_BLOCKUNTIL("GASNET_BLOCKUNTIL", (condition))
 
 typedef struct {
     pthread_mutex_t pli_mutex;
