@@ -32,7 +32,6 @@ use_build_tree() {
 prepare_job() {
     mkdir -p "$work/tmp"
     program=$work/program out=$work/out err=$work/err wrapper=()
-    [[ -p $work/silence ]] || mkfifo "$work/silence"
     ln -sf "$programs/fault-$conduit" "$program"
     export TMPDIR=$work/tmp
     [[ $conduit == smp ]] || export GASNET_SUPERNODE_MAXSIZE=${GASNET_SUPERNODE_MAXSIZE:-1}
@@ -53,7 +52,7 @@ await() {
     until "$@"; do
         ! $is_last || return 1
         ((SECONDS < end)) && { [[ -z ${launcher-} ]] || ! has_ended; } || is_last=true
-        read -rt 0.02 <>"$work/silence" # a sleep without a fork
+        sleep 0.02
     done
     return 0
 }
