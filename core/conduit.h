@@ -137,6 +137,14 @@ struct pl_run {
     size_t size;
 };
 
+/* What a rank sends through. It comes zeroed. */
+struct pl_link {
+    char name[128]; /* of the interface or adapter; several are joined by "+" */
+    unsigned mtu;   /* in bytes; 0 if unknown */
+    enum { PL_UNCOUNTED, PL_COUNTED_BY_RANK, PL_COUNTED_BY_HOST } counted;
+    uint64_t retransmissions; /* so far; a host's count includes other programs' */
+};
+
 /* A conduit with one channel fills in the operations here. One with several fills in "channels"
  * instead of those that struct pl_channel_ops also has. */
 struct pl_conduit {
@@ -229,6 +237,9 @@ struct pl_conduit {
      * region follows later changes to the mappings. It needs no atomics. Without it, peers reach
      * the segments of GASNET_SEGMENT_LARGE and _EVERYTHING by messages. */
     bool (*register_on_demand)(void *base, size_t size, struct pl_region *region);
+
+    /* Optional, for plenum-fabric. After open; otherwise it is called as report is. */
+    void (*link)(struct pl_link *link);
 };
 
 /* A channel is one independent instance of the conduit: different threads are inside different
