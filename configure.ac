@@ -32,9 +32,11 @@ PLENUM_SEGMENT_DEFAULT
 PLENUM_CONDUIT([smp])
 PLENUM_CONDUIT([udp])
 PLENUM_CONDUIT([ibv])
+PLENUM_CONDUIT([ofi])
 PLENUM_CONDUIT([unix], [off])
 
 AM_CONDITIONAL([SMP_LIBRARIES], [test "$enable_smp" != no])
+AM_CONDITIONAL([HAVE_OFI], [echo " $CONDUITS " | grep -q " ofi "])
 
 AC_CONFIG_FILES([Makefile core/Makefile core/include/gasnet_config.h extended/Makefile
                  amxtests/Makefile contrib/Makefile contrib/runtimes/coarray/Makefile])

@@ -14,10 +14,12 @@
 #include "job/job.h"      /* pl_job, pl_job_table, pl_job_allgather */
 #include "job/settings.h" /* struct pl_setting, pl_setting_value */
 #include "job/share.h"    /* pl_share, pl_share_parts, pl_share_limit_segment */
+#include "net/nearest.h"  /* pl_order_adapters */
 #include "util/base.h"
 #include "util/clock.h"   /* pl_now_ns */
 #include "util/credits.h" /* optional flow control: see below */
 #include "util/lines.h"   /* for shared memory */
+#include "util/locked.h"  /* ulimit -l */
 #include "util/print.h"   /* pl_print */
 
 /* While both sides poll, messages arrive exactly once, whole, and in order for each peer, channel
@@ -138,7 +140,7 @@ struct pl_run {
 };
 
 /* What a rank sends through. It comes zeroed. */
-struct pl_link {
+struct pl_link_info {
     char name[128]; /* of the interface or adapter; several are joined by "+" */
     unsigned mtu;   /* in bytes; 0 if unknown */
     enum { PL_UNCOUNTED, PL_COUNTED_BY_RANK, PL_COUNTED_BY_HOST } counted;
@@ -239,7 +241,7 @@ struct pl_conduit {
     bool (*register_on_demand)(void *base, size_t size, struct pl_region *region);
 
     /* Optional, for plenum-fabric. After open; otherwise it is called as report is. */
-    void (*link)(struct pl_link *link);
+    void (*link)(struct pl_link_info *link);
 };
 
 /* A channel is one independent instance of the conduit: different threads are inside different

@@ -28,6 +28,14 @@ static inline void pl_queue_push(struct pl_queue *queue, struct pl_node *node)
     queue->last = node;
 }
 
+static inline void pl_queue_push_front(struct pl_queue *queue, struct pl_node *node)
+{
+    if (!queue->first)
+        queue->last = node;
+    node->next = queue->first;
+    queue->first = node;
+}
+
 static inline void pl_queue_append(struct pl_queue *queue, struct pl_queue more)
 {
     if (!more.first)
