@@ -38,7 +38,7 @@ struct pl_credit_account {
 
 /* One receiver's buffers. */
 struct pl_credit_pool {
-    unsigned buffers, first_window;
+    unsigned buffers, first_window, max_window;
     struct pl_queue owed; /* accounts that may need a grant of their own */
 
     /* Active flows are counted in epochs, each long enough to see every flow that keeps sending. */
@@ -56,6 +56,7 @@ static inline unsigned pl_credit_share(unsigned buffers, unsigned flows, unsigne
 static inline struct pl_credit_pool pl_credit_pool(unsigned buffers, unsigned peers)
 {
     return (struct pl_credit_pool){.buffers = buffers,
+                                   .max_window = PL_CREDIT_MAX_WINDOW,
                                    .first_window =
                                        pl_credit_share(buffers, peers, PL_CREDIT_MAX_WINDOW / 4)};
 }
@@ -141,7 +142,7 @@ static inline void pl_credit_deliver(struct pl_credit_pool *pool, struct pl_cred
         flow->epoch = epoch->number;
         epoch->flows++;
         epoch->window = pl_credit_share(pool->buffers, PL_MAX(epoch->flows, epoch->previous_flows),
-                                        PL_CREDIT_MAX_WINDOW);
+                                        pool->max_window);
     }
     flow->delivered++;
     flow->window = (uint16_t)PL_MIN(flow->window + 1U, epoch->window);
