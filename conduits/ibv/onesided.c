@@ -4,39 +4,22 @@
  * buffer, or is registered for one transfer; no registration is cached, so munmap is harmless. */
 #include "ibv.h"
 
-/* From this size on, a transfer is registered rather than copied. */
-enum { PIN_SIZE = 1 << 20 };
-
-bool pl_ibv_register_memory(void *base, size_t size, struct pl_region *region)
-{
-    char why[PL_IBV_WHY_SIZE];
-    struct ibv_mr *registered =
-        pl_ibv_register(base, size, IBV_ACCESS_LOCAL_WRITE | pl_ibv_remote_access(), why);
-    if (!registered) {
-        pl_warn("cannot register a segment of %zu bytes: %s", size, why);
-        return false;
-    }
-    *region = (struct pl_region){.key = registered->rkey, .handle = registered};
-    return true;
-}
-
-void pl_ibv_deregister_memory(struct pl_region *region)
-{
-    pl_ibv_deregister(region->handle);
-}
-
 /* Lets the adapter use the client's memory itself, if it can. Access 0 suits read-only pages. */
 static bool use_in_place(struct pl_channel *channel, const struct pl_transfer *transfer,
                          struct ibv_sge *piece, struct pl_ibv_work *work, unsigned access)
 {
-    const struct ibv_mr *region = transfer->local_region ? transfer->local_region->handle : NULL;
-    if (!region && piece->length >= PIN_SIZE && pl_ibv.may_pin) {
-        region = work->pinned = ibv_reg_mr(pl_ibv.pd, transfer->local, piece->length, access);
-        channel->counts.pinned += region != NULL;
+    if (transfer->local_region) {
+        piece->lkey = ((const struct pl_ibv_region *)transfer->local_region->handle)->lkeys[0];
+        return true;
     }
-    if (region)
-        piece->lkey = region->lkey;
-    return region;
+    if (!pl_ibv_pins(piece->length))
+        return false;
+    work->pinned = ibv_reg_mr(channel->rail->pd, transfer->local, piece->length, access);
+    if (!work->pinned)
+        return false;
+    piece->lkey = work->pinned->lkey;
+    channel->counts.pinned++;
+    return true;
 }
 
 /* Points the piece at a buffer instead, and shortens it to fit. Returns false if none is free. */
@@ -60,6 +43,11 @@ static size_t start(struct pl_channel *channel, const struct pl_transfer *transf
     bool put = opcode == IBV_WR_RDMA_WRITE;
     struct ibv_sge piece = {.addr = (uintptr_t)transfer->local,
                             .length = PL_MIN(transfer->size, pl_ibv.max_transfer)};
+    if (pl_unlikely(piece.length >= 2 * PL_IBV_LEAST_STRIPE)) {
+        enum pl_ibv_striping outcome = pl_ibv_stripe(channel, transfer, piece.length, opcode);
+        if (outcome != PL_IBV_NOT_STRIPED)
+            return outcome == PL_IBV_STRIPED ? piece.length : 0;
+    }
     struct pl_ibv_work work = {.reported = true, .cookie = transfer->cookie};
     bool inlined = put && piece.length <= connection->inline_bytes;
     bool bounced =

@@ -2,8 +2,6 @@
  * stale. */
 #include "ibv.h"
 
-#include <errno.h>
-
 /* Its driver offers on-demand paging, and then ignores an address's offset in its page (seen in
  * Linux 6.18 and 7.3). */
 enum { SOFT_ROCE_VENDOR = 0xffffff };
@@ -19,20 +17,4 @@ enum pl_paging pl_ibv_paging(struct ibv_context *context)
         (device.odp_caps.per_transport_caps.rc_odp_caps & needed) != needed)
         return PL_PINS_ONLY;
     return device.odp_caps.general_caps & IBV_ODP_SUPPORT_IMPLICIT ? PL_PAGES_ALL : PL_PAGES_RANGES;
-}
-
-bool pl_ibv_register_on_demand(void *base, size_t size, struct pl_region *region)
-{
-    struct ibv_mr *registered = ibv_reg_mr(pl_ibv.pd, base, size,
-                                           IBV_ACCESS_ON_DEMAND | IBV_ACCESS_LOCAL_WRITE |
-                                               IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ);
-    if (!registered) {
-        pl_warn("%s offers on-demand paging, but refuses it for %zu bytes at %p: %s. Set "
-                "GASNET_USE_ODP=0.",
-                pl_ibv.port.device_name, size, base, strerror(errno));
-        return false;
-    }
-    pl_ibv.on_demand = registered;
-    *region = (struct pl_region){.key = registered->rkey, .handle = registered};
-    return true;
 }

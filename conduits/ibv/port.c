@@ -1,4 +1,4 @@
-/* Choosing the device, the port, and the port's address, partition and packet size. */
+/* Finding a host's best ports, and each one's address and packet size. */
 #include "ibv.h"
 
 #include <arpa/inet.h>
@@ -12,14 +12,9 @@ enum { VERDICT_SIZE = 256 };
 
 /* The ports seen so far. */
 struct survey {
-    struct pl_ibv_port best; /* its context is null while there is none */
-    FILE *log;               /* gets a line for each */
+    struct pl_ibv_ports best;
+    FILE *log; /* gets a line for each */
 };
-
-static bool is_set(enum pl_ibv_setting setting)
-{
-    return *pl_setting_text(&pl_ibv_settings[setting]) != '\0';
-}
 
 static _Noreturn void refuse_filter(void)
 {
@@ -70,11 +65,6 @@ static PL_PRINTF(2, 3) bool reject(char verdict[VERDICT_SIZE], const char *forma
     return false;
 }
 
-static bool is_ethernet(const struct pl_ibv_port *port)
-{
-    return port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
-}
-
 /* An address that routers carry beats one for the link alone; RoCE v1 is the last resort. */
 static int gid_merit(const struct ibv_gid_entry *entry)
 {
@@ -90,7 +80,8 @@ static int gid_merit(const struct ibv_gid_entry *entry)
 static int choose_gid(struct pl_ibv_port *port)
 {
     int first = (int)pl_ibv_setting(PL_IBV_GID_INDEX), best = 0;
-    int end = is_ethernet(port) && !is_set(PL_IBV_GID_INDEX) ? UINT8_MAX + 1 : first + 1;
+    int end =
+        pl_ibv_is_ethernet(port) && !pl_ibv_is_set(PL_IBV_GID_INDEX) ? UINT8_MAX + 1 : first + 1;
     for (int index = first; index < PL_MIN(end, port->attributes.gid_tbl_len); index++) {
         struct ibv_gid_entry entry;
         if (ibv_query_gid_ex(port->context, port->number, index, &entry, 0) == 0 &&
@@ -103,32 +94,11 @@ static int choose_gid(struct pl_ibv_port *port)
     return best;
 }
 
-static bool choose_partition(struct pl_ibv_port *port)
-{
-    enum { WITHOUT_MEMBERSHIP = 0x7fff };
-    port->pkey_index = 0;
-    if (!is_set(PL_IBV_PKEY))
-        return true;
-    int64_t wanted = pl_ibv_setting(PL_IBV_PKEY) & WITHOUT_MEMBERSHIP;
-    for (; wanted && port->pkey_index < port->attributes.pkey_tbl_len; port->pkey_index++) {
-        __be16 key;
-        if (ibv_query_pkey(port->context, port->number, port->pkey_index, &key) == 0 &&
-            (ntohs(key) & WITHOUT_MEMBERSHIP) == wanted)
-            return true;
-    }
-    return false;
-}
-
-static int mtu_bytes(enum ibv_mtu mtu)
-{
-    return 128 << mtu;
-}
-
 static enum ibv_mtu largest_mtu(void)
 {
     int64_t bytes = pl_ibv_setting(PL_IBV_MAX_MTU);
     for (enum ibv_mtu mtu = IBV_MTU_4096; mtu >= IBV_MTU_256; mtu--)
-        if (bytes <= 0 || bytes == mtu_bytes(mtu))
+        if (bytes <= 0 || bytes == pl_ibv_mtu_bytes(mtu))
             return mtu;
     pl_setting_refuse(&pl_ibv_settings[PL_IBV_MAX_MTU], "256, 512, 1024, 2048, 4096, 0 or -1");
 }
@@ -160,12 +130,12 @@ static bool examine_port(struct pl_ibv_port *port, char verdict[VERDICT_SIZE])
     if (attributes->max_msg_sz < PL_FRAME_SIZE + PL_LEAST_MAX_MESSAGE)
         return reject(verdict, "carries messages of only %u bytes", attributes->max_msg_sz);
     port->address_merit = choose_gid(port);
-    if (!port->address_merit && is_set(PL_IBV_GID_INDEX))
+    if (!port->address_merit && pl_ibv_is_set(PL_IBV_GID_INDEX))
         return reject(verdict, "has no address at PLENUM_IBV_GID_INDEX=%s: see ibv_devinfo -v",
                       pl_setting_text(&pl_ibv_settings[PL_IBV_GID_INDEX]));
     if (!port->address_merit)
         return reject(verdict, "has no address: give its network interface one");
-    if (!choose_partition(port))
+    if (!pl_ibv_choose_partition(port))
         return reject(verdict, "is not in the partition GASNET_IBV_PKEY=%s",
                       pl_setting_text(&pl_ibv_settings[PL_IBV_PKEY]));
     enum ibv_mtu largest = largest_mtu();
@@ -173,23 +143,58 @@ static bool examine_port(struct pl_ibv_port *port, char verdict[VERDICT_SIZE])
 
     char gid[INET6_ADDRSTRLEN];
     inet_ntop(AF_INET6, port->gid.raw, gid, sizeof gid);
-    snprintf(verdict, VERDICT_SIZE, "is active: %s, %g Gb/s, MTU %d, LID %u, GID %u (%s), %s",
-             is_ethernet(port) ? "RoCE" : "InfiniBand", rate(attributes) / 10.0,
-             mtu_bytes(port->mtu), attributes->lid, port->gid_index, gid,
+    snprintf(verdict, VERDICT_SIZE, "is active: %s, %g Gb/s, MTU %u, LID %u, GID %u (%s), %s",
+             pl_ibv_is_ethernet(port) ? "RoCE" : "InfiniBand", rate(attributes) / 10.0,
+             pl_ibv_mtu_bytes(port->mtu), attributes->lid, port->gid_index, gid,
              port->device.atomic_cap == IBV_ATOMIC_NONE ? "no atomics" : "atomics");
     return true;
 }
 
-/* Hosts that are alike must choose alike, so the first of equals wins. */
-static bool is_better(const struct pl_ibv_port *port, const struct pl_ibv_port *best)
+static bool shares_receives(const struct pl_ibv_port *port)
 {
-    if (!best->context)
-        return true;
-    if (is_ethernet(port) != is_ethernet(best))
-        return is_ethernet(best);
-    if (port->address_merit != best->address_merit)
-        return port->address_merit > best->address_merit;
-    return rate(&port->attributes) > rate(&best->attributes);
+    return port->device.max_srq > 0;
+}
+
+/* Above 0 if the port is better than the other, and 0 if it is as good. */
+static int compare(const struct pl_ibv_port *port, const struct pl_ibv_port *other)
+{
+    if (shares_receives(port) != shares_receives(other))
+        return shares_receives(port) - shares_receives(other);
+    if (pl_ibv_is_ethernet(port) != pl_ibv_is_ethernet(other))
+        return pl_ibv_is_ethernet(other) - pl_ibv_is_ethernet(port);
+    if (port->address_merit != other->address_merit)
+        return port->address_merit - other->address_merit;
+    return (int)rate(&port->attributes) - (int)rate(&other->attributes);
+}
+
+/* A job gets only what all of its ports offer, so taking the one for the other must lose nothing.
+ */
+static bool are_alike(const struct pl_ibv_port *port, const struct pl_ibv_port *other)
+{
+    return port->device.vendor_id == other->device.vendor_id &&
+           port->device.vendor_part_id == other->device.vendor_part_id &&
+           port->device.atomic_cap == other->device.atomic_cap && port->mtu == other->mtu &&
+           port->pkey == other->pkey;
+}
+
+void pl_ibv_drop_port(struct pl_ibv_ports *ports, size_t index)
+{
+    ibv_close_device(ports->list[index].context);
+    memmove(&ports->list[index], &ports->list[index + 1],
+            (--ports->count - index) * sizeof *ports->list);
+}
+
+/* Returns whether it has kept the port, with its context. */
+static bool keep_if_best(struct pl_ibv_ports *best, const struct pl_ibv_port *port)
+{
+    while (best->count && compare(port, best->list) > 0)
+        pl_ibv_drop_port(best, 0);
+    if (best->count && (best->count == PL_IBV_MAX_PORTS || compare(port, best->list) < 0 ||
+                        !are_alike(port, best->list)))
+        return false;
+    best->list = pl_realloc(best->list, (best->count + 1) * sizeof *port);
+    best->list[best->count++] = *port;
+    return true;
 }
 
 static bool examine_device(struct ibv_device *device, struct pl_ibv_port *port,
@@ -206,8 +211,6 @@ static bool examine_device(struct ibv_device *device, struct pl_ibv_port *port,
     int error = ibv_query_device(port->context, &port->device);
     if (error)
         return reject(verdict, "cannot be queried: %s", strerror(error));
-    if (port->device.max_srq < 1)
-        return reject(verdict, "has no shared receive queues");
     if (port->device.max_qp_rd_atom < 1 || port->device.max_qp_init_rd_atom < 1)
         return reject(verdict, "has no RDMA reads");
     return true;
@@ -216,25 +219,30 @@ static bool examine_device(struct ibv_device *device, struct pl_ibv_port *port,
 static void survey_device(struct ibv_device *device, struct survey *survey)
 {
     char verdict[VERDICT_SIZE];
-    struct pl_ibv_port port = {.device_name = ibv_get_device_name(device)};
-    struct ibv_context *former = survey->best.context;
-    bool usable = examine_device(device, &port, verdict);
-    if (!usable)
-        fprintf(survey->log, "\n  %s %s", port.device_name, verdict);
-    for (unsigned number = 1; usable && number <= port.device.phys_port_cnt; number++) {
+    struct pl_ibv_port port = {.device_name = ibv_get_device_name(device),
+                               .folder = device->ibdev_path};
+    unsigned number = 1;
+    do {
+        /* A context's events go to one reader, so each port that is kept has its own. */
+        if (!port.context && !examine_device(device, &port, verdict)) {
+            fprintf(survey->log, "\n  %s %s", port.device_name, verdict);
+            break;
+        }
         port.number = number;
-        if (examine_port(&port, verdict) && is_better(&port, &survey->best))
-            survey->best = port;
+        if (examine_port(&port, verdict) && keep_if_best(&survey->best, &port))
+            port.context = NULL;
         fprintf(survey->log, "\n  %s port %u %s", port.device_name, number, verdict);
-    }
-    struct ibv_context *loser = survey->best.context == former ? port.context : former;
-    if (loser)
-        ibv_close_device(loser);
+    } while (++number <= port.device.phys_port_cnt);
+    if (port.context)
+        ibv_close_device(port.context);
 }
 
-/* Opens the best port, if any is usable. Returns a line about each, for the caller to free. */
-static char *survey_host(struct pl_ibv_port *best)
+char *pl_ibv_survey(struct pl_ibv_ports *best)
 {
+    /* These refuse a bad setting even on a login node, which has no adapter. */
+    is_allowed("", 0);
+    largest_mtu();
+
     char *text;
     size_t size;
     struct survey survey = {.log = open_memstream(&text, &size)};
@@ -254,43 +262,4 @@ static char *survey_host(struct pl_ibv_port *best)
     fclose(survey.log);
     *best = survey.best;
     return text;
-}
-
-void pl_ibv_choose_port(struct pl_ibv_port *port)
-{
-    char *ports = survey_host(port);
-    if (!port->context)
-        pl_fatal_once("the ibv conduit finds no usable port%s%s:%s\nThe udp and smp conduits need "
-                      "no adapter.",
-                      is_set(PL_IBV_PORTS) ? " with GASNET_IBV_PORTS=" : "",
-                      pl_setting_text(&pl_ibv_settings[PL_IBV_PORTS]), ports);
-    free(ports);
-}
-
-void pl_ibv_describe(int fd)
-{
-    /* These refuse a bad setting even on a login node, which has no adapter. */
-    is_allowed("", 0);
-    largest_mtu();
-
-    struct pl_ibv_port port;
-    char *ports = survey_host(&port);
-    if (port.context) {
-        pl_print(fd, "ibv would use %s port %u:%s\n", port.device_name, port.number, ports);
-        static const char *const uses[] = {
-            [PL_PINS_ONLY] = "is not used, so the modes large and everything use messages",
-            [PL_PAGES_RANGES] = "serves the mode large; everything uses messages",
-            [PL_PAGES_ALL] = "serves the modes large and everything"};
-        pl_print(fd, "On-demand paging %s.\n", uses[pl_ibv_paging(port.context)]);
-        ibv_close_device(port.context);
-    } else {
-        pl_print(fd, "ibv finds no usable port:%s\n", ports);
-    }
-    free(ports);
-
-    rlim_t locked = pl_ibv_locked_limit();
-    if (locked == RLIM_INFINITY)
-        pl_print(fd, "  locked memory (ulimit -l): unlimited\n");
-    else
-        pl_print(fd, "  locked memory (ulimit -l): %ju bytes\n", (uintmax_t)locked);
 }

@@ -15,39 +15,6 @@ struct stashed {
     _Alignas(PL_FRAME_ALIGN) char copy[];
 };
 
-static char *receive_buffer(struct pl_channel *channel, uint32_t index)
-{
-    return channel->receive_buffers + (size_t)index * PL_IBV_SLOT_SIZE;
-}
-
-/* Posts again the spent buffers from the position "first" on. */
-static void repost(struct pl_channel *channel, unsigned first)
-{
-    struct ibv_recv_wr requests[PL_COUNT(channel->spent)], *head = NULL, *bad;
-    struct ibv_sge pieces[PL_COUNT(channel->spent)];
-    while (channel->spent_count > first) {
-        unsigned at = --channel->spent_count;
-        uint32_t index = channel->spent[at];
-        pieces[at] = (struct ibv_sge){(uintptr_t)receive_buffer(channel, index), PL_IBV_SLOT_SIZE,
-                                      channel->lkey};
-        requests[at] = (struct ibv_recv_wr){.wr_id = pl_ibv_id(PL_IBV_RECEIVED, 0, index),
-                                            .next = head,
-                                            .sg_list = &pieces[at],
-                                            .num_sge = 1};
-        head = &requests[at];
-    }
-    if (head)
-        pl_ibv_check(ibv_post_srq_recv(channel->srq, head, &bad), "ibv_post_srq_recv");
-}
-
-void pl_ibv_start_receiving(struct pl_channel *channel)
-{
-    for (uint32_t index = 0; index < channel->max.receives; index++) {
-        channel->spent[channel->spent_count++] = index;
-        repost(channel, 0);
-    }
-}
-
 static struct pl_ibv_frame *frame_of(const struct pl_arrival *message)
 {
     return (struct pl_ibv_frame *)message->data - 1;
@@ -56,7 +23,7 @@ static struct pl_ibv_frame *frame_of(const struct pl_arrival *message)
 static bool take_message(struct pl_channel *channel, uint32_t index, uint32_t size,
                          struct pl_arrival *arrival)
 {
-    struct pl_ibv_frame *frame = (struct pl_ibv_frame *)receive_buffer(channel, index);
+    struct pl_ibv_frame *frame = (struct pl_ibv_frame *)pl_ibv_receive_buffer(channel, index);
     channel->spent[channel->spent_count++] = index;
     struct pl_ibv_connection *connection = channel->connections[frame->source];
     connection->established = true; /* the message may have overtaken the last hello */
@@ -91,7 +58,7 @@ static bool take_completion(struct pl_channel *channel, const struct ibv_wc *com
 static size_t poll_device(struct pl_channel *channel, struct ibv_wc *completions, size_t max)
 {
     int count = ibv_poll_cq(channel->cq, (int)PL_MIN(max, channel->max.batch), completions);
-    pl_ibv_check(count < 0 ? EIO : 0, "ibv_poll_cq");
+    pl_ibv_check(channel->rail, count < 0 ? EIO : 0, "ibv_poll_cq");
     return (size_t)count;
 }
 
@@ -108,9 +75,10 @@ static void stash(struct pl_channel *channel, const struct pl_arrival *arrival)
     pl_queue_push(&channel->stash, &entry->node);
 }
 
-/* Empties the completion queue into the stash, and returns whether it held anything. Messages are
- * copied out so that the receive queue stays full: a message that found it empty would hold up the
- * puts and gets behind it. Credits bound the stash, since they return only on delivery. */
+/* Empties the completion queue into the stash of the first rail's channel, and returns whether it
+ * held anything. Messages are copied out so that the receive queue stays full: a message that found
+ * it empty would hold up the puts and gets behind it. Credits bound the stash, since they return
+ * only on delivery. */
 static bool stash_completions(struct pl_channel *channel)
 {
     bool found = false;
@@ -120,9 +88,9 @@ static bool stash_completions(struct pl_channel *channel)
         for (size_t i = 0; i < count; i++) {
             struct pl_arrival arrival;
             if (take_completion(channel, &completions[i], &arrival))
-                stash(channel, &arrival);
+                stash(pl_ibv_twin(channel, 0), &arrival);
         }
-        repost(channel, in_use);
+        pl_ibv_repost(channel, in_use);
     }
     return found;
 }
@@ -142,7 +110,7 @@ static void release_messages(struct pl_channel *channel)
     for (struct pl_node *node; (node = pl_queue_pop(&channel->delivered));)
         free(PL_ENTRY(node, struct stashed, node));
     if (channel->spent_count >= channel->max.batch)
-        repost(channel, 0);
+        pl_ibv_repost(channel, 0);
 }
 
 static void count_delivery(struct pl_channel *channel, const struct pl_ibv_frame *frame)
@@ -152,10 +120,30 @@ static void count_delivery(struct pl_channel *channel, const struct pl_ibv_frame
     channel->counts.received++;
 }
 
+static inline void do_chores(struct pl_channel *channel)
+{
+    if (pl_unlikely(channel->connecting.first))
+        pl_ibv_repeat_hellos(channel);
+    if (pl_unlikely(++channel->polls % POLLS_PER_LOOK == 0 && channel->index == 0)) {
+        pl_ibv_take_device_event(channel);
+        pl_ibv_watch_port(channel);
+    }
+}
+
+__attribute__((noinline)) static void poll_twins(const struct pl_channel *channel)
+{
+    for (unsigned rail = 1; rail < pl_ibv.rail_count; rail++) {
+        stash_completions(pl_ibv_twin(channel, rail));
+        do_chores(pl_ibv_twin(channel, rail));
+    }
+}
+
 size_t pl_ibv_poll(struct pl_channel *channel, struct pl_arrival *arrivals, size_t max)
 {
     pl_ibv_flush(channel);
     release_messages(channel);
+    if (pl_unlikely(pl_ibv.rail_count > 1))
+        poll_twins(channel);
     if (channel->credits.owed.first)
         pl_ibv_send_grants(channel);
 
@@ -169,41 +157,49 @@ size_t pl_ibv_poll(struct pl_channel *channel, struct pl_arrival *arrivals, size
     for (size_t i = 0; i < count; i++)
         if (arrivals[i].size)
             count_delivery(channel, frame_of(&arrivals[i]));
-    if (pl_unlikely(channel->connecting.first))
-        pl_ibv_repeat_hellos(channel);
-    if (pl_unlikely(++channel->polls % POLLS_PER_LOOK == 0 && channel->index == 0)) {
-        pl_ibv_take_device_event(channel);
-        pl_ibv_watch_port(channel);
-    }
+    do_chores(channel);
     return count;
 }
 
-/* Reads what made the alarm go off, so that it is quiet again. */
+/* Reads what made the alarm go off, so that it is quiet again. Twins do that for themselves. */
 static void silence_alarm(struct pl_channel *channel)
 {
-    struct epoll_event events[2];
+    struct epoll_event events[1 + PL_IBV_MAX_RAILS];
     int count = epoll_wait(channel->alarm_fd, events, PL_COUNT(events), 0);
     for (int i = 0; i < count; i++) {
         struct ibv_cq *cq;
         void *context;
-        if (events[i].data.fd != channel->events->fd)
+        if (events[i].data.fd == channel->rail->port.context->async_fd)
             pl_ibv_take_device_event(channel);
-        else if (ibv_get_cq_event(channel->events, &cq, &context) == 0)
+        else if (events[i].data.fd == channel->events->fd &&
+                 ibv_get_cq_event(channel->events, &cq, &context) == 0)
             ibv_ack_cq_events(cq, 1);
     }
 }
 
-/* "Found" says whether anything completed meanwhile. */
-static struct pl_alarm set_alarm(struct pl_channel *channel, bool *found)
+/* Returns the deadline, and sets "found" if anything completed meanwhile. */
+static uint64_t set_alarm_on_rail(struct pl_channel *channel, bool *found)
 {
     pl_ibv_flush(channel);
     silence_alarm(channel);
     /* Only later completions raise the event, so the queue is emptied after the request. */
-    pl_ibv_check(ibv_req_notify_cq(channel->cq, 0), "ibv_req_notify_cq");
-    *found = stash_completions(channel);
+    pl_ibv_check(channel->rail, ibv_req_notify_cq(channel->cq, 0), "ibv_req_notify_cq");
+    *found |= stash_completions(channel);
     pl_ibv_send_grants(channel);
     uint64_t next_hello = pl_ibv_repeat_hellos(channel), next_look = pl_ibv_watch_port(channel);
-    return (struct pl_alarm){.fd = channel->alarm_fd, .deadline = PL_MIN(next_hello, next_look)};
+    return PL_MIN(next_hello, next_look);
+}
+
+/* Twins go first: the end of a striped transfer lets the grants behind it leave. */
+static struct pl_alarm set_alarm(struct pl_channel *channel, bool *found)
+{
+    struct pl_alarm alarm = {.fd = channel->alarm_fd, .deadline = PL_NEVER};
+    *found = false;
+    for (unsigned rail = pl_ibv.rail_count; rail-- > 0;) {
+        uint64_t deadline = set_alarm_on_rail(pl_ibv_twin(channel, rail), found);
+        alarm.deadline = PL_MIN(alarm.deadline, deadline);
+    }
+    return alarm;
 }
 
 struct pl_alarm pl_ibv_tend(struct pl_channel *channel)

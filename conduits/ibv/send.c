@@ -64,7 +64,9 @@ bool pl_ibv_retire(struct pl_channel *channel, struct pl_ibv_connection *connect
     if (work->dest)
         memcpy(work->dest, work->buffer, work->size);
     if (work->pinned)
-        pl_ibv_check(ibv_dereg_mr(work->pinned), "ibv_dereg_mr");
+        pl_ibv_check(channel->rail, ibv_dereg_mr(work->pinned), "ibv_dereg_mr");
+    if (pl_unlikely(work->striped))
+        return pl_ibv_advance_stripe(work->cookie, arrival);
     *arrival = (struct pl_arrival){.data = work->cookie, .peer = connection->peer};
     return work->reported;
 }

@@ -43,6 +43,6 @@ done
 # The rows of "How a job ends", under a parent of ours and under the control tree.
 script endings --time-limit 900 -- "$source_dir/amxtests/faults/check" "$build_dir" ibv/pshm
 script endings-hydra --time-limit 900 -- "$source_dir/amxtests/faults/check" "$build_dir" ibv/hydra
-for name in yama loss cut-link port-down; do
+for name in yama two-ports loss cut-link port-down; do
     script "$name" --time-limit 600 -- "${two_devices[@]}" "$on_device" "$name"
 done

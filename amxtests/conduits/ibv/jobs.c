@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { KIB = 1024, MIB = 1024 * KIB, ON_DATA = TEST_FIRST_HANDLER, ON_ANSWER };
+enum { KIB = 1024, MIB = 1024 * KIB, ON_DATA = TEST_FIRST_HANDLER, ON_ANSWER, ON_LONG };
 
 static atomic_size_t requests, answers;
 
@@ -54,7 +54,7 @@ static void computing(void)
     char data[5000];
     if (test.rank == 1) {
         test_sleep_ms(200);
-        CHECK(!pl_ibv.channels[0]->connections[4]);
+        CHECK(!pl_ibv.rails[0].channels[0]->connections[4]);
         test_fill(data, sizeof data, 1);
         there_and_back(4, data, data, sizeof data, 1);
         gex_RMA_PutBlocking(test.tm, 4, test_segment_of(4) + test.segment_size - 1, "x", 1, 0);
@@ -67,7 +67,7 @@ static void computing(void)
         GASNET_BLOCKUNTIL(answers == 1);
     }
     test_barrier();
-    CHECK_EQ(pl_ibv.channels[0]->counts.connections, test.rank % 3 == 2 ? 4 : 5);
+    CHECK_EQ(pl_ibv.rails[0].channels[0]->counts.connections, test.rank % 3 == 2 ? 4 : 5);
 }
 
 enum { THREADS = 3, PART = 8 * KIB };
@@ -93,7 +93,7 @@ static void threads_reach_passive_rank(unsigned channels)
 {
     atomic_char *flag = (atomic_char *)test.base;
     pthread_t threads[THREADS];
-    CHECK(!pl_ibv.channels[1]);
+    CHECK(!pl_ibv.rails[0].channels[1]);
     if (test.rank == 0) {
         for (char seen = 0; !seen;)
             gex_RMA_GetBlocking(test.tm, &seen, 1, test_segment_of(1), 1, 0);
@@ -109,14 +109,14 @@ static void threads_reach_passive_rank(unsigned channels)
     }
     GASNET_BLOCKUNTIL(requests + answers == THREADS);
     for (unsigned index = 1; index < channels; index++) {
-        CHECK(pl_ibv.channels[index]);
-        const struct pl_ibv_counts *counts = &pl_ibv.channels[index]->counts;
+        CHECK(pl_ibv.rails[0].channels[index]);
+        const struct pl_ibv_counts *counts = &pl_ibv.rails[0].channels[index]->counts;
         CHECK_EQ(counts->received, 1);
         CHECK_EQ(counts->puts + counts->gets, test.rank == 0 ? 2 : 0);
     }
-    CHECK(!pl_ibv.channels[channels]);
+    CHECK(!pl_ibv.rails[0].channels[channels]);
     /* The gets went straight into the segment. */
-    CHECK(channels == 1 || pl_ibv.channels[1]->counts.bounced <= 1);
+    CHECK(channels == 1 || pl_ibv.rails[0].channels[1]->counts.bounced <= 1);
 }
 
 static void channels(void)
@@ -166,7 +166,7 @@ static void memory(void)
         there_and_back(1, source, dest, sizes[i], i);
     }
     if (test.rank == 0 && pl_ibv.may_pin)
-        CHECK(pl_ibv.channels[0]->counts.pinned >= 6);
+        CHECK(pl_ibv.rails[0].channels[0]->counts.pinned >= 6);
 }
 
 /* Most of the host's memory, under a far smaller ulimit -l. Only the pages in use may exist. */
@@ -185,7 +185,7 @@ static void large(void)
     CHECK_PATTERN(test.base + last, sizeof source, 1);
     unsigned char resident;
     CHECK(mincore(test.base, GASNET_PAGESIZE, &resident) == 0 && !(resident & 1));
-    CHECK_EQ(pl_ibv.channels[0]->counts.puts > 0, pl_ibv.on_demand != NULL);
+    CHECK_EQ(pl_ibv.rails[0].channels[0]->counts.puts > 0, pl_ibv.on_demand != NULL);
     printf("by %s\n", pl_ibv.on_demand ? "on-demand paging" : "messages");
 }
 
@@ -266,7 +266,45 @@ static void exchange(size_t rounds)
 
 static void stream(void)
 {
+    struct pl_link_info before = {.mtu = 0}, after = {.mtu = 0};
+    pl_ibv_link(&before);
     exchange(30);
+    pl_ibv_link(&after);
+    printf("through %s, MTU %u, %llu retransmissions\n", after.name, after.mtu,
+           (unsigned long long)(after.retransmissions - before.retransmissions));
+}
+
+/* The script counts the packets of this one put. */
+static void one_put(void)
+{
+    if (test.rank == 0) {
+        test_fill(test.base, test.segment_size, 1);
+        gex_RMA_PutBlocking(test.tm, 1, test_segment_of(1), test.base, test.segment_size, 0);
+    }
+    test_barrier();
+    CHECK_PATTERN(test.base, test.segment_size, 1);
+}
+
+static void on_long(gex_Token_t token, void *data, size_t size, gex_AM_Arg_t seed)
+{
+    (void)token;
+    CHECK_PATTERN(data, size, seed);
+    requests++;
+}
+
+/* Both ranks stripe at once, and a handler must find what all rails have brought. */
+static void stripes(void)
+{
+    size_t size = PL_MIN(test.segment_size / 2, gex_AM_LUBRequestLong());
+    char *source = test.base + size;
+    test_fill(source, size, test.rank);
+    gex_AM_RequestLong1(test.tm, test.next, ON_LONG, source, size, test_segment_of(test.next),
+                        GEX_EVENT_NOW, 0, test.rank);
+    GASNET_BLOCKUNTIL(requests == 1);
+    memset(source, 0, size);
+    gex_RMA_GetBlocking(test.tm, source, test.next, test_segment_of(test.next), size, 0);
+    CHECK_PATTERN(source, size, test.rank);
+    CHECK_EQ(pl_ibv.rails[0].channels[0]->counts.striped, 2);
 }
 
 /* Runs until the script cuts the link. */
@@ -356,6 +394,8 @@ static const struct {
     {"receive-thread", receive_thread, 0, 0},
     {"deferred-thread", deferred_thread, 0, GEX_FLAG_DEFER_THREADS},
     {"stream", stream, 100 * KIB, 0},
+    {"one-put", one_put, 2 * MIB, 0},
+    {"stripes", stripes, MIB, 0},
     {"long-stream", long_stream, 100 * KIB, 0},
     {"wait-without-port", wait_without_port, 4 * KIB, 0},
     {"spin-without-port", spin_without_port, 4 * KIB, 0},
@@ -365,7 +405,8 @@ static const struct {
 int main(int argc, char **argv)
 {
     gex_AM_Entry_t handlers[] = {HANDLER(ON_DATA, on_data, REQUEST, MEDIUM, 1),
-                                 HANDLER(ON_ANSWER, on_answer, REPLY, MEDIUM, 1)};
+                                 HANDLER(ON_ANSWER, on_answer, REPLY, MEDIUM, 1),
+                                 HANDLER(ON_LONG, on_long, REQUEST, LONG, 1)};
     size_t at = 0;
     while (at < COUNT(cases) && (argc != 2 || strcmp(argv[1], cases[at].name) != 0))
         at++;

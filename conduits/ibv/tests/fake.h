@@ -20,12 +20,13 @@
 #define IB IBV_LINK_LAYER_INFINIBAND
 #define ETHERNET IBV_LINK_LAYER_ETHERNET
 
-enum { FAKE_DEVICES = 3, FAKE_GIDS = 8, FAKE_RANKS = 100 };
+enum { FAKE_DEVICES = 4, FAKE_GIDS = 8, FAKE_RANKS = 100 };
 
 struct fake_port {
     struct ibv_port_attr attributes;
     struct ibv_gid_entry gids[FAKE_GIDS];
     uint16_t pkeys[3];
+    int network; /* packets pass only within one */
 };
 
 /* Every rank has these devices; its number is added to their LIDs and GIDs. */
@@ -44,13 +45,16 @@ struct fake_device {
 };
 
 /* The device of the current rank, once the conduit has opened it. */
-#define OPEN_DEVICE (&((struct fake_context *)pl_ibv.port.context)->device)
+#define OPEN_DEVICE (&((struct fake_context *)pl_ibv.rails[0].port.context)->device)
 
 extern struct fake {
     /* What a test may set. */
     struct fake_device devices[FAKE_DEVICES];
     int device_count;
-    void (*before_open)(pl_rank rank);
+    void (*before_open)(pl_rank rank); /* called whenever that rank's open goes on */
+    pl_rank ranks_per_host;
+    /* A write is acknowledged at once, and lands only before its adapter's next other request. */
+    bool late_writes;
     const char *failing_call; /* fails with the error, that many times, after some successes */
     int error, failures, successes;
     unsigned datagram_loss; /* percent */
@@ -66,7 +70,9 @@ extern struct fake {
     uint64_t now;
 
     /* What it may look at. */
-    int contexts, regions, handles, reliable_qps;
+    int contexts, domains, regions, relaxed_regions, handles, reliable_qps;
+    size_t send_entries;  /* of all reliable queue pairs */
+    char folders[256];    /* as last given to pl_order_adapters */
     int queues;           /* completion channels, completion queues and shared receive queues */
     size_t segment_limit; /* as the conduit last gave it */
     uint64_t wanted[FAKE_RANKS]; /* a bit for each channel that the conduit has asked for */
@@ -86,12 +92,17 @@ struct fake_context {
     struct ibv_context verbs; /* the last member of a struct verbs_context */
     struct fake_device device;
     struct ibv_async_event event;
+    int queue_pairs;
+    size_t served; /* bytes that peers have put or got through it */
 };
+
+#define CONTEXT_OF(rail) ((struct fake_context *)pl_ibv.rails[rail].port.context)
 
 struct fake_device *fake_add_device(const char *name, uint8_t link_layer);
 void fake_set_gid(struct fake_port *port, int index, enum ibv_gid_type type, const char *address);
 void fake_fail(const char *call, int error, int failures);
 void fake_raise_event(enum ibv_event_type event, int port);
+void fake_raise_event_on(unsigned rail, enum ibv_event_type event, int port);
 
 /* Whether this call is to fail; errno is then set. */
 bool fake_fails(const char *call);
@@ -124,7 +135,7 @@ extern const struct pl_conduit pl_conduit_ibv;
 extern struct pl_conduit_limits fake_limits;
 
 #define OPS (pl_conduit_ibv.channels)
-#define HERE (pl_ibv.channels[fake.channel])
+#define HERE (pl_ibv.rails[0].channels[fake.channel])
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define ENTRY(test) cmocka_unit_test_setup(test, fake_reset)
@@ -144,6 +155,9 @@ void fake_tend(void);
 void fake_connect(pl_rank from, pl_rank to);
 
 void send_byte(pl_rank peer);
+
+/* Becomes the second rank. The model checks the path of every packet. */
+void assert_reaches(pl_rank from, pl_rank to);
 bool rings(struct pl_alarm alarm);
 
 /* Makes what the function prints the last message. */

@@ -94,6 +94,7 @@ struct fake_device *fake_add_device(const char *name, uint8_t link_layer)
     *device = (struct fake_device){
         .verbs.transport_type = IBV_TRANSPORT_IB,
         .attributes = {.max_qp_wr = 32768,
+                       .max_qp = 1 << 18,
                        .max_mr_size = UINT64_MAX,
                        .max_cqe = 1 << 22,
                        .max_srq = 1 << 23,
@@ -106,6 +107,7 @@ struct fake_device *fake_add_device(const char *name, uint8_t link_layer)
     };
     memset(&device->grants, 0xff, sizeof device->grants);
     snprintf(device->verbs.name, sizeof device->verbs.name, "%s", name);
+    snprintf(device->verbs.ibdev_path, sizeof device->verbs.ibdev_path, "/absent/%s", name);
     for (struct fake_port *port = device->ports; port < device->ports + 2; port++) {
         port->attributes = (struct ibv_port_attr){.state = IBV_PORT_ACTIVE,
                                                   .active_mtu = IBV_MTU_4096,
@@ -122,7 +124,7 @@ struct fake_device *fake_add_device(const char *name, uint8_t link_layer)
             fake_set_gid(port, 2, IBV_GID_TYPE_ROCE_V1, "::ffff:192.0.2.1");
             fake_set_gid(port, 3, IBV_GID_TYPE_ROCE_V2, "::ffff:192.0.2.1");
         } else {
-            port->attributes.lid = 100;
+            port->attributes.lid = 100 * (2 * fake.device_count - 1 + (port - device->ports));
             fake_set_gid(port, 0, IBV_GID_TYPE_IB, "fe80::1");
         }
     }
@@ -246,7 +248,16 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
         return NULL;
     struct domain *domain = fake_alloc(sizeof *domain);
     domain->verbs.context = context;
+    fake.domains++;
     return &domain->verbs;
+}
+
+int ibv_dealloc_pd(struct ibv_pd *pd)
+{
+    for (struct region *region = ((struct domain *)pd)->regions; region; region = region->next)
+        assert_int_equal(region->verbs.length, 0);
+    fake.domains--;
+    return 0;
 }
 
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
@@ -276,6 +287,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
     };
     domain->regions = region;
     fake.regions++;
+    fake.relaxed_regions += !!(access & IBV_ACCESS_RELAXED_ORDERING);
     return &region->verbs;
 }
 
@@ -305,11 +317,16 @@ bool fake_is_registered(const struct ibv_pd *pd, uint32_t key, uint64_t address,
     return false;
 }
 
+void fake_raise_event_on(unsigned rail, enum ibv_event_type event, int port)
+{
+    CONTEXT_OF(rail)->event =
+        (struct ibv_async_event){.event_type = event, .element.port_num = port};
+    eventfd_write(CONTEXT_OF(rail)->verbs.async_fd, 1);
+}
+
 void fake_raise_event(enum ibv_event_type event, int port)
 {
-    ((struct fake_context *)pl_ibv.port.context)->event =
-        (struct ibv_async_event){.event_type = event, .element.port_num = port};
-    eventfd_write(pl_ibv.port.context->async_fd, 1);
+    fake_raise_event_on(0, event, port);
 }
 
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)

@@ -6,7 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <ucontext.h>
 #include <unistd.h>
+
+#include "net/address.h"
 
 struct fake fake;
 struct pl_job pl_job;
@@ -15,8 +18,14 @@ unsigned pl_channel_limit;
 bool pl_attaching_pins;
 
 static struct pl_ibv states[FAKE_RANKS];
-static struct pl_ibv_peer addresses[FAKE_RANKS];
-static const char *settings[PL_IBV_USE_ODP + 1];
+static const char *settings[PL_IBV_SETTINGS];
+
+/* Each rank's open runs on a stack of its own, up to its next collective. */
+static struct {
+    ucontext_t scheduler, ranks[FAKE_RANKS];
+    bool running, finished, failed;
+    void *exchanged; /* in the collective that the ranks are entering */
+} opening;
 
 /* The conduit's memory lasts as long as its process, which here holds many jobs. */
 const char *__asan_default_options(void);
@@ -30,9 +39,11 @@ int fake_reset(void **state)
     (void)state;
     states[pl_job.rank] = pl_ibv;
     for (pl_rank rank = 0; rank < FAKE_RANKS; rank++)
-        for (unsigned index = 0; index < PL_MAX_CHANNELS; index++)
-            if (states[rank].channels[index])
-                close(states[rank].channels[index]->alarm_fd);
+        for (unsigned rail = 0; rail < states[rank].rail_count; rail++)
+            for (unsigned index = 0; index < PL_MAX_CHANNELS; index++)
+                if (states[rank].rails[rail].channels[index])
+                    close(states[rank].rails[rail].channels[index]->alarm_fd);
+    opening.running = false;
     memset(states, 0, sizeof states);
     memset(settings, 0, sizeof settings);
     pl_ibv = states[0];
@@ -40,6 +51,7 @@ int fake_reset(void **state)
     pl_channel_limit = 4;
     pl_attaching_pins = true;
     fake = (struct fake){.locked_limit = RLIM_INFINITY,
+                         .ranks_per_host = 1,
                          .segment_limit = SIZE_MAX,
                          .host_segments = 1 << 30,
                          .now = PL_SECOND,
@@ -57,38 +69,121 @@ unsigned fake_random(unsigned bound)
 
 void fake_become(pl_rank rank)
 {
+    static const pl_rank lowest = 0;
     states[pl_job.rank] = pl_ibv;
     pl_ibv = states[rank];
     pl_job.rank = rank;
+    pl_job.host.index = rank % fake.ranks_per_host;
+    pl_job.nbrhd.members = fake.one_neighbourhood ? &lowest : &pl_job.rank;
 }
 
-static void open_rank(pl_rank rank)
+static void open_rank(void)
+{
+    pl_conduit_ibv.open(&fake_limits);
+    assert_non_null(OPS->open(0));
+    opening.finished = true;
+}
+
+static void prepare_rank(pl_rank rank)
+{
+    static char stacks[FAKE_RANKS][256 << 10];
+    ucontext_t *context = &opening.ranks[rank];
+    getcontext(context);
+    context->uc_stack = (stack_t){.ss_sp = stacks[rank], .ss_size = sizeof stacks[rank]};
+    context->uc_link = &opening.scheduler;
+    makecontext(context, open_rank, 0);
+}
+
+static _Noreturn void end_job(void)
+{
+    if (opening.running) {
+        opening.failed = true;
+        setcontext(&opening.scheduler);
+    }
+    if (fake.on_fatal)
+        longjmp(*fake.on_fatal, 1);
+    fail_msg("the job ended: %s", fake.message);
+    abort();
+}
+
+/* Returns whether its open has returned. */
+static bool resume(pl_rank rank)
 {
     fake_become(rank);
     if (fake.before_open)
         fake.before_open(rank);
-    pl_conduit_ibv.open(&fake_limits);
-    assert_non_null(OPS->open(0));
+    opening.running = true;
+    opening.finished = opening.failed = false;
+    swapcontext(&opening.scheduler, &opening.ranks[rank]);
+    opening.running = false;
+    if (opening.failed)
+        end_job();
+    return opening.finished;
 }
 
 void fake_start(pl_rank size)
 {
     pl_job.size = size;
+    pl_job.host.size = fake.ranks_per_host;
     pl_job.nbrhd.count = fake.one_neighbourhood ? 1 : size;
-    open_rank(0);
+    for (pl_rank rank = 0; rank < size; rank++)
+        prepare_rank(rank);
+    for (bool finished = false; !finished;) {
+        opening.exchanged = NULL;
+        finished = resume(0);
+        for (pl_rank rank = 1; rank < size; rank++)
+            assert_int_equal(resume(rank), finished);
+    }
+    fake_become(0);
     fake.started = true;
 }
 
-/* Each rank opens the next from within its own open. */
 const void *pl_job_table(const void *mine, size_t size)
 {
-    pl_rank rank = pl_job.rank;
-    assert_int_equal(size, sizeof *addresses);
-    memcpy(&addresses[rank], mine, size);
-    if (rank + 1 < pl_job.size)
-        open_rank(rank + 1);
-    fake_become(rank);
-    return addresses;
+    if (!opening.exchanged)
+        opening.exchanged = fake_alloc(pl_job.size * size);
+    char *table = opening.exchanged;
+    memcpy(table + pl_job.rank * size, mine, size);
+    swapcontext(&opening.ranks[pl_job.rank], &opening.scheduler);
+    return table;
+}
+
+void pl_job_max(uint64_t *words, size_t count)
+{
+    const uint64_t *all = pl_job_table(words, count * sizeof *words);
+    for (size_t i = 0; i < pl_job.size * count; i++)
+        words[i % count] = PL_MAX(words[i % count], all[i]);
+}
+
+/* As if all were equally near, and the last were the first rank's. */
+void pl_order_adapters(const char *const *folders, size_t count, size_t *order)
+{
+    *fake.folders = '\0';
+    for (size_t i = 0; i < count; i++) {
+        size_t length = strlen(fake.folders);
+        snprintf(fake.folders + length, sizeof fake.folders - length, "%s ", folders[i]);
+        order[i] = (count - 1 + pl_job.host.index + i) % count;
+    }
+    if (pl_job.size)
+        pl_job_table(&count, sizeof count);
+}
+
+/* Each port's RoCE v2 address is on a subnet of 256. */
+struct pl_interface *pl_list_interfaces(size_t *count)
+{
+    struct pl_interface *list = pl_calloc(FAKE_DEVICES, sizeof *list);
+    for (*count = 0; *count < (size_t)fake.device_count; ++*count) {
+        struct pl_subnet *subnet = &list[*count].subnet;
+        memcpy(&subnet->address, &fake.devices[*count].ports[0].gids[3].gid, 16);
+        subnet->address.s6_addr[15] += pl_job.rank;
+        subnet->prefix = 120;
+    }
+    return list;
+}
+
+bool pl_subnet_contains(const struct pl_subnet *subnet, const struct in6_addr *address)
+{
+    return memcmp(&subnet->address, address, subnet->prefix / 8) == 0;
 }
 
 void pl_channel_wanted(unsigned index)
@@ -100,10 +195,10 @@ void pl_channel_wanted(unsigned index)
 void fake_tend(void)
 {
     for (unsigned index = 0; index < pl_channel_limit; index++) {
-        if (!pl_ibv.channels[index] && fake.wanted[pl_job.rank] >> index & 1)
+        if (!pl_ibv.rails[0].channels[index] && fake.wanted[pl_job.rank] >> index & 1)
             assert_non_null(OPS->open(index));
-        if (pl_ibv.channels[index])
-            OPS->tend(pl_ibv.channels[index]);
+        if (pl_ibv.rails[0].channels[index])
+            OPS->tend(pl_ibv.rails[0].channels[index]);
     }
 }
 
@@ -158,7 +253,10 @@ int64_t pl_setting_value(const struct pl_setting *setting)
 {
     if (setting->kind == PL_SWITCH)
         return strcmp(pl_setting_text(setting), "yes") == 0;
-    int64_t value = strtoll(pl_setting_text(setting), NULL, 0);
+    char *unit;
+    int64_t value = strtoll(pl_setting_text(setting), &unit, 0);
+    if (strcmp(unit, "MB") == 0)
+        return value << 20;
     return setting->kind == PL_SECONDS ? value * (int64_t)PL_SECOND : value;
 }
 
@@ -181,10 +279,7 @@ void pl_fatal(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(fake.message, sizeof fake.message, format, arguments);
     va_end(arguments);
-    if (fake.on_fatal)
-        longjmp(*fake.on_fatal, 1);
-    fail_msg("the job ended: %s", fake.message);
-    abort();
+    end_job();
 }
 
 void pl_fatal_once(const char *format, ...) __attribute__((alias("pl_fatal")));
@@ -196,6 +291,18 @@ void send_byte(pl_rank peer)
     *(char *)OPS->reserve(HERE, peer, PL_REQUEST_LANE, 1) = 'x';
     OPS->commit(HERE, 1, false);
     fake_run(100);
+}
+
+void assert_reaches(pl_rank from, pl_rank to)
+{
+    struct pl_arrival arrival;
+    fake_connect(from, to);
+    send_byte(to);
+    fake_become(to);
+    for (int polls = 0; !OPS->poll(HERE, &arrival, 1); polls++)
+        assert_in_range(polls, 0, 100);
+    assert_int_equal(arrival.peer, from);
+    assert_int_equal(*(char *)arrival.data, 'x');
 }
 
 void read_text(void (*print)(int fd))
@@ -249,6 +356,14 @@ int clock_gettime(clockid_t clock, struct timespec *now)
 {
     (void)clock;
     *now = pl_timespec(fake.now);
+    return 0;
+}
+
+int nanosleep(const struct timespec *time, struct timespec *left)
+{
+    (void)left;
+    fake.now += (uint64_t)time->tv_nsec;
+    fake_run(100);
     return 0;
 }
 

@@ -49,12 +49,20 @@ struct handle {
     bool in_use;
 };
 
-static struct qp *qps[8 * FAKE_RANKS];
+static struct late_write {
+    const struct ibv_context *adapter;
+    void *dest, *data;
+    size_t size;
+    struct late_write *next;
+} * late_writes;
+
+static struct qp *qps[32 * FAKE_RANKS];
 static uint32_t qp_count;
 
 void fake_reset_queues(void)
 {
     qp_count = 0;
+    late_writes = NULL;
 }
 
 static struct fake_device *device_of(const struct ibv_pd *pd)
@@ -93,7 +101,8 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
         return NULL;
     struct completions *cq = fake_alloc(sizeof *cq + cqe * sizeof *cq->ring);
     cq->verbs = (struct ibv_cq){.context = context, .channel = channel, .cqe = cqe};
-    channel->refcnt++;
+    if (channel)
+        channel->refcnt++;
     fake.queues++;
     return &cq->verbs;
 }
@@ -101,7 +110,8 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 int ibv_destroy_cq(struct ibv_cq *cq)
 {
     fake_unlock(queue_bytes(cq->cqe, COMPLETION_BYTES));
-    cq->channel->refcnt--;
+    if (cq->channel)
+        cq->channel->refcnt--;
     fake.queues--;
     return 0;
 }
@@ -168,6 +178,7 @@ static struct receives *new_receives(struct ibv_pd *pd, size_t size, size_t piec
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
     struct ibv_srq_attr *sizes = &srq_init_attr->attr;
+    assert_true(device_of(pd)->attributes.max_srq > 0);
     assert_in_range(sizes->max_wr, 1, device_of(pd)->attributes.max_srq_wr);
     sizes->max_wr = PL_MIN(sizes->max_wr, device_of(pd)->grants.shared_receives);
     sizes->max_sge = PL_MIN(sizes->max_sge, device_of(pd)->grants.shared_pieces);
@@ -228,6 +239,11 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
     errno = EINVAL;
     if (fake_fails(__func__) || wanted->cap.max_inline_data > device_of(pd)->max_inline)
         return NULL;
+    /* The other ranks of the host have as many. */
+    struct fake_context *context = (struct fake_context *)pd->context;
+    errno = ENOMEM;
+    if ((context->queue_pairs + 1) * (int)pl_job.host.size > device_of(pd)->attributes.max_qp)
+        return NULL;
     grant(&qp_init_attr->cap, &device_of(pd)->grants);
     if (!fake_lock(queue_bytes(wanted->cap.max_send_wr, SEND_BYTES)))
         return NULL;
@@ -244,6 +260,8 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
                        ? (struct receives *)wanted->srq
                        : new_receives(pd, wanted->cap.max_recv_wr, wanted->cap.max_recv_sge);
     fake.reliable_qps += wanted->qp_type == IBV_QPT_RC;
+    fake.send_entries += wanted->qp_type == IBV_QPT_RC ? qp->cap.max_send_wr : 0;
+    context->queue_pairs++;
     qps[qp_count++] = qp;
     return &qp->verbs;
 }
@@ -252,6 +270,8 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 {
     fake_unlock(queue_bytes(((struct qp *)qp)->cap.max_send_wr, SEND_BYTES));
     fake.reliable_qps -= qp->qp_type == IBV_QPT_RC;
+    fake.send_entries -= qp->qp_type == IBV_QPT_RC ? ((struct qp *)qp)->cap.max_send_wr : 0;
+    ((struct fake_context *)qp->context)->queue_pairs--;
     return 0;
 }
 
@@ -368,13 +388,19 @@ const struct ibv_context_ops fake_operations = {.poll_cq = poll_cq,
                                                 .post_send = post_send,
                                                 .post_recv = post_recv};
 
+static bool can_talk(const struct qp *from, const struct qp *to)
+{
+    uint16_t ours = port_of(from)->pkeys[from->attributes.pkey_index];
+    uint16_t theirs = port_of(to)->pkeys[to->attributes.pkey_index];
+    return !fake.cut && port_of(from)->network == port_of(to)->network &&
+           (ours | 0x8000) == (theirs | 0x8000) && (ours | theirs) & 0x8000;
+}
+
 static void check_path(const struct qp *from, const struct ibv_ah_attr *path, const struct qp *to)
 {
     const struct fake_port *source = port_of(from), *target = port_of(to);
     assert_int_equal(path->port_num, from->attributes.port_num);
     assert_int_equal(path->dlid, target->attributes.lid);
-    assert_int_equal(source->pkeys[from->attributes.pkey_index],
-                     target->pkeys[to->attributes.pkey_index]);
     if (source->attributes.link_layer == IBV_LINK_LAYER_ETHERNET ||
         (source->attributes.flags | target->attributes.flags) & IBV_QPF_GRH_REQUIRED)
         assert_true(path->is_global);
@@ -406,8 +432,29 @@ static void run_datagram(struct qp *qp, const struct request *request)
     handle->in_use = false;
     check_path(qp, &handle->path, to);
     assert_int_equal(request->wr.wr.ud.remote_qkey, to->attributes.qkey);
-    if (!fake.cut && fake_random(100) >= fake.datagram_loss)
+    if (can_talk(qp, to) && fake_random(100) >= fake.datagram_loss)
         deliver(&request->piece, ROUTING_HEADER, to);
+}
+
+static void write_late(const struct ibv_context *adapter, void *dest, const void *data, size_t size)
+{
+    struct late_write **end = &late_writes;
+    while (*end)
+        end = &(*end)->next;
+    *end = fake_alloc(sizeof **end);
+    **end = (struct late_write){adapter, dest, memcpy(fake_alloc(size), data, size), size, NULL};
+}
+
+static void land_writes(const struct ibv_context *adapter)
+{
+    for (struct late_write **at = &late_writes, *write; (write = *at);) {
+        if (write->adapter == adapter) {
+            memcpy(write->dest, write->data, write->size);
+            *at = write->next;
+        } else {
+            at = &write->next;
+        }
+    }
 }
 
 static enum ibv_wc_status run_one_sided(const struct request *request, const struct qp *to)
@@ -423,7 +470,11 @@ static enum ibv_wc_status run_one_sided(const struct request *request, const str
         !fake_is_registered(to->verbs.pd, key, address, request->piece.length, access))
         return IBV_WC_REM_ACCESS_ERR;
     void *local = (void *)(uintptr_t)request->piece.addr, *remote = (void *)(uintptr_t)address;
-    memcpy(write ? remote : local, write ? local : remote, request->piece.length);
+    ((struct fake_context *)to->verbs.context)->served += request->piece.length;
+    if (write && fake.late_writes)
+        write_late(to->verbs.context, remote, local, request->piece.length);
+    else
+        memcpy(write ? remote : local, write ? local : remote, request->piece.length);
     if (write || read)
         return IBV_WC_SUCCESS;
     assert_int_equal(request->piece.length, 8);
@@ -439,7 +490,7 @@ static enum ibv_wc_status run_one_sided(const struct request *request, const str
 static enum ibv_wc_status run_reliable(struct qp *qp, const struct request *request)
 {
     struct qp *to = qps[qp->attributes.dest_qp_num];
-    if (fake.cut)
+    if (!can_talk(qp, to))
         return IBV_WC_RETRY_EXC_ERR;
     assert_in_range(to->verbs.state, IBV_QPS_RTR, IBV_QPS_RTS);
     check_path(qp, &qp->attributes.ah_attr, to);
@@ -449,6 +500,8 @@ static enum ibv_wc_status run_reliable(struct qp *qp, const struct request *requ
     assert_in_range(qp->attributes.path_mtu, IBV_MTU_256, port_of(to)->attributes.active_mtu);
     assert_in_range(request->piece.length, 1, port_of(to)->attributes.max_msg_sz);
     assert_in_range(qp->attributes.max_rd_atomic, 1, to->attributes.max_dest_rd_atomic);
+    if (request->wr.opcode != IBV_WR_RDMA_WRITE)
+        land_writes(to->verbs.context);
     if (request->wr.opcode != IBV_WR_SEND)
         return run_one_sided(request, to);
     return deliver(&request->piece, 0, to) ? IBV_WC_SUCCESS : IBV_WC_RNR_RETRY_EXC_ERR;

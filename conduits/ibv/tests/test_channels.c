@@ -130,7 +130,7 @@ TEST(traffic_writes_to_nothing_outside_its_channel)
     fake.channel = 1;
     static char shared[sizeof pl_ibv], other[sizeof(struct pl_channel)];
     memcpy(shared, &pl_ibv, sizeof shared);
-    memcpy(other, pl_ibv.channels[0], sizeof other);
+    memcpy(other, pl_ibv.rails[0].channels[0], sizeof other);
     for (int i = 0; i < 5000; i++) {
         send_byte(!pl_job.rank);
         fake_become(!pl_job.rank);
@@ -140,7 +140,7 @@ TEST(traffic_writes_to_nothing_outside_its_channel)
         assert_no_arrival();
     }
     assert_memory_equal(shared, &pl_ibv, sizeof shared);
-    assert_memory_equal(other, pl_ibv.channels[0], sizeof other);
+    assert_memory_equal(other, pl_ibv.rails[0].channels[0], sizeof other);
     assert_int_equal(((uintptr_t)HERE | (uintptr_t)HERE->connections[1]) % PL_NO_SHARING, 0);
 }
 
@@ -156,7 +156,7 @@ TEST(each_channel_has_credits_of_its_own)
     }
     read_text(pl_conduit_ibv.report);
     assert_said("channel 1: 1 connections.*waiting for rank 1 on host node1 to poll");
-    assert_non_null(OPS->reserve(pl_ibv.channels[0], 1, PL_REQUEST_LANE, 1));
+    assert_non_null(OPS->reserve(pl_ibv.rails[0].channels[0], 1, PL_REQUEST_LANE, 1));
 }
 
 /* Core's backlog must drain while the client computes. */
@@ -168,7 +168,7 @@ TEST(tend_takes_credits_without_a_poll)
         OPS->commit(HERE, 1, false);
     fake_run(100);
     fake_become(1);
-    for (unsigned i = 0; i < pl_ibv.peers[1].first_window; i++)
+    for (unsigned i = 0; i < pl_ibv.rails[0].peers[1].first_window; i++)
         next_arrival();
     fake_tend();
     fake_run(100);
@@ -197,7 +197,7 @@ TEST(a_channel_that_cannot_open_leaves_nothing_behind)
         assert_null(OPS->open(1));
         assert_said("^the ibv conduit cannot open channel 1: ");
         assert_said(cases[i].said);
-        assert_null(pl_ibv.channels[1]);
+        assert_null(pl_ibv.rails[0].channels[1]);
         assert_int_equal(fake.queues, queues);
         assert_int_equal(fake.regions, regions);
         assert_int_equal(pl_ibv.registered, BUFFER_BYTES);
@@ -289,6 +289,84 @@ TEST(the_largest_segment_fits_one_region)
     assert_int_equal(fake.segment_limit, 1 << 30);
 }
 
+TEST(the_largest_segment_leaves_room_for_each_connections_receive_buffers)
+{
+    static char segment[8 << 20];
+    struct pl_region region;
+    fake.locked_limit = sizeof segment;
+    fake.locks_queues = true;
+    fake_add_device("e810", ETHERNET)->attributes.max_srq = 0;
+    fake_start(16);
+    assert_true(pl_conduit_ibv.register_memory(segment, fake.segment_limit, &region));
+    for (pl_rank peer = 0; peer < 16; peer++)
+        fake_connect(0, peer);
+    fake.locks_queues = false;
+    fake_become(1);
+    fake.locked_limit = fake_locked();
+    assert_fatal(pl_ibv_connect(HERE, 2), "receive buffers for rank 2: e810 needs .*ulimit -l");
+}
+
+TEST(send_queues_keep_to_their_memory)
+{
+    fake_set(PL_IBV_QUEUE_MEMORY, "2MB");
+    start(FAKE_RANKS);
+    for (pl_rank peer = 0; peer < FAKE_RANKS - 1; peer++)
+        fake_connect(0, peer);
+    size_t entries = 0;
+    assert_reaches(0, FAKE_RANKS - 1);
+    fake_become(0);
+    for (pl_rank peer = 0; peer < FAKE_RANKS; peer++)
+        entries += HERE->connections[peer]->depth;
+    /* Each peer has one connection, of the full depth. */
+    assert_int_equal(fake.send_entries, entries + (size_t)128 * (FAKE_RANKS - 1));
+    assert_in_range(entries * PL_IBV_SEND_ENTRY_BYTES, 15 << 17, 2 << 20);
+    assert_int_equal(entries, pl_ibv_most_send_entries(pl_ibv.rails));
+    assert_int_equal(HERE->connections[0]->depth, 128);
+    assert_int_equal(HERE->connections[FAKE_RANKS - 1]->depth, 16);
+}
+
+TEST(send_queues_shrink_only_in_a_large_job)
+{
+    static const struct {
+        pl_rank ranks;
+        size_t kib;
+    } cases[] = {{2, 128}, {256, 16 << 10}, {1024, 16 << 10}, {4096, 16 << 10}, {65536, 256 << 10}};
+    start(1);
+    fake.started = false;
+    for (size_t i = 0; i < PL_COUNT(cases); i++) {
+        pl_job.size = cases[i].ranks;
+        pl_ibv_choose_sizes(pl_ibv.rails);
+        size_t kib = pl_ibv_most_send_entries(pl_ibv.rails) * PL_IBV_SEND_ENTRY_BYTES >> 10;
+        assert_in_range(kib, cases[i].kib - 63, cases[i].kib);
+    }
+}
+
+TEST(channels_keep_to_the_devices_queue_pairs)
+{
+    fake.ranks_per_host = 4;
+    fake_add_device("ib", IB)->attributes.max_qp = 4 * (8 + 1) * 3 - 1;
+    fake_start(8);
+    assert_int_equal(pl_channel_limit, 2);
+    for (fake.channel = 0; fake.channel < 2; fake.channel++)
+        for (pl_rank peer = 0; peer < 8; peer++)
+            fake_connect(0, peer);
+    read_text(pl_conduit_ibv.report);
+    assert_said("max_qp of rank 0 leaves room for no channel above 1");
+}
+
+TEST(says_when_the_queue_pairs_run_out)
+{
+    fake.ranks_per_host = 4;
+    fake_add_device("ib", IB)->attributes.max_qp = 16;
+    fake_start(8);
+    assert_int_equal(pl_channel_limit, 1);
+    for (pl_rank peer = 1; peer <= 3; peer++)
+        assert_reaches(0, peer);
+    assert_fatal(fake_connect(0, 4),
+                 "ibv_create_qp failed on ib: .* has 16 queue pairs .max_qp. for "
+                 "the 4 ranks of this host, and this rank holds 4: .* Start fewer ranks");
+}
+
 TEST(a_later_channel_obeys_its_own_grants)
 {
     start(2);
@@ -299,7 +377,7 @@ TEST(a_later_channel_obeys_its_own_grants)
     }
     fake.channel = 1;
     fake_connect(0, 1);
-    assert_int_equal(HERE->credits.first_window, pl_ibv.peers[0].first_window);
+    assert_int_equal(HERE->credits.first_window, pl_ibv.rails[0].peers[0].first_window);
     for (int i = 0; i < 100; i++) {
         fake_become(0);
         fake_tend();
@@ -316,7 +394,8 @@ TEST(channel_0_watches_the_port_for_all)
     start(2);
     fake.channel = 1;
     fake_connect(0, 1);
-    ((struct fake_context *)pl_ibv.port.context)->device.ports[0].attributes.state = IBV_PORT_DOWN;
+    ((struct fake_context *)pl_ibv.rails[0].port.context)->device.ports[0].attributes.state =
+        IBV_PORT_DOWN;
     fake_raise_event(IBV_EVENT_PORT_ERR, 1);
     assert_int_equal(OPS->tend(HERE).deadline, PL_NEVER);
     fake.channel = 0;
@@ -341,6 +420,11 @@ int main(void)
         ENTRY(the_largest_segment_fits_the_locked_limit),
         ENTRY(the_largest_segment_leaves_room_for_queues_and_other_libraries),
         ENTRY(the_largest_segment_fits_one_region),
+        ENTRY(the_largest_segment_leaves_room_for_each_connections_receive_buffers),
+        ENTRY(send_queues_keep_to_their_memory),
+        ENTRY(send_queues_shrink_only_in_a_large_job),
+        ENTRY(channels_keep_to_the_devices_queue_pairs),
+        ENTRY(says_when_the_queue_pairs_run_out),
         ENTRY(a_later_channel_obeys_its_own_grants),
         ENTRY(channel_0_watches_the_port_for_all),
     };

@@ -5,7 +5,7 @@
 
 static void set_port_state(enum ibv_port_state state)
 {
-    ((struct fake_context *)pl_ibv.port.context)->device.ports[0].attributes.state = state;
+    ((struct fake_context *)pl_ibv.rails[0].port.context)->device.ports[0].attributes.state = state;
     fake_raise_event(state == IBV_PORT_ACTIVE ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR, 1);
 }
 

@@ -4,34 +4,30 @@
 #include <errno.h>
 #include <stdio.h>
 
+/* The first of the best, with all closed again. */
+static struct pl_ibv_port best_port(void)
+{
+    struct pl_ibv_ports ports;
+    free(pl_ibv_survey(&ports));
+    assert_true(ports.count > 0);
+    assert_int_equal(fake.contexts, ports.count);
+    struct pl_ibv_port first = ports.list[0];
+    while (ports.count)
+        pl_ibv_drop_port(&ports, 0);
+    free(ports.list);
+    return first;
+}
+
 static void assert_choice(const char *device, int number)
 {
-    struct pl_ibv_port port;
-    pl_ibv_choose_port(&port);
+    struct pl_ibv_port port = best_port();
     assert_string_equal(port.device_name, device);
     assert_int_equal(port.number, number);
-    assert_int_equal(fake.contexts, 1);
-    ibv_close_device(port.context);
 }
 
 static int chosen_gid(void)
 {
-    struct pl_ibv_port port;
-    pl_ibv_choose_port(&port);
-    return port.gid_index;
-}
-
-/* The model checks the path of every packet. */
-static void assert_reaches(pl_rank from, pl_rank to)
-{
-    struct pl_arrival arrival;
-    fake_connect(from, to);
-    send_byte(to);
-    fake_become(to);
-    for (int polls = 0; !OPS->poll(HERE, &arrival, 1); polls++)
-        assert_in_range(polls, 0, 100);
-    assert_int_equal(arrival.peer, from);
-    assert_int_equal(*(char *)arrival.data, 'x');
+    return best_port().gid_index;
 }
 
 TEST(prefers_infiniband_then_speed_then_the_first)
@@ -76,13 +72,13 @@ TEST(obeys_the_port_filter)
         assert_choice(cases[i].device, cases[i].port);
     }
     fake_set(PL_IBV_PORTS, "mlx5");
-    assert_fatal(chosen_gid(), "GASNET_IBV_PORTS=mlx5:.*mlx5_1 is left out.*mlx5_10 is left out");
+    assert_fatal(fake_start(1), "GASNET_IBV_PORTS=mlx5:.*mlx5_1 is left out.*mlx5_10 is left out");
 
     static const char *const malformed[] = {":1",   "a:",   "a:0",  "a:256",
                                             "a:-1", "a:1x", "a++b", "a b"};
     for (volatile size_t i = 0; i < PL_COUNT(malformed); i++) {
         fake_set(PL_IBV_PORTS, malformed[i]);
-        assert_fatal(chosen_gid(), "^GASNET_IBV_PORTS=.*as in mlx5_0");
+        assert_fatal(fake_start(1), "^GASNET_IBV_PORTS=.*as in mlx5_0");
     }
 }
 
@@ -97,7 +93,7 @@ TEST(ranks_roce_addresses)
         assert_int_equal(chosen_gid(), order[i]);
         port->gids[order[i]] = (struct ibv_gid_entry){0};
     }
-    assert_fatal(chosen_gid(), "roce port 1 has no address: give");
+    assert_fatal(fake_start(1), "roce port 1 has no address: give");
 }
 
 TEST(obeys_the_gid_setting)
@@ -106,9 +102,9 @@ TEST(obeys_the_gid_setting)
     fake_set(PL_IBV_GID_INDEX, "0");
     assert_int_equal(chosen_gid(), 0);
     fake_set(PL_IBV_GID_INDEX, "4");
-    assert_fatal(chosen_gid(), "no address at PLENUM_IBV_GID_INDEX=4");
+    assert_fatal(fake_start(1), "no address at PLENUM_IBV_GID_INDEX=4");
     fake_set(PL_IBV_GID_INDEX, "200");
-    assert_fatal(chosen_gid(), "no address at PLENUM_IBV_GID_INDEX=200");
+    assert_fatal(fake_start(1), "no address at PLENUM_IBV_GID_INDEX=200");
 }
 
 TEST(says_why_no_port_is_usable)
@@ -451,7 +447,7 @@ TEST(a_region_on_demand_locks_nothing_and_reaches_any_address)
     size_t locked = fake_locked(), registered = pl_ibv.registered;
     assert_true(pl_conduit_ibv.register_on_demand(NULL, SIZE_MAX, &region));
     assert_int_equal(fake_locked(), locked);
-    assert_true(fake_is_registered(pl_ibv.pd, (uint32_t)region.key, (uintptr_t)&region,
+    assert_true(fake_is_registered(pl_ibv.rails[0].pd, (uint32_t)region.key, (uintptr_t)&region,
                                    sizeof region,
                                    IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ));
     pl_conduit_ibv.deregister_memory(&region);

@@ -38,6 +38,13 @@ static void add_stingy_device(void)
     device->ports[0].attributes.max_msg_sz = 2048;
 }
 
+/* Like Intel's E810. */
+static void add_device_without_shared_receives(void)
+{
+    struct fake_device *device = add_device();
+    device->attributes.max_srq = device->attributes.max_srq_wr = 0;
+}
+
 /* A message is its lane, number and size, and then a byte that follows from those. */
 enum { HEAD = 3 * sizeof(uint32_t) };
 
@@ -178,6 +185,43 @@ TEST(random_traffic_fits_what_was_granted)
     add_stingy_device();
     stir(NULL);
     assert_int_equal(fake.inlined, 0);
+}
+
+TEST(random_traffic_needs_no_shared_receive_queue)
+{
+    add_device_without_shared_receives();
+    stir(NULL);
+    assert_int_equal(fake.not_ready, 0);
+
+    fake_reset(NULL);
+    add_device_without_shared_receives();
+    fake.devices[0].attributes.max_cqe = 80;
+    stir(NULL);
+    assert_int_equal(HERE->max.receives, 8);
+}
+
+/* One busy peer would get all of a shared queue's credits. */
+TEST(a_peer_keeps_to_its_own_receive_queue)
+{
+    add_device_without_shared_receives();
+    fake_start(FAKE_RANKS);
+    size_t registered = pl_ibv.registered;
+    assert_in_range(registered, 1, 1200 << 10);
+    fake_connect(0, 77);
+    assert_int_equal(pl_ibv.registered - registered, 16 * PL_IBV_SLOT_SIZE);
+    for (int round = 0; round < 300; round++) {
+        fake_become(0);
+        poll_once(false);
+        send_all_that_fit(77, PL_REQUEST_LANE);
+        send_all_that_fit(77, PL_REPLY_LANE);
+        fake_run(100);
+        fake_become(77);
+        for (int polls = 0; polls < 8; polls++)
+            poll_once(false);
+    }
+    assert_true(tally.received[0][77][PL_REQUEST_LANE] > 300);
+    assert_int_equal(fake.not_ready, 0);
+    settle();
 }
 
 TEST(each_connection_obeys_its_own_grant)
@@ -322,7 +366,7 @@ static void start_transfer(bool put, void *local, size_t offset, size_t size, bo
                                .size = size,
                                .copy = copy,
                                .cookie = &tally};
-    const struct ibv_mr *own = regions[0].handle;
+    const struct ibv_mr *own = ((struct pl_ibv_region *)regions[0].handle)->registered[0];
     uintptr_t from_base = (uintptr_t)local - (uintptr_t)own->addr;
     if (from_base < own->length && size <= own->length - from_base)
         rest.local_region = &regions[0];
@@ -476,6 +520,8 @@ int main(void)
         ENTRY(random_traffic_arrives_once_and_in_order),
         ENTRY(random_traffic_fits_a_small_device),
         ENTRY(random_traffic_fits_what_was_granted),
+        ENTRY(random_traffic_needs_no_shared_receive_queue),
+        ENTRY(a_peer_keeps_to_its_own_receive_queue),
         ENTRY(each_connection_obeys_its_own_grant),
         ENTRY(a_stream_is_inline_seldom_signalled_and_outlasts_its_counters),
         ENTRY(credits_ride_on_replies),
