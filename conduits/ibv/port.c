@@ -4,7 +4,6 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -56,14 +55,7 @@ static bool is_allowed(const char *device, unsigned long number)
     return allowed;
 }
 
-static PL_PRINTF(2, 3) bool reject(char verdict[VERDICT_SIZE], const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(verdict, VERDICT_SIZE, format, arguments);
-    va_end(arguments);
-    return false;
-}
+#define REJECT(verdict, ...) (snprintf(verdict, VERDICT_SIZE, __VA_ARGS__), false)
 
 /* An address that routers carry beats one for the link alone; RoCE v1 is the last resort. */
 static int gid_merit(const struct ibv_gid_entry *entry)
@@ -119,24 +111,24 @@ static bool examine_port(struct pl_ibv_port *port, char verdict[VERDICT_SIZE])
 {
     struct ibv_port_attr *attributes = &port->attributes;
     if (!is_allowed(port->device_name, port->number))
-        return reject(verdict, "is left out by GASNET_IBV_PORTS");
+        return REJECT(verdict, "is left out by GASNET_IBV_PORTS");
     int error = ibv_query_port(port->context, port->number, attributes);
     if (error)
-        return reject(verdict, "cannot be queried: %s", strerror(error));
+        return REJECT(verdict, "cannot be queried: %s", strerror(error));
     if (attributes->state == IBV_PORT_INIT || attributes->state == IBV_PORT_ARMED)
-        return reject(verdict, "is not active yet: start a subnet manager, such as opensm");
+        return REJECT(verdict, "is not active yet: start a subnet manager, such as opensm");
     if (attributes->state != IBV_PORT_ACTIVE)
-        return reject(verdict, "is down: check its cable and its network interface");
+        return REJECT(verdict, "is down: check its cable and its network interface");
     if (attributes->max_msg_sz < PL_FRAME_SIZE + PL_LEAST_MAX_MESSAGE)
-        return reject(verdict, "carries messages of only %u bytes", attributes->max_msg_sz);
+        return REJECT(verdict, "carries messages of only %u bytes", attributes->max_msg_sz);
     port->address_merit = choose_gid(port);
     if (!port->address_merit && pl_ibv_is_set(PL_IBV_GID_INDEX))
-        return reject(verdict, "has no address at PLENUM_IBV_GID_INDEX=%s: see ibv_devinfo -v",
+        return REJECT(verdict, "has no address at PLENUM_IBV_GID_INDEX=%s: see ibv_devinfo -v",
                       pl_setting_text(&pl_ibv_settings[PL_IBV_GID_INDEX]));
     if (!port->address_merit)
-        return reject(verdict, "has no address: give its network interface one");
+        return REJECT(verdict, "has no address: give its network interface one");
     if (!pl_ibv_choose_partition(port))
-        return reject(verdict, "is not in the partition GASNET_IBV_PKEY=%s",
+        return REJECT(verdict, "is not in the partition GASNET_IBV_PKEY=%s",
                       pl_setting_text(&pl_ibv_settings[PL_IBV_PKEY]));
     enum ibv_mtu largest = largest_mtu();
     port->mtu = PL_MIN(attributes->active_mtu, largest);
@@ -201,18 +193,18 @@ static bool examine_device(struct ibv_device *device, struct pl_ibv_port *port,
                            char verdict[VERDICT_SIZE])
 {
     if (!is_allowed(port->device_name, 0))
-        return reject(verdict, "is left out by GASNET_IBV_PORTS");
+        return REJECT(verdict, "is left out by GASNET_IBV_PORTS");
     if (device->transport_type != IBV_TRANSPORT_IB)
-        return reject(verdict, "is neither InfiniBand nor RoCE");
+        return REJECT(verdict, "is neither InfiniBand nor RoCE");
     port->context = ibv_open_device(device);
     if (!port->context)
-        return reject(verdict, "cannot be opened: %s. Check the access to /dev/infiniband",
+        return REJECT(verdict, "cannot be opened: %s. Check the access to /dev/infiniband",
                       strerror(errno));
     int error = ibv_query_device(port->context, &port->device);
     if (error)
-        return reject(verdict, "cannot be queried: %s", strerror(error));
+        return REJECT(verdict, "cannot be queried: %s", strerror(error));
     if (port->device.max_qp_rd_atom < 1 || port->device.max_qp_init_rd_atom < 1)
-        return reject(verdict, "has no RDMA reads");
+        return REJECT(verdict, "has no RDMA reads");
     return true;
 }
 

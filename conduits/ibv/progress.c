@@ -55,7 +55,7 @@ static bool take_completion(struct pl_channel *channel, const struct ibv_wc *com
     return false;
 }
 
-static size_t poll_device(struct pl_channel *channel, struct ibv_wc *completions, size_t max)
+PL_INLINE size_t poll_device(struct pl_channel *channel, struct ibv_wc *completions, size_t max)
 {
     int count = ibv_poll_cq(channel->cq, (int)PL_MIN(max, channel->max.batch), completions);
     pl_ibv_check(channel->rail, count < 0 ? EIO : 0, "ibv_poll_cq");
@@ -120,7 +120,7 @@ static void count_delivery(struct pl_channel *channel, const struct pl_ibv_frame
     channel->counts.received++;
 }
 
-static inline void do_chores(struct pl_channel *channel)
+PL_INLINE void do_chores(struct pl_channel *channel)
 {
     if (pl_unlikely(channel->connecting.first))
         pl_ibv_repeat_hellos(channel);
@@ -130,7 +130,7 @@ static inline void do_chores(struct pl_channel *channel)
     }
 }
 
-__attribute__((noinline)) static void poll_twins(const struct pl_channel *channel)
+static PL_NOINLINE void poll_twins(const struct pl_channel *channel)
 {
     for (unsigned rail = 1; rail < pl_ibv.rail_count; rail++) {
         stash_completions(pl_ibv_twin(channel, rail));

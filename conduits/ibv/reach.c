@@ -152,7 +152,7 @@ static uint64_t hear(const struct end *end)
  * busy host does not give up early. */
 static uint64_t test_ports(const struct pl_ibv_port *ports, uint64_t tested)
 {
-    struct end ends[PL_IBV_MAX_PORTS] = {{NULL}};
+    struct end ends[PL_IBV_MAX_PORTS] = {{.pd = NULL}};
     uint64_t senders = 0, heard = 0;
     uint32_t receives = open_end(ends, ports, PL_IBV_MAX_PORTS);
     for (uint32_t i = 0; i < receives; i++)

@@ -21,19 +21,24 @@ static void post_to_connection(const struct pl_channel *channel, uint32_t index)
     pl_ibv_check(channel->rail, ibv_post_recv(connection->qp, &request, &bad), "ibv_post_recv");
 }
 
+static PL_NOINLINE void repost_to_connections(struct pl_channel *channel, unsigned first)
+{
+    while (channel->spent_count > first)
+        post_to_connection(channel, channel->spent[--channel->spent_count]);
+}
+
 void pl_ibv_repost(struct pl_channel *channel, unsigned first)
 {
-    while (pl_unlikely(!channel->srq) && channel->spent_count > first)
-        post_to_connection(channel, channel->spent[--channel->spent_count]);
+    if (pl_unlikely(!channel->srq))
+        repost_to_connections(channel, first);
 
     struct ibv_recv_wr requests[PL_COUNT(channel->spent)], *head = NULL, *bad;
     struct ibv_sge pieces[PL_COUNT(channel->spent)];
-    while (channel->spent_count > first) {
-        unsigned at = --channel->spent_count;
+    for (unsigned at = channel->spent_count; at-- > first; head = &requests[at]) {
         requests[at] = request_for(channel, channel->spent[at], channel->lkey, &pieces[at]);
         requests[at].next = head;
-        head = &requests[at];
     }
+    channel->spent_count = first;
     if (head)
         pl_ibv_check(channel->rail, ibv_post_srq_recv(channel->srq, head, &bad),
                      "ibv_post_srq_recv");

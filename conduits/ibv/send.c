@@ -49,6 +49,16 @@ struct ibv_send_wr *pl_ibv_add(struct pl_channel *channel, struct pl_ibv_connect
     return request;
 }
 
+static PL_NOINLINE bool finish(const struct pl_channel *channel, const struct pl_ibv_work *work,
+                               struct pl_arrival *arrival)
+{
+    if (work->dest)
+        memcpy(work->dest, work->buffer, work->size);
+    if (work->pinned)
+        pl_ibv_check(channel->rail, ibv_dereg_mr(work->pinned), "ibv_dereg_mr");
+    return work->striped ? pl_ibv_advance_stripe(work->cookie, arrival) : work->reported;
+}
+
 bool pl_ibv_retire(struct pl_channel *channel, struct pl_ibv_connection *connection,
                    uint32_t number, struct pl_arrival *arrival)
 {
@@ -61,12 +71,7 @@ bool pl_ibv_retire(struct pl_channel *channel, struct pl_ibv_connection *connect
     } while (connection->retired++ != number);
 
     /* Whatever is reported is signalled, so only the last can be. */
-    if (work->dest)
-        memcpy(work->dest, work->buffer, work->size);
-    if (work->pinned)
-        pl_ibv_check(channel->rail, ibv_dereg_mr(work->pinned), "ibv_dereg_mr");
-    if (pl_unlikely(work->striped))
-        return pl_ibv_advance_stripe(work->cookie, arrival);
     *arrival = (struct pl_arrival){.data = work->cookie, .peer = connection->peer};
-    return work->reported;
+    return work->dest || work->pinned || work->striped ? finish(channel, work, arrival)
+                                                       : work->reported;
 }
