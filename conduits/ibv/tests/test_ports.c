@@ -105,9 +105,13 @@ TEST(only_ports_that_are_alike_are_taken)
 
 TEST(the_test_outlasts_lost_datagrams)
 {
-    add_infiniband(2);
-    fake.datagram_loss = 60;
-    assert_taken("baba");
+    for (unsigned seed = 1; seed <= 8; seed++) {
+        fake_reset(NULL);
+        add_infiniband(2);
+        fake.random = seed;
+        fake.datagram_loss = 60;
+        assert_taken("baba");
+    }
 }
 
 TEST(a_test_that_cannot_be_made_leaves_the_first_port)

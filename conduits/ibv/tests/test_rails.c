@@ -14,7 +14,7 @@ static void add_devices(const char *networks, const char *rails)
 {
     static const char *const names[FAKE_DEVICES] = {"a", "b", "c", "d"};
     for (size_t i = 0; networks[i]; i++)
-        fake_add_device(names[i], IB)->ports[0].network = networks[i];
+        fake_add_device(names[i], IB)->ports[0].network = (unsigned char)networks[i];
     fake_set(PL_IBV_RAILS, rails);
     unfinished = messages = 0;
 }
@@ -308,11 +308,24 @@ TEST(stripes_fit_small_devices)
         fake.devices[i].ports[0].attributes.max_msg_sz = 600 * KIB;
     }
     start();
+    for (pl_rank peer = 0; peer < RANKS; peer++) {
+        begin(true, transfer_of(peer, segments[0], MIB, 512 * KIB));
+        finish();
+    }
     fill(segments[0], SEGMENT);
-    for (size_t part = 0; part < 4; part++)
-        begin(true, transfer_of(1 + part % 2, segments[0] + part / 2 * MIB, part / 2 * MIB, MIB));
+    /* With the small put, two stripes would overrun the completions that the receives leave. */
+    begin(true, transfer_of(0, segments[0], 0, 1));
+    for (size_t part = 0; part < 4; part++) {
+        size_t offset = part / 2 * MIB;
+        begin(true, transfer_of(1 + part % 2, segments[0] + offset, offset, MIB / 2));
+        assert_in_range(HERE->signalled, 1, HERE->max.signals);
+    }
+    for (size_t part = 0; part < 4; part++) {
+        size_t offset = part / 2 * MIB;
+        begin(true, transfer_of(1 + part % 2, segments[0] + offset, offset, MIB));
+    }
     finish();
-    assert_int_equal(HERE->counts.striped, 4);
+    assert_int_equal(HERE->counts.striped, RANKS + 8);
     assert_int_equal(memcmp(segments[1], segments[0], SEGMENT), 0);
     assert_int_equal(memcmp(segments[2], segments[0], SEGMENT), 0);
 }
