@@ -44,7 +44,7 @@ static int open_completions(struct pl_channel *channel)
                                 .format = FI_CQ_FORMAT_MSG,
                                 .wait_obj = FI_WAIT_FD};
     struct fi_cq_attr plain = {.size = wanted.size, .format = wanted.format};
-    if (fi_cq_open(pl_ofi.domain, &wanted, &channel->completions, NULL) == 0) {
+    if (!pl_ofi.traits.naps && fi_cq_open(pl_ofi.domain, &wanted, &channel->completions, NULL) == 0) {
         if (fi_control(&channel->completions->fid, FI_GETWAIT, &channel->alarm_fd) == 0)
             return 0;
         fi_close(&channel->completions->fid);

@@ -40,6 +40,7 @@ struct pl_ofi_traits {
     bool over_ip;  /* it uses the kernel's sockets, so that each packet costs a system call */
     bool emulates; /* its atomics are messages to the target's processor */
     bool locks;    /* what it registers counts against ulimit -l */
+    bool naps;     /* its fi_trywait does nothing, so that its descriptor never stops ringing */
 };
 
 /* An endpoint's address. */

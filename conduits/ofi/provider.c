@@ -18,9 +18,9 @@ static const struct pl_ofi_traits providers[] = {
     {"psm3", .emulates = true},
     {"verbs;ofi_rxd", .emulates = true, .locks = true},
     {"tcp", .over_ip = true, .emulates = true},
-    {"net", .over_ip = true, .emulates = true},
     {"tcp;ofi_rxm", .over_ip = true, .emulates = true},
-    {"net;ofi_rxm", .over_ip = true, .emulates = true},
+    {"net", .over_ip = true, .emulates = true, .naps = true},
+    {"net;ofi_rxm", .over_ip = true, .emulates = true, .naps = true},
     {"udp;ofi_rxd", .over_ip = true, .emulates = true},
     {"shm", .emulates = true},
     {"sockets", .over_ip = true, .emulates = true},
@@ -222,6 +222,9 @@ void pl_ofi_choose_provider(void)
     if (!chosen)
         pl_fatal_once("%s%s", no_provider, list_verdicts(offers, NULL));
     pl_ofi.traits = *traits_of(chosen);
+    /* In 1.18, net became tcp. */
+    pl_ofi.traits.naps |= pl_ofi_library.version() == FI_VERSION(1, 18) &&
+                          !strncmp(chosen->fabric_attr->prov_name, "tcp", strlen("tcp"));
     pl_ofi.info = pl_ofi_library.dupinfo(chosen);
     if (!pl_ofi.info)
         pl_fatal("out of memory for libfabric's offer. Check ulimit -v.");
