@@ -122,10 +122,8 @@ static struct fi_info *describe(const struct fi_info *hints, const char *name, c
     return info;
 }
 
-int get_info(uint32_t version, const char *node, const char *service, uint64_t flags,
-             const struct fi_info *hints, struct fi_info **list)
+int get_info(const struct fi_info *hints, struct fi_info **list)
 {
-    (void)version, (void)flags;
     struct fi_info *blank = fi_allocinfo();
     REQUIRE(blank, "out of memory");
     blank->mode = profile.mode;
@@ -140,7 +138,7 @@ int get_info(uint32_t version, const char *node, const char *service, uint64_t f
     *list = NULL;
     struct fi_info **end = list;
     const char *nics = getenv("STRICT_NICS"), *pci = nics ? nics : "";
-    for (unsigned index = 0; pci && !node && !service && suits(&all); index++) {
+    for (unsigned index = 0; pci && suits(&all); index++) {
         char name[32];
         snprintf(name, sizeof name, "strict%u", index);
         if (allows(all.domain_attr->name, name)) {

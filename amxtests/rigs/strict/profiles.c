@@ -89,11 +89,11 @@ static void vary(const char *word)
         fail("STRICT_VARY has no \"%s\"", word);
 }
 
-bool choose_profile(void)
+void choose_profile(void)
 {
     const char *name = getenv("STRICT_PROFILE"), *variations = getenv("STRICT_VARY");
     if (!name)
-        return false;
+        return;
     for (size_t i = 0; i < sizeof profiles / sizeof *profiles; i++)
         if (!strcmp(name, profiles[i].name))
             profile = profiles[i];
@@ -107,5 +107,4 @@ bool choose_profile(void)
     profile.max_rma = setting("STRICT_MAX_SIZE", profile.max_rma);
     if (profile.max_send > profile.max_rma)
         profile.max_send = profile.max_rma;
-    return true;
 }

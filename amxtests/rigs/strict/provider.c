@@ -3,7 +3,6 @@
 
 #include <rdma/providers/fi_prov.h>
 #include <stdio.h>
-#include <unistd.h>
 
 uint32_t uuid_hash;
 static char uuid_at_start[64];
@@ -81,22 +80,36 @@ static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **result, 
     return 0;
 }
 
-__attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
-
-struct fi_provider *fi_prov_ini(void)
+static void start(void)
 {
-    static struct fi_provider provider = {.version = FI_VERSION(1, 0),
-                                          .fi_version =
-                                              FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
-                                          .name = "strict",
-                                          .getinfo = get_info,
-                                          .fabric = open_fabric};
-    if (!choose_profile())
-        return NULL;
+    choose_profile();
     const char *uuid = getenv("FI_OPX_UUID");
     if (profile.needs_uuid && uuid)
         snprintf(uuid_at_start, sizeof uuid_at_start, "%s", uuid);
     for (const char *digit = uuid_at_start; *digit; digit++)
         uuid_hash = uuid_hash * 31 + (unsigned char)*digit;
+}
+
+/* It starts with the first query, so that a test can load libfabric once and fork for each case. */
+static int start_and_get_info(uint32_t version, const char *node, const char *service,
+                              uint64_t flags, const struct fi_info *hints, struct fi_info **list)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    (void)version, (void)flags;
+    pthread_once(&once, start);
+    return profile.name && !node && !service ? get_info(hints, list) : -FI_ENODATA;
+}
+
+__attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
+
+struct fi_provider *fi_prov_ini(void)
+{
+    static struct fi_provider provider = {
+        .version = FI_VERSION(1, 0),
+        .fi_version = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
+        .name = "strict",
+        .getinfo = start_and_get_info,
+        .fabric = open_fabric,
+    };
     return &provider;
 }

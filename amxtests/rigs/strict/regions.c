@@ -105,7 +105,7 @@ int register_region(struct fid *fid, const void *base, size_t size, uint64_t acc
                 "a requested key exceeds mr_key_size");
         REQUIRE(!find_key(domain, key), "a requested key is in use");
     }
-    if ((pinned += size) > setting("STRICT_MEMLOCK", SIZE_MAX)) {
+    if (atomic_fetch_add(&pinned, size) + size > setting("STRICT_MEMLOCK", SIZE_MAX)) {
         pinned -= size;
         return -FI_ENOMEM;
     }

@@ -142,12 +142,11 @@ struct endpoint {
 
 /* profiles.c */
 extern struct profile profile;
-bool choose_profile(void);
+void choose_profile(void); /* leaves the name null if STRICT_PROFILE is unset */
 uint64_t setting(const char *name, uint64_t otherwise);
 
 /* info.c */
-int get_info(uint32_t version, const char *node, const char *service, uint64_t flags,
-             const struct fi_info *hints, struct fi_info **list);
+int get_info(const struct fi_info *hints, struct fi_info **list);
 
 /* support.c */
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -196,7 +196,6 @@ static void run_child(const struct example *example)
 {
     alarm(SECONDS);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    setenv("FI_PROVIDER", "strict", 1);
     setenv("FI_OPX_UUID", "c0ffee", 1);
     setenv("STRICT_PROFILE", example->profile, 1);
     if (example->setting)
@@ -234,6 +233,12 @@ static void judge(void **state)
 
 int main(void)
 {
+    /* Loading its providers takes libfabric longer than any case takes. */
+    setenv("FI_PROVIDER", "strict", 1);
+    if (fi_getinfo(FI_VERSION(1, 17), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &info))
+        return 1;
+    fi_freeinfo(info);
+
     struct CMUnitTest tests[sizeof examples / sizeof *examples];
     for (size_t i = 0; i < example_count; i++)
         tests[i] = (struct CMUnitTest){examples[i].name, judge, NULL, NULL, &examples[i]};
