@@ -1,8 +1,9 @@
-/* The udp conduit: start-up, and the report. */
+/* The udp conduit: start-up, the report and the link. */
 #include "channel.h"
 #include "options.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 static struct pl_udp_port port;
 
@@ -111,6 +112,18 @@ static void udp_report(int fd)
     }
 }
 
+static void udp_link(struct pl_link_info *link)
+{
+    const struct pl_udp *udp;
+    const struct pl_udp_socket *sock;
+    snprintf(link->name, sizeof link->name, "%s", port.interface.name);
+    link->mtu = port.interface.mtu;
+    link->counted = PL_COUNTED_BY_RANK;
+    for (unsigned index = 0; index < PL_MAX_CHANNELS; index++)
+        if (pl_udp_channel_state(index, &udp, &sock))
+            link->retransmissions += udp->counters.resent;
+}
+
 const struct pl_conduit pl_conduit_udp = {
     .settings = pl_udp_settings,
     .open = udp_open,
@@ -118,4 +131,5 @@ const struct pl_conduit pl_conduit_udp = {
     .describe = pl_udp_describe,
     .channels = &pl_udp_channel_ops,
     .obeys_spawnfn = true,
+    .link = udp_link,
 };
