@@ -9,13 +9,14 @@
 
 #include "adapter.h"
 
-/* As getopt_long reads it: with "=" or apart, perhaps cut short, and the last one counts. */
+/* As getopt_long reads it: with "=" or apart, perhaps cut short, though not to the start of
+ * --compare, and the last one counts. */
 static const char *requested_conduit(char **argv)
 {
     const char *name = NULL;
     for (char **word = argv + 1; *word && strcmp(*word, "--") != 0; word++) {
         size_t length = strcspn(*word, "=");
-        if (length > strlen("--") && strncmp(*word, "--conduit", length) == 0)
+        if (length > strlen("--co") && strncmp(*word, "--conduit", length) == 0)
             name = (*word)[length] ? *word + length + 1 : word[1];
     }
     return name;
@@ -48,6 +49,8 @@ int main(int argc, char **argv)
         return 1;
     }
     try_conduit(self, requested_conduit(argv), argv);
+    if (has_libfabric_adapter(""))
+        try_conduit(self, "ofi", argv);
     if (has_active_adapter(""))
         try_conduit(self, "ibv", argv);
     try_conduit(self, "udp", argv);

@@ -1,4 +1,4 @@
-/* The choice of ibv, on imitations of /sys and /dev. */
+/* The choice of ibv or ofi, on imitations of /sys and /dev. */
 #include <ftw.h>
 #include <limits.h>
 #include <setjmp.h>
@@ -79,11 +79,39 @@ static void passes_over_iwarp_and_hidden_devices(void **state)
     assert_true(has_active_adapter(root));
 }
 
+static void finds_slingshot(void **state)
+{
+    (void)state;
+    put("dev/cxi_sbl", "");
+    assert_false(has_libfabric_adapter(root));
+    put("dev/cxi1", "");
+    assert_true(has_libfabric_adapter(root));
+}
+
+static void finds_efa_and_omni_path_by_their_drivers(void **state)
+{
+    (void)state;
+    put("dev/infiniband/uverbs0", "");
+    put("sys/class/infiniband_verbs/uverbs0/ibdev", "rdmap0s6");
+    put("sys/class/infiniband/rdmap0s6/ports/1/state", "4: ACTIVE");
+    put("sys/class/infiniband/rdmap0s6/device/uevent", "DRIVER=mlx5_core\nPCI_CLASS=20700");
+    assert_false(has_libfabric_adapter(root));
+    put("sys/class/infiniband/rdmap0s6/device/uevent", "DRIVER=efa\nPCI_CLASS=20000");
+    assert_true(has_libfabric_adapter(root));
+    put("sys/class/infiniband/rdmap0s6/device/uevent", "DRIVER=hfi1\nPCI_CLASS=20800");
+    assert_true(has_libfabric_adapter(root));
+    put("sys/class/infiniband/rdmap0s6/ports/1/state", "1: DOWN");
+    assert_false(has_libfabric_adapter(root));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(needs_an_active_port, make_root, remove_root),
         cmocka_unit_test_setup_teardown(passes_over_iwarp_and_hidden_devices, make_root,
+                                        remove_root),
+        cmocka_unit_test_setup_teardown(finds_slingshot, make_root, remove_root),
+        cmocka_unit_test_setup_teardown(finds_efa_and_omni_path_by_their_drivers, make_root,
                                         remove_root),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
