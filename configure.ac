@@ -24,6 +24,7 @@ AC_SEARCH_LIBS([timer_create], [rt])
 
 PLENUM_PMIX
 PLENUM_HWLOC
+m4_include([contrib/commands/fabric/jansson.m4])
 PLENUM_UNIT_TESTS
 PLENUM_GFORTRAN
 PLENUM_COMPILER_OPTIONS

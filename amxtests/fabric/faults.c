@@ -1,17 +1,21 @@
 /* Stands between plenum-fabric and the library, by the linker's --wrap, and makes a network faulty.
  *
  *   FAULT_HOST=NAME   every rank's host name
+ *   FAULT_LINKS=LIST  each rank's link, as NAME,MTU,rank|host|none,RISE, separated by spaces
  *   FAULT=slow        time stands still, but a request takes 20 us, or 100 us between ranks 0 and 2
  *   FAULT=corrupt     one bit flips in rank 0's first transfer of more than 8 bytes
  */
 #include <plenum.h>
 #include <stdbool.h>
 
+#include "am/link.h"
+
 #define WRAP(function) __typeof__(function) __real_##function, __wrap_##function
 WRAP(gasnett_gethostname);
 WRAP(pli_request_medium);
 WRAP(pli_request_long);
 WRAP(pli_put);
+WRAP(pli_query_link);
 WRAP(plenum_wtime);
 WRAP(plenum_section_multicast);
 
@@ -23,6 +27,25 @@ static bool has_fault(const char *name)
 const char *__wrap_gasnett_gethostname(void)
 {
     return gasnett_getenv_withdefault("FAULT_HOST", __real_gasnett_gethostname());
+}
+
+void __wrap_pli_query_link(struct pl_link_info *link)
+{
+    static long readings;
+    const char *list = gasnett_getenv("FAULT_LINKS");
+    __real_pli_query_link(link);
+    if (!list)
+        return;
+    for (gex_Rank_t rank = gex_System_QueryJobRank(); rank > 0; rank--)
+        list = strchr(list, ' ') + 1;
+    char *rest;
+    int length = (int)strcspn(list, ",");
+    snprintf(link->name, sizeof link->name, "%.*s", length, list);
+    link->mtu = (unsigned)strtoul(list + length + 1, &rest, 10);
+    link->counted = rest[1] == 'r'   ? PL_COUNTED_BY_RANK
+                    : rest[1] == 'h' ? PL_COUNTED_BY_HOST
+                                     : PL_UNCOUNTED;
+    link->retransmissions = 1000 + ++readings * strtol(strchr(rest + 1, ',') + 1, NULL, 10);
 }
 
 static double pretended_time;

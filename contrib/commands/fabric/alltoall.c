@@ -4,7 +4,7 @@
 
 #include "traffic.h"
 
-enum { MESSAGE = GEX_AM_INDEX_BASE, RECEIPT };
+enum { MESSAGE = ALLTOALL_HANDLERS, RECEIPT };
 
 static const struct pattern {
     enum mode mode;
@@ -72,9 +72,9 @@ static void report(struct traffic *const results[])
                            {.title = "Delay in µs", .logarithmic = true}};
     size_t count = 0;
 
-    report_begin();
-    report_value((struct column){"size", "Bytes in a message", 0}, (double)options.size);
-    report_value((struct column){"depth", "Queue depth", 0}, (double)options.depth);
+    report_begin_test();
+    report_traffic_settings();
+    report_value((struct column){"slot_us", NULL, 1, SETTING}, options.slot * 1e6);
     for (size_t i = 0; i < PL_COUNT(patterns); i++) {
         if (!results[i])
             continue;
@@ -115,5 +115,6 @@ const struct command alltoall_command = {
     .depth = 128,
     .max_size = gex_AM_LUBRequestMedium(),
     .min_members = 2,
+    .figures = {"chaotic", "scheduled"},
     .run = run,
 };

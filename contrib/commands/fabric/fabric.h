@@ -1,4 +1,4 @@
-/* plenum-fabric: what its commands share. It is an ordinary client of plenum.h.
+/* plenum-fabric: what its commands share. It is a client of plenum.h, and of am/link.h.
  *
  * Every rank of the job runs a command and takes part in its collective steps. Only the members,
  * which --ranks chooses, send test traffic. Rank 0 reports. */
@@ -11,20 +11,38 @@
 
 #define NOT_A_MEMBER GEX_RANK_INVALID
 
-enum { EXIT_FINDING = 1, EXIT_USAGE = 2 };
+enum { EXIT_FINDING = 1, EXIT_USAGE = 2, EXIT_INCOMPARABLE = 3 };
 enum mode { CHAOTIC = 1, SCHEDULED = 2 };
 
+/* Those of the test that is running. */
 extern struct options {
     const struct command *command;
-    const char *ranks, *svg;
+    const char *ranks, *svg, *save, *compare;
     bool json, progress;
     double seconds;
     size_t size, deviation, depth;
     enum mode modes;
     double rate, slot;
-    double outlier;
+    double outlier, max_slowdown;
     double max_latency, min_bandwidth, max_error; /* 0 if not given */
 } options;
+
+enum { COMMANDS = 5 };
+
+/* The tests to run: one, or all. */
+extern struct plan {
+    const char *name; /* the command that was given */
+    struct options tests[COMMANDS];
+    size_t count;
+} plan;
+
+/* Where each command's handlers start, as one job may run them all. */
+enum {
+    PAIRS_HANDLERS = GEX_AM_INDEX_BASE,
+    ALLTOALL_HANDLERS = PAIRS_HANDLERS + 8,
+    RDMA_HANDLERS = ALLTOALL_HANDLERS + 8,
+    TIMESYNC_HANDLERS = RDMA_HANDLERS + 8,
+};
 
 struct command {
     const char *name, *summary;
@@ -33,6 +51,7 @@ struct command {
     size_t size, depth;
     size_t max_size;
     gex_Rank_t min_members;
+    const char *figures[2];     /* the keys of its main results in JSON */
     size_t (*inbox_size)(void); /* may be null */
     void (*run)(void);
 };
@@ -42,8 +61,11 @@ extern const struct command pairs_command, alltoall_command, multicast_command, 
 
 extern const char conduit_name[];
 
+bool can_run(const struct command *command);
+
 /* options.c. Each function that can fail returns the message, or null. */
 
+const char *fault(const char *format, ...) PL_PRINTF(1, 2); /* valid until the next */
 bool asks_for_help(int argc, char **argv);
 const char *parse_options(int argc, char **argv);
 const char *parse_ranks(const char *list, gex_Rank_t job_size, bool *chosen);
@@ -55,6 +77,8 @@ struct member {
     gex_Rank_t host, nbrhd; /* numbered */
     char *host_name;        /* printable UTF-8 */
     char *pool, *inbox;     /* in its segment */
+    char *link_name;        /* these two on rank 0 only; empty and 0 if unknown */
+    unsigned mtu;
 };
 
 extern struct job {
@@ -91,9 +115,17 @@ void check_payload(gex_Rank_t sender, uint32_t serial, const void *data, size_t 
 /* Collective. */
 void report_corruption(void);
 
+/* links.c and retransmissions.c. All are collective but report_links, which is for rank 0. */
+
+void gather_links(void);
+void report_links(void);
+void start_counting_retransmissions(void);
+void report_retransmissions(void);
+
 /* numbers.c */
 
 void *allocate(size_t count, size_t size); /* zeroed */
+void *resize(void *memory, size_t count, size_t size);
 uint64_t scramble(uint64_t number);
 void sort(double *values, size_t count);
 double median(double *values, size_t count); /* sorts them */

@@ -55,12 +55,17 @@ size_t largest_payload(void)
     return options.deviation ? options.command->max_size : options.size;
 }
 
-/* Returns the size of the pool, behind which the inbox starts. */
+/* One segment serves every test. Returns the size of the pool, behind which the inbox starts. */
 static size_t attach_segment(bool is_member)
 {
-    size_t pool_size =
-        pl_round_up(largest_payload() + PAYLOAD_STARTS * PL_CACHE_LINE, GASNET_PAGESIZE);
-    size_t inbox_size = options.command->inbox_size ? options.command->inbox_size() : 0;
+    size_t largest = 0, inbox_size = 0;
+    for (size_t i = 0; i < plan.count; i++) {
+        options = plan.tests[i];
+        largest = PL_MAX(largest, largest_payload());
+        if (options.command->inbox_size && can_run(options.command))
+            inbox_size = PL_MAX(inbox_size, options.command->inbox_size());
+    }
+    size_t pool_size = pl_round_up(largest + PAYLOAD_STARTS * PL_CACHE_LINE, GASNET_PAGESIZE);
     size_t size = pl_round_up(pool_size + inbox_size, GASNET_PAGESIZE);
     gex_Segment_t segment;
     if (gex_Segment_Attach(&segment, job.tm, is_member ? size : GASNET_PAGESIZE) != GASNET_OK)
@@ -123,6 +128,7 @@ void check_payload(gex_Rank_t sender, uint32_t serial, const void *data, size_t 
 void report_corruption(void)
 {
     struct corruption *all = gather(&corruption, sizeof corruption);
+    corruption = (struct corruption){0};
     if (!all)
         return;
     double total = 0;
@@ -137,6 +143,6 @@ void report_corruption(void)
                                all[i].size);
     }
     report_note("%s", "");
-    report_value((struct column){"corrupt_payloads", "Corrupt payloads", 0}, total);
+    report_value((struct column){"corrupt_payloads", "Corrupt payloads", 0, UNCOMPARED}, total);
     free(all);
 }

@@ -1,36 +1,66 @@
-#include <fcntl.h>
+#include "compare.h"
 
-#include "report.h"
-
-/* Before the test rather than after it, and without emptying what is there. */
-static int check_svg_file(void)
+/* Rank 0 names the fault, which the others need not know. */
+static void refuse_if(const char *message)
 {
-    int error = 0;
-    if (job.rank == 0 && options.svg) {
-        int fd = open(options.svg, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (fd >= 0)
-            unlink(options.svg);
-        else if (errno == EEXIST)
-            fd = open(options.svg, O_WRONLY | O_CLOEXEC);
-        error = fd < 0 ? errno : close(fd);
-    }
-    broadcast(&error, sizeof error);
-    return error;
-}
-
-/* Every rank finds the same fault, and one names it. */
-static _Noreturn PL_PRINTF(1, 2) void refuse(const char *format, ...)
-{
-    if (job.rank == 0) {
-        va_list arguments;
-        va_start(arguments, format);
-        fputs("plenum-fabric: ", stderr);
-        vfprintf(stderr, format, arguments);
-        fputc('\n', stderr);
-        va_end(arguments);
+    bool refused = message;
+    broadcast(&refused, sizeof refused);
+    if (!refused)
+        return;
+    if (job.rank == 0 && message) {
+        char *clean = printable(message);
+        fprintf(stderr, "plenum-fabric: %s\n", clean);
+        free(clean);
     }
     barrier();
     gasnet_exit(EXIT_USAGE);
+}
+
+bool can_run(const struct command *command)
+{
+    return job.count >= command->min_members;
+}
+
+static const char *why_it_cannot_run(void)
+{
+    if (can_run(options.command))
+        return NULL;
+    return fault("%s needs at least %u ranks, and has %u. %s", options.command->name,
+                 options.command->min_members, job.count,
+                 options.ranks ? "Give more in --ranks." : "Start it with plenum-run -n 4, say.");
+}
+
+static const char *prepare(int argc, char **argv, bool *chosen)
+{
+    const char *message = parse_options(argc, argv);
+    if (message || (message = parse_ranks(options.ranks, job.size, chosen)))
+        return message;
+    for (gex_Rank_t rank = 0; rank < job.size; rank++)
+        job.count += chosen[rank];
+    if (plan.count == 1 && (message = why_it_cannot_run()))
+        return message;
+    if (job.rank != 0)
+        return NULL;
+    return (message = load_earlier_run()) ? message : check_files();
+}
+
+static void run_test(void)
+{
+    if (!can_run(options.command)) {
+        if (job.rank == 0)
+            report_skipped(why_it_cannot_run());
+        return;
+    }
+    if (job.rank == 0)
+        begin_comparison();
+    start_counting_retransmissions();
+    options.command->run();
+    report_corruption();
+    report_retransmissions();
+    if (job.rank == 0) {
+        report_comparison();
+        report_end_test();
+    }
 }
 
 int main(int argc, char **argv)
@@ -45,23 +75,19 @@ int main(int argc, char **argv)
     job.size = gex_TM_QuerySize(job.tm);
 
     bool *chosen = allocate(job.size, sizeof *chosen);
-    const char *fault = parse_options(argc, argv);
-    if (fault || (fault = parse_ranks(options.ranks, job.size, chosen)))
-        refuse("%s", fault);
-    for (gex_Rank_t rank = 0; rank < job.size; rank++)
-        job.count += chosen[rank];
-    if (job.count < options.command->min_members)
-        refuse("%s needs at least %u ranks, and has %u. %s", options.command->name,
-               options.command->min_members, job.count,
-               options.ranks ? "Give more in --ranks." : "Start it with plenum-run -n 4, say.");
-    int error = check_svg_file();
-    if (error)
-        refuse("--svg %s: %s", options.svg, strerror(error));
-
+    refuse_if(prepare(argc, argv, chosen));
     meet_members(chosen);
     free(chosen);
-    options.command->run();
-    report_corruption();
+    gather_links();
+    if (job.rank == 0) {
+        report_begin();
+        report_links();
+        compare_members();
+    }
+    for (size_t i = 0; i < plan.count; i++) {
+        options = plan.tests[i];
+        run_test();
+    }
 
     int status = job.rank == 0 ? report_end() : 0;
     broadcast(&status, sizeof status);

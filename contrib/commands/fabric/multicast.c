@@ -68,9 +68,8 @@ static void report(struct traffic *members)
 {
     for (gex_Rank_t i = 1; i < job.count; i++)
         members[i].seconds = members[0].seconds;
-    report_begin();
-    report_value((struct column){"size", "Bytes in a message", 0}, (double)options.size);
-    report_value((struct column){"depth", "Queue depth", 0}, (double)options.depth);
+    report_begin_test();
+    report_traffic_settings();
     struct table table = report_traffic("members", "From the first rank to the others", members);
     const struct plot plots[] = {
         {"Rate in MB/s", false, {{"sent", &table, SENT}, {"received", &table, RECEIVED}}},
@@ -108,5 +107,6 @@ const struct command multicast_command = {
     .depth = 16,
     .max_size = 4 << 20,
     .min_members = 2,
+    .figures = {"members"},
     .run = run,
 };

@@ -11,6 +11,14 @@ void *allocate(size_t count, size_t size)
     return memory;
 }
 
+void *resize(void *memory, size_t count, size_t size)
+{
+    void *resized = reallocarray(memory, count, size);
+    if (!resized)
+        gasnett_fatalerror_nopos("cannot allocate %zu times %zu bytes", count, size);
+    return resized;
+}
+
 /* The output function of SplitMix64. */
 uint64_t scramble(uint64_t number)
 {

@@ -5,20 +5,24 @@
 #include "util/parse.h"
 
 struct options options;
+struct plan plan;
 
-static const struct command *const commands[] = {
+static const struct command *const commands[COMMANDS] = {
     &pairs_command, &alltoall_command, &multicast_command, &rdma_command, &timesync_command};
 
-static const char common_options[] = "crjgpt";
+static const char common_options[] = "crjSgCXpt";
 
 static const struct choice {
     int letter;
     const char *name, *argument, *help;
 } choices[] = {
-    {'c', "conduit", "NAME", "one of " CONDUITS " (ibv with an active adapter, else udp)"},
+    {'c', "conduit", "NAME", "one of " CONDUITS " (chosen by the host's adapters)"},
     {'r', "ranks", "LIST", "test only these ranks, as in 0,2,8-15"},
     {'j', "json", NULL, "print JSON instead of tables"},
+    {'S', "save", "FILE", "also write the JSON to a file"},
     {'g', "svg", "FILE", "also draw a heat map or plot"},
+    {'C', "compare", "FILE", "show what has changed since the run that wrote this JSON"},
+    {'X', "max-slowdown", "FACTOR", "fail if a figure is this much worse than it was then (1.5)"},
     {'p', "progress", NULL, "show progress on standard error, even without a terminal"},
     {'t', "time", "TIME", "how long each measurement lasts, as in 2s or 50ms"},
     {'s', "size", "BYTES", "the size of a message, as in 8KB; for rdma, the largest"},
@@ -54,12 +58,14 @@ static void print_help(void)
                 printf(" --%s", choice->name);
         putchar('\n');
     }
+    printf("  %-10s %s\n", "all", "all of those in one job; each takes the options that it lists");
     puts("\nOptions of every command:");
     print_choices(true);
     puts("\nOptions of the commands that list them:");
     print_choices(false);
-    puts("\nThe status is 1 after corrupt data or a result past a threshold, 2 after bad usage.\n"
-         "Example: plenum-run -n 4 plenum-fabric pairs --svg pairs.svg");
+    puts("\nThe status is 1 after corrupt data or a result past a threshold, 2 after bad usage,\n"
+         "and 3 if the earlier run is not comparable.\n"
+         "Example: plenum-run -n 4 plenum-fabric all --save today.json --compare last.json");
 }
 
 static bool is_first_rank(void)
@@ -87,9 +93,9 @@ bool asks_for_help(int argc, char **argv)
     return false;
 }
 
-static PL_PRINTF(1, 2) const char *fault(const char *format, ...)
+const char *fault(const char *format, ...)
 {
-    static char text[512];
+    static char text[PATH_MAX + 512];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
@@ -112,8 +118,8 @@ static const char *read_size(const char *text, int64_t least, size_t *size)
 {
     static char wanted[96];
     int64_t bytes;
-    snprintf(wanted, sizeof wanted, "a size from %d to %s", (int)least,
-             pl_format_bytes(options.command->max_size).text);
+    snprintf(wanted, sizeof wanted, "a size from %d to %s for %s", (int)least,
+             pl_format_bytes(options.command->max_size).text, options.command->name);
     if (!pl_parse_bytes(text, 1, &bytes) || bytes < least ||
         (uint64_t)bytes > options.command->max_size)
         return wanted;
@@ -124,6 +130,11 @@ static const char *read_size(const char *text, int64_t least, size_t *size)
 static const char *read_positive(const char *text, double *value)
 {
     return pl_parse_decimal(text, value) && *value > 0 ? NULL : "a number above 0, without a unit";
+}
+
+static const char *read_factor(const char *text, double *value)
+{
+    return read_positive(text, value) || *value <= 1 ? "a factor above 1" : NULL;
 }
 
 static const char *read_value(int letter, const char *text)
@@ -139,6 +150,12 @@ static const char *read_value(int letter, const char *text)
         return NULL;
     case 'g':
         options.svg = text;
+        return NULL;
+    case 'S':
+        options.save = text;
+        return NULL;
+    case 'C':
+        options.compare = text;
         return NULL;
     case 'j':
         options.json = true;
@@ -167,8 +184,9 @@ static const char *read_value(int letter, const char *text)
                    ? NULL
                    : "chaotic, scheduled or both";
     case 'o':
-        return read_positive(text, &options.outlier) || options.outlier <= 1 ? "a factor above 1"
-                                                                             : NULL;
+        return read_factor(text, &options.outlier);
+    case 'X':
+        return read_factor(text, &options.max_slowdown);
     case 'a':
         return read_positive(text, &options.rate);
     case 'L':
@@ -183,23 +201,44 @@ static const char *read_value(int letter, const char *text)
 static const char *choose_command(const char *name)
 {
     char known[128] = "";
+    bool all = name && strcasecmp(name, "all") == 0;
     for (size_t i = 0; i < PL_COUNT(commands); i++) {
         const struct command *command = commands[i];
         size_t length = strlen(known);
-        snprintf(known + length, sizeof known - length, "%s%s", i ? ", " : "", command->name);
-        if (!name || strcasecmp(name, command->name) != 0)
+        snprintf(known + length, sizeof known - length, "%s, ", command->name);
+        if (!all && (!name || strcasecmp(name, command->name) != 0))
             continue;
-        options = (struct options){.command = command,
-                                   .seconds = command->seconds,
-                                   .size = command->size,
-                                   .depth = command->depth,
-                                   .modes = CHAOTIC | SCHEDULED,
-                                   .slot = 1e-3,
-                                   .outlier = 1.75};
-        return NULL;
+        plan.name = all ? "all" : command->name;
+        plan.tests[plan.count++] = (struct options){.command = command,
+                                                    .seconds = command->seconds,
+                                                    .size = command->size,
+                                                    .depth = command->depth,
+                                                    .modes = CHAOTIC | SCHEDULED,
+                                                    .slot = 1e-3,
+                                                    .outlier = 1.75,
+                                                    .max_slowdown = 1.5};
     }
-    return name ? fault("there is no command \"%s\". Give one of %s.", name, known)
-                : fault("give a command: %s. --help explains them.", known);
+    if (plan.count)
+        return NULL;
+    return name ? fault("there is no command \"%s\". Give one of %sor all.", name, known)
+                : fault("give a command: %sor all. --help explains them.", known);
+}
+
+/* Each test that has the option takes it. */
+static const char *apply(const struct option *option, const char *text)
+{
+    bool taken = false;
+    for (size_t i = 0; i < plan.count; i++) {
+        options = plan.tests[i];
+        if (!strchr(common_options, option->val) && !strchr(options.command->options, option->val))
+            continue;
+        const char *wanted = read_value(option->val, text);
+        if (wanted)
+            return fault("--%s \"%s\": give %s.", option->name, text, wanted);
+        plan.tests[i] = options;
+        taken = true;
+    }
+    return taken ? NULL : fault("%s has no option --%s.", plan.name, option->name);
 }
 
 const char *parse_options(int argc, char **argv)
@@ -226,13 +265,15 @@ const char *parse_options(int argc, char **argv)
         return fault("\"%s\" is one word too many. Give one command.", argv[optind + 1]);
 
     optind = 0;
+    bool has_max_slowdown = false;
     for (int at, letter; (letter = getopt_long(argc, argv, ":", table, &at)) != -1;) {
-        if (!strchr(common_options, letter) && !strchr(options.command->options, letter))
-            return fault("%s has no option --%s.", options.command->name, table[at].name);
-        const char *wanted = read_value(letter, optarg);
-        if (wanted)
-            return fault("--%s \"%s\": give %s.", table[at].name, optarg, wanted);
+        if ((message = apply(&table[at], optarg)))
+            return message;
+        has_max_slowdown |= letter == 'X';
     }
+    options = plan.tests[0];
+    if (has_max_slowdown && !options.compare)
+        return fault("--max-slowdown needs an earlier run. Give its JSON with --compare.");
     return NULL;
 }
 

@@ -3,7 +3,7 @@
 
 #include "report.h"
 
-enum { PING = GEX_AM_INDEX_BASE, PONG, BLOCK, RECEIPT };
+enum { PING = PAIRS_HANDLERS, PONG, BLOCK, RECEIPT };
 enum { PING_SIZE = 8, MIN_PINGS = 9, MAX_PINGS = 20000, RETESTS = 4, MAX_TEXT_OUTLIERS = 20 };
 
 /* A pair is compared only with others of its kind. */
@@ -145,8 +145,9 @@ static void find_typical(const struct link *links)
 
 enum { FROM, TO, LATENCY, BANDWIDTH, FACTOR };
 static const struct column outlier_columns[] = {
-    {"sender", "from rank", MEMBER}, {"receiver", "to rank", MEMBER}, {"latency_us", "us", 2},
-    {"bandwidth_mb_s", "MB/s", 1},   {"factor", "times worse", 1},
+    {"sender", "from rank", MEMBER, UNCOMPARED}, {"receiver", "to rank", MEMBER, UNCOMPARED},
+    {"latency_us", "us", 2, UNCOMPARED},         {"bandwidth_mb_s", "MB/s", 1, UNCOMPARED},
+    {"factor", "times worse", 1, UNCOMPARED},
 };
 
 static int worst_first(const void *a, const void *b)
@@ -201,11 +202,13 @@ static void report(const struct link *links)
         check_bandwidth(bandwidth[pair], what, &job.members[from]);
     }
 
-    report_begin();
-    report_value((struct column){"size", "Bytes in a message, for bandwidth", 0},
+    report_begin_test();
+    report_value((struct column){"size", "Bytes in a message, for bandwidth", 0, SETTING},
                  (double)options.size);
-    report_matrix((struct column){"latency_us", "Latency in us", 2}, latency);
-    report_matrix((struct column){"bandwidth_mb_s", "Bandwidth in MB/s", 1}, bandwidth);
+    report_value((struct column){"depth", NULL, 0, SETTING}, (double)options.depth);
+    report_matrix((struct column){"latency_us", "Latency in us", 2, LOWER_IS_BETTER}, latency);
+    report_matrix((struct column){"bandwidth_mb_s", "Bandwidth in MB/s", 1, HIGHER_IS_BETTER},
+                  bandwidth);
     report_note("%s", "");
     for (enum kind kind = 0; kind < KINDS; kind++)
         if (!isnan(typical[kind].latency))
@@ -271,6 +274,7 @@ const struct command pairs_command = {
     .depth = 16,
     .max_size = gex_AM_LUBRequestLong(),
     .min_members = 2,
+    .figures = {"latency_us", "bandwidth_mb_s"},
     .inbox_size = inbox_size,
     .run = run,
 };

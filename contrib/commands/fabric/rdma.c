@@ -2,17 +2,17 @@
  * slots, so that each one can be checked after the timing has stopped. */
 #include "report.h"
 
-enum { CHECK = GEX_AM_INDEX_BASE, CHECKED };
+enum { CHECK = RDMA_HANDLERS, CHECKED };
 enum { MIN_SIZE = 8, MIN_BATCH = 8, MAX_BATCH = 256, MIN_SAMPLES = 3, MAX_SAMPLES = 1000 };
 enum { MAX_SIZES = 32 };
 
 enum { SIZE, PUT_LATENCY, GET_LATENCY, PUT_BANDWIDTH, GET_BANDWIDTH, COLUMNS };
 static const struct column columns[COLUMNS] = {
-    {"size", "bytes", 0},
-    {"put_latency_us", "put us", 3},
-    {"get_latency_us", "get us", 3},
-    {"put_bandwidth_mb_s", "put MB/s", 1},
-    {"get_bandwidth_mb_s", "get MB/s", 1},
+    {"size", "bytes", 0, SETTING},
+    {"put_latency_us", "put us", 3, LOWER_IS_BETTER},
+    {"get_latency_us", "get us", 3, LOWER_IS_BETTER},
+    {"put_bandwidth_mb_s", "put MB/s", 1, HIGHER_IS_BETTER},
+    {"get_bandwidth_mb_s", "get MB/s", 1, HIGHER_IS_BETTER},
 };
 
 struct sweep {
@@ -104,7 +104,7 @@ static void report(struct sweep *sweep)
     snprintf(title, sizeof title, "From rank %u on %s to rank %u on %s", from->rank,
              from->host_name, to->rank, to->host_name);
     struct table table = {"sizes", title, columns, COLUMNS, sweep->rows, &sweep->cells[0][0]};
-    report_begin();
+    report_begin_test();
     report_table(&table, SIZE_MAX);
 
     const double *smallest = sweep->cells[0], *largest = sweep->cells[sweep->rows - 1];
@@ -154,6 +154,7 @@ const struct command rdma_command = {
     .size = 1 << 20,
     .max_size = 64 << 20,
     .min_members = 2,
+    .figures = {"sizes"},
     .inbox_size = inbox_size,
     .run = run,
 };

@@ -4,17 +4,21 @@
 #include <fcntl.h>
 #include <math.h>
 
+#include "compare.h"
+#include "emit.h"
+
 enum { MAX_TEXT_MATRIX = 16, MAX_FAILURES = 20, MAX_COLUMNS = 12, CELL_SIZE = 320 };
 
-static char failures[MAX_FAILURES][1024];
-static size_t failure_count;
+/* Each test has its own share of them, so that the first cannot hide those of the rest. */
+static char *failures[(COMMANDS + 1) * MAX_FAILURES];
+static size_t failure_count, kept_count, failures_before_test, incomparable_count;
+static bool is_incomparable, tests_have_ended;
+static char summary[COMMANDS * 32];
 
 void add_row(struct table *table, const double *cells)
 {
     size_t row_size = table->width * sizeof *cells;
-    table->cells = reallocarray(table->cells, table->rows + 1, row_size);
-    if (!table->cells)
-        gasnett_fatalerror_nopos("no memory for %zu rows of results", table->rows);
+    table->cells = resize(table->cells, table->rows + 1, row_size);
     memcpy(table->cells + table->rows++ * table->width, cells, row_size);
 }
 
@@ -78,73 +82,94 @@ char *printable(const char *text)
     return result;
 }
 
-static void json_text(const char *text)
+void emit_member(const char *key, const struct member *member)
 {
-    char *clean = printable(text);
-    putchar('"');
-    for (const char *at = clean; *at; at++)
-        printf("%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
-    putchar('"');
-    free(clean);
-}
-
-static void json_number(double value, int decimals)
-{
-    if (isfinite(value))
-        printf("%.*f", decimals ? PL_MAX(decimals, 3) : 0, value);
-    else
-        printf("null");
+    char host_key[32];
+    snprintf(host_key, sizeof host_key, "%s_host", key);
+    emit_number(key, member->rank, 0);
+    emit_text(host_key, member->host_name);
 }
 
 void report_begin(void)
 {
-    put_progress("");
-    if (!options.json) {
-        printf("plenum-fabric %s on %u of %u ranks, %s conduit\n", options.command->name, job.count,
-               job.size, conduit_name);
-        return;
-    }
-    printf("{\n  \"command\": \"%s\",\n  \"conduit\": \"%s\",\n  \"ranks\": [",
-           options.command->name, conduit_name);
+    report_note("plenum-fabric %s on %u of %u ranks, %s conduit", plan.name, job.count, job.size,
+                conduit_name);
+    emit_open(NULL, '{', ON_LINES);
+    emit_text("command", plan.name);
+    emit_text("conduit", conduit_name);
+    emit_open("ranks", '[', IN_ONE_LINE);
     for (gex_Rank_t i = 0; i < job.count; i++)
-        printf("%s%u", i ? ", " : "", job.members[i].rank);
-    printf("],\n  \"hosts\": [");
-    for (gex_Rank_t i = 0; i < job.count; i++) {
-        printf("%s", i ? ", " : "");
-        json_text(job.members[i].host_name);
+        emit_number(NULL, job.members[i].rank, 0);
+    emit_close();
+    emit_open("hosts", '[', IN_ONE_LINE);
+    for (gex_Rank_t i = 0; i < job.count; i++)
+        emit_text(NULL, job.members[i].host_name);
+    emit_close();
+}
+
+void report_begin_test(void)
+{
+    put_progress("");
+    if (plan.count == 1)
+        return;
+    if (options.command == plan.tests[0].command)
+        emit_open("tests", '{', ON_LINES);
+    emit_open(options.command->name, '{', ON_LINES);
+    report_note("\n== %s ==", options.command->name);
+}
+
+static void add_to_summary(const char *outcome)
+{
+    size_t length = strlen(summary);
+    snprintf(summary + length, sizeof summary - length, "%s%s %s", length ? ", " : "",
+             options.command->name, outcome);
+}
+
+void report_skipped(const char *reason)
+{
+    report_begin_test();
+    report_note("Skipped: %s", reason);
+    emit_text("skipped", reason);
+    emit_close();
+    add_to_summary("skipped");
+}
+
+void report_end_test(void)
+{
+    size_t count = failure_count - failures_before_test;
+    if (plan.count > 1) {
+        emit_switch("passed", count == 0);
+        emit_close();
     }
-    printf("]");
+    add_to_summary(count == 0 ? "passed" : count == is_incomparable ? "not comparable" : "FAILED");
+    failures_before_test = failure_count;
+    is_incomparable = false;
+    fflush(stdout);
 }
 
 void report_value(struct column column, double value)
 {
-    if (options.json) {
-        printf(",\n  \"%s\": ", column.key);
-        json_number(value, column.decimals);
-    } else {
-        printf("%s: %.*f\n", column.heading, column.decimals, value);
-    }
+    emit_number(column.key, value, column.decimals);
+    compare_value(column, value);
+    if (column.heading)
+        report_note("%s: %.*f", column.heading, column.decimals, value);
 }
 
-static void json_table(const struct table *table)
+void emit_table(const struct table *table)
 {
-    printf(",\n  \"%s\": [", table->key);
+    emit_open(table->key, '[', ON_LINES);
     for (size_t row = 0; row < table->rows; row++) {
-        printf("%s\n    {", row ? "," : "");
+        emit_open(NULL, '{', IN_ONE_LINE);
         for (size_t i = 0; i < table->width; i++) {
             const struct column *column = &table->columns[i];
-            printf("%s\"%s\": ", i ? ", " : "", column->key);
-            if (column->decimals == MEMBER) {
-                const struct member *member = &job.members[(size_t)cell(table, row, i)];
-                printf("%u, \"%s_host\": ", member->rank, column->key);
-                json_text(member->host_name);
-            } else {
-                json_number(cell(table, row, i), column->decimals);
-            }
+            if (column->decimals == MEMBER)
+                emit_member(column->key, &job.members[(size_t)cell(table, row, i)]);
+            else
+                emit_number(column->key, cell(table, row, i), column->decimals);
         }
-        putchar('}');
+        emit_close();
     }
-    printf("%s]", table->rows ? "\n  " : "");
+    emit_close();
 }
 
 /* Row 0 is the heading. */
@@ -160,14 +185,12 @@ static int format_cell(const struct table *table, size_t row, size_t column, cha
     return snprintf(text, CELL_SIZE, isfinite(value) ? "%.*f" : "-", decimals, value);
 }
 
-void report_table(const struct table *table, size_t max_text_rows)
+void print_table(const struct table *table, size_t max_rows)
 {
-    if (options.json) {
-        json_table(table);
+    if (options.json)
         return;
-    }
     printf("\n%s%s\n", table->title, table->rows ? "" : ": none");
-    size_t rows = PL_MIN(table->rows, max_text_rows);
+    size_t rows = PL_MIN(table->rows, max_rows);
     int widths[MAX_COLUMNS] = {0};
     char text[CELL_SIZE];
     for (size_t row = 0; row <= rows; row++)
@@ -184,26 +207,31 @@ void report_table(const struct table *table, size_t max_text_rows)
         printf("  and %zu more, which --json lists\n", table->rows - rows);
 }
 
-static void json_matrix(struct column column, const double *values)
+void report_table(const struct table *table, size_t max_text_rows)
 {
-    printf(",\n  \"%s\": [", column.key);
+    emit_table(table);
+    compare_table(table);
+    print_table(table, max_text_rows);
+}
+
+static void emit_matrix(struct column column, const double *values)
+{
+    emit_open(column.key, '[', ON_LINES);
     for (size_t from = 0; from < job.count; from++) {
-        printf("%s\n    [", from ? "," : "");
-        for (size_t to = 0; to < job.count; to++) {
-            printf("%s", to ? ", " : "");
-            json_number(values[from * job.count + to], column.decimals);
-        }
-        putchar(']');
+        emit_open(NULL, '[', IN_ONE_LINE);
+        for (size_t to = 0; to < job.count; to++)
+            emit_number(NULL, values[from * job.count + to], column.decimals);
+        emit_close();
     }
-    printf("\n  ]");
+    emit_close();
 }
 
 void report_matrix(struct column column, const double *values)
 {
-    if (options.json) {
-        json_matrix(column, values);
+    emit_matrix(column, values);
+    compare_matrix(column, values);
+    if (options.json)
         return;
-    }
     if (job.count > MAX_TEXT_MATRIX) {
         printf("\n%s: too many ranks for a table. Use --svg or --json.\n", column.heading);
         return;
@@ -221,25 +249,45 @@ void report_matrix(struct column column, const double *values)
     putchar('\n');
 }
 
+/* Names from the command line and from an earlier run's file pass through here. */
+static char *format_printable(const char *prefix, const char *format, va_list arguments)
+{
+    char text[PATH_MAX + 1024];
+    int start = snprintf(text, sizeof text, "%s%s", prefix, *prefix ? ": " : "");
+    vsnprintf(text + start, sizeof text - (size_t)start, format, arguments);
+    return printable(text);
+}
+
 void report_note(const char *format, ...)
 {
     if (options.json)
         return;
+    for (; *format == '\n'; format++)
+        putchar('\n');
     va_list arguments;
     va_start(arguments, format);
-    vprintf(format, arguments);
+    char *text = format_printable("", format, arguments);
     va_end(arguments);
-    putchar('\n');
+    puts(text);
+    free(text);
 }
 
 void report_failure(const char *format, ...)
 {
+    if (failure_count++ - failures_before_test >= MAX_FAILURES)
+        return;
     va_list arguments;
     va_start(arguments, format);
-    if (failure_count < MAX_FAILURES)
-        vsnprintf(failures[failure_count], sizeof *failures, format, arguments);
+    const char *test = plan.count > 1 && !tests_have_ended ? options.command->name : "";
+    failures[kept_count++] = format_printable(test, format, arguments);
     va_end(arguments);
-    failure_count++;
+}
+
+void report_incomparable(const char *reason)
+{
+    report_failure("not comparable with %s: %s", options.compare, reason);
+    is_incomparable = true;
+    incomparable_count++;
 }
 
 void check_latency(double microseconds, const char *what, const struct member *member)
@@ -258,19 +306,29 @@ void check_bandwidth(double mb_per_second, const char *what, const struct member
 
 int report_end(void)
 {
-    if (options.json) {
-        printf(",\n  \"failures\": [");
-        for (size_t i = 0; i < PL_MIN(failure_count, MAX_FAILURES); i++) {
-            printf("%s\n    ", i ? "," : "");
-            json_text(failures[i]);
-        }
-        printf("],\n  \"passed\": %s\n}\n", failure_count ? "false" : "true");
+    tests_have_ended = true;
+    if (plan.count > 1) {
+        emit_close();
+        report_note("\nSummary: %s", summary);
     }
-    if (fflush(stdout) != 0 || ferror(stdout))
+    if (options.svg)
+        write_file("--svg", options.svg, write_drawings);
+    emit_open("failures", '[', ON_LINES);
+    for (size_t i = 0; i < kept_count; i++)
+        emit_text(NULL, failures[i]);
+    emit_close();
+    emit_switch("passed", failure_count == 0);
+    emit_close();
+    if (options.save)
+        save_run(write_emitted);
+    if ((options.json && !write_emitted(stdout)) || fflush(stdout) != 0 || ferror(stdout))
         report_failure("cannot write the results: %s", strerror(errno));
-    for (size_t i = 0; i < PL_MIN(failure_count, MAX_FAILURES); i++)
+
+    for (size_t i = 0; i < kept_count; i++)
         fprintf(stderr, "plenum-fabric: %s\n", failures[i]);
-    if (failure_count > MAX_FAILURES)
-        fprintf(stderr, "plenum-fabric: and %zu more failures\n", failure_count - MAX_FAILURES);
-    return failure_count ? EXIT_FINDING : 0;
+    if (failure_count > kept_count)
+        fprintf(stderr, "plenum-fabric: and %zu more failures\n", failure_count - kept_count);
+    if (failure_count > incomparable_count)
+        return EXIT_FINDING;
+    return incomparable_count ? EXIT_INCOMPARABLE : 0;
 }

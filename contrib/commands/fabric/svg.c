@@ -7,7 +7,9 @@
 enum { HEADER = 64, MARGIN = 24, LETTER = 7, PLOT_WIDTH = 400, PLOT_HEIGHT = 260, KEY_WIDTH = 240 };
 enum { MAX_LABELS = 64, MAX_NUMBERED = 12, MAX_LABEL_LETTERS = 28, TICKS = 5 };
 
-static FILE *svg;
+static struct draft drawings;
+static FILE *svg; /* their stream */
+static double total_width, total_height;
 
 static void put_text(const char *text, size_t max_letters)
 {
@@ -52,17 +54,11 @@ static bool begin(double width, double height, const char *subtitle)
 {
     if (!options.svg)
         return false;
-    svg = fopen(options.svg, "we");
-    if (!svg) {
-        report_failure("--svg %s: %s", options.svg, strerror(errno));
-        return false;
-    }
-    fprintf(svg,
-            "<?xml version='1.0' encoding='UTF-8'?>\n"
-            "<svg xmlns='http://www.w3.org/2000/svg' width='%.0f' height='%.0f' "
-            "viewBox='0 0 %.0f %.0f' font-family='sans-serif' font-size='11'>\n"
-            "<rect width='100%%' height='100%%' fill='white'/>\n",
-            width, height, width, height);
+    open_draft(&drawings);
+    svg = drawings.stream;
+    fprintf(svg, "<g transform='translate(0 %.0f)'>\n", total_height);
+    total_width = fmax(total_width, width);
+    total_height += height;
     label(MARGIN, 26, "font-size='16' font-weight='bold'", "plenum-fabric %s: %u ranks, %s conduit",
           options.command->name, job.count, conduit_name);
     label(MARGIN, 44, "fill='#555'", "%s", subtitle);
@@ -71,10 +67,18 @@ static bool begin(double width, double height, const char *subtitle)
 
 static void end(void)
 {
-    fputs("</svg>\n", svg);
-    bool failed = ferror(svg);
-    if (fclose(svg) != 0 || failed)
-        report_failure("--svg %s: %s", options.svg, strerror(errno));
+    fputs("</g>\n", svg);
+}
+
+bool write_drawings(FILE *file)
+{
+    fprintf(file,
+            "<?xml version='1.0' encoding='UTF-8'?>\n"
+            "<svg xmlns='http://www.w3.org/2000/svg' width='%.0f' height='%.0f' "
+            "viewBox='0 0 %.0f %.0f' font-family='sans-serif' font-size='11'>\n"
+            "<rect width='100%%' height='100%%' fill='white'/>\n",
+            total_width, total_height, total_width, total_height);
+    return copy_draft(&drawings, file) && fputs("</svg>\n", file) >= 0;
 }
 
 struct scale {

@@ -3,18 +3,18 @@
 
 #include "report.h"
 
-enum { QUESTION = GEX_AM_INDEX_BASE, ANSWER };
+enum { QUESTION = TIMESYNC_HANDLERS, ANSWER };
 enum { TRIPS = 64 };
 
 enum { WHO, OFFSET, DRIFT, DRIFT_ERROR, BOUND, RESIDUAL, ROUND_TRIP };
 static const struct column columns[] = {
-    {"rank", "rank", MEMBER},
-    {"offset_s", "offset s", 9},
-    {"drift_ppm", "drift ppm", 2},
-    {"drift_error_ppm", "+/-", 2},
-    {"bound_us", "bound us", 3},
-    {"residual_us", "residual us", 3},
-    {"round_trip_us", "round trip us", 3},
+    {"rank", "rank", MEMBER, UNCOMPARED},
+    {"offset_s", "offset s", 9, UNCOMPARED},
+    {"drift_ppm", "drift ppm", 2, UNCOMPARED},
+    {"drift_error_ppm", "+/-", 2, UNCOMPARED},
+    {"bound_us", "bound us", 3, UNJUDGED},
+    {"residual_us", "residual us", 3, UNCOMPARED},
+    {"round_trip_us", "round trip us", 3, LOWER_IS_BETTER},
 };
 
 static double answer;
@@ -66,7 +66,7 @@ static void check_and_report(const plenum_clock_info_t *clocks)
                            member->rank, member->host_name, check.residual * 1e6,
                            options.max_error);
     }
-    report_begin();
+    report_begin_test();
     report_table(&table, SIZE_MAX);
     const struct plot plots[] = {
         {"Error in µs", false, {{"bound", &table, BOUND}, {"residual", &table, RESIDUAL}}},
@@ -98,5 +98,6 @@ const struct command timesync_command = {
     .options = "E",
     .seconds = 1,
     .min_members = 1,
+    .figures = {"clocks"},
     .run = run,
 };

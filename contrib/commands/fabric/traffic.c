@@ -5,13 +5,13 @@
 #define DRIFT_SECONDS 0.25
 
 static const struct column columns[] = {
-    [WHO] = {"rank", "rank", MEMBER},
-    [SENT] = {"sent_mb_s", "sent MB/s", 1},
-    [RECEIVED] = {"received_mb_s", "received MB/s", 1},
-    [MEDIAN] = {"delay_p50_us", "delay us: 50%", 2},
-    [P90] = {"delay_p90_us", "90%", 2},
-    [P99] = {"delay_p99_us", "99%", 2},
-    [LARGEST] = {"delay_max_us", "largest", 2},
+    [WHO] = {"rank", "rank", MEMBER, UNCOMPARED},
+    [SENT] = {"sent_mb_s", "sent MB/s", 1, HIGHER_IS_BETTER},
+    [RECEIVED] = {"received_mb_s", "received MB/s", 1, HIGHER_IS_BETTER},
+    [MEDIAN] = {"delay_p50_us", "delay us: 50%", 2, LOWER_IS_BETTER},
+    [P90] = {"delay_p90_us", "90%", 2, UNCOMPARED},
+    [P99] = {"delay_p99_us", "99%", 2, UNJUDGED},
+    [LARGEST] = {"delay_max_us", "largest", 2, UNCOMPARED},
 };
 
 double start_together(void)
@@ -51,6 +51,14 @@ size_t message_size(uint32_t serial)
     return (size_t)fmax(1, fmin(size, (double)options.command->max_size));
 }
 
+void report_traffic_settings(void)
+{
+    report_value((struct column){"size", "Bytes in a message", 0, SETTING}, (double)options.size);
+    report_value((struct column){"depth", "Queue depth", 0, SETTING}, (double)options.depth);
+    report_value((struct column){"deviation", NULL, 0, SETTING}, (double)options.deviation);
+    report_value((struct column){"rate_mb_s", NULL, 6, SETTING}, options.rate);
+}
+
 static void add_traffic(struct table *table, double who, const struct traffic *traffic)
 {
     const struct histogram *delays = &traffic->delays;
@@ -84,7 +92,7 @@ struct table report_traffic(const char *key, const char *title, const struct tra
     char name[64];
     struct column total_columns[PL_COUNT(columns)];
     memcpy(total_columns, columns, sizeof columns);
-    total_columns[WHO] = (struct column){"messages", "messages", 0};
+    total_columns[WHO] = (struct column){"messages", "messages", 0, UNCOMPARED};
     snprintf(name, sizeof name, "%s_total", key);
     struct table sum = TABLE(name, "In total", total_columns);
     add_traffic(&sum, (double)total.delays.count, &total);
@@ -93,7 +101,8 @@ struct table report_traffic(const char *key, const char *title, const struct tra
 
     /* Each end of a delay is read from one clock. */
     snprintf(name, sizeof name, "%s_delay_error_us", key);
-    report_value((struct column){name, "The clocks' part in a delay is at most, in us", 2},
-                 2e6 * total.clock_error);
+    report_value(
+        (struct column){name, "The clocks' part in a delay is at most, in us", 2, UNCOMPARED},
+        2e6 * total.clock_error);
     return table;
 }

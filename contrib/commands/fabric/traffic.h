@@ -23,6 +23,8 @@ size_t message_size(uint32_t serial);
 /* The columns of a table of traffic. */
 enum { WHO, SENT, RECEIVED, MEDIAN, P90, P99, LARGEST };
 
+void report_traffic_settings(void);
+
 /* Reports each member's traffic and the total under keys that start so. Returns the table. */
 struct table report_traffic(const char *key, const char *title, const struct traffic *members);
 
