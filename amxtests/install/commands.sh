@@ -13,7 +13,7 @@ test_fabric() {
     refused "conduit that is installed:.* $conduit" "${fabric[@]}" --conduit=../pigeon
     [[ $(grep -c pigeon output) == 1 ]]
     PATH=$bindir:$PATH timeout 120 plenum-run -n 2 plenum-fabric pairs >output
-    [[ " ${conduits[*]} " != *' udp '* ]] || grep -qwE 'udp|ibv' <(head -n 1 output)
+    [[ " ${conduits[*]} " != *' udp '* ]] || grep -qwE 'udp|ibv|ofi' <(head -n 1 output)
 }
 
 test_info() {

@@ -57,7 +57,7 @@ static int open_completions(struct pl_channel *channel)
 /* Returns null, or the name of the call that failed with that error. */
 static const char *set_up(struct pl_channel *channel, int *error)
 {
-    struct fi_av_attr table = {.type = FI_AV_TABLE, .count = pl_job.size + PL_MAX_CHANNELS};
+    struct fi_av_attr table = {.type = FI_AV_TABLE, .count = pl_job.size};
     size_t name_size = sizeof channel->name;
     if ((*error = fi_av_open(pl_ofi.domain, &table, &channel->addresses, NULL)))
         return "fi_av_open";

@@ -35,6 +35,14 @@ static bool is_over_tcp(void)
     return pl_ofi.traits.over_ip && !strstr(pl_ofi.traits.name, "udp");
 }
 
+/* A host's ranks share the adapter's endpoints. */
+static uint64_t max_channels(const struct fi_domain_attr *domain)
+{
+    if (domain->threading != FI_THREAD_SAFE)
+        return 1;
+    return domain->ep_cnt ? PL_MAX(domain->ep_cnt / pl_job.host.size, 1) : PL_MAX_CHANNELS;
+}
+
 /* The words of which the ranks take minima. */
 enum { PACKET_SIZE, CHANNELS, ONE_SIDED, AGREED_WORDS };
 
@@ -42,10 +50,9 @@ static void agree_on_limits(struct pl_conduit_limits *limits)
 {
     const struct fi_info *info = pl_ofi.info;
     uint64_t wanted = (uint64_t)setting_or(PL_OFI_PACKET_SIZE, is_over_tcp() ? 64 << 10 : 8 << 10);
-    uint64_t endpoints = info->domain_attr->ep_cnt / pl_job.host.size;
     uint64_t words[AGREED_WORDS] = {
         [PACKET_SIZE] = ~PL_MIN(wanted, info->ep_attr->max_msg_size),
-        [CHANNELS] = ~(info->domain_attr->ep_cnt ? PL_MAX(endpoints, 1) : PL_MAX_CHANNELS),
+        [CHANNELS] = ~max_channels(info->domain_attr),
         [ONE_SIDED] = ~(info->caps & FI_RMA),
     };
     pl_job_max(words, AGREED_WORDS);

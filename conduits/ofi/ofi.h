@@ -40,7 +40,7 @@ struct pl_ofi_traits {
     bool over_ip;  /* it uses the kernel's sockets, so that each packet costs a system call */
     bool emulates; /* its atomics are messages to the target's processor */
     bool locks;    /* what it registers counts against ulimit -l */
-    bool naps;     /* its fi_trywait does nothing, so that its descriptor never stops ringing */
+    bool naps;     /* its descriptor never stops ringing, or does not ring for its timers */
 };
 
 /* An endpoint's address. */
@@ -109,11 +109,7 @@ struct pl_ofi_transfer {
     void *dest;                   /* gets the bytes of "local" at the end, or null */
     struct pl_ofi_packet *bounce; /* or null */
     struct fid_mr *pinned;        /* registered for this transfer alone, or null */
-    /* Under FI_ASYNC_IOV, the provider reads these until the completion. */
     struct iovec local;
-    struct fi_rma_iov remote;
-    struct fi_ioc local_words[3];
-    struct fi_rma_ioc remote_word;
     void *descriptor;
     uint64_t words[3]; /* an atomic's, or a small transfer's bounce buffer */
 };
@@ -126,7 +122,7 @@ struct pl_ofi_peer {
     bool used, watched;     /* since the last round of peer.c; and in the queue for the next */
     bool asked;             /* a hello awaits its welcome */
     uint8_t sent, received; /* sequence numbers */
-    unsigned under_way, silent_rounds;
+    unsigned buffers, under_way, silent_rounds;
     unsigned sent_in; /* the channel's count of polls when it was last sent a packet */
     fi_addr_t address, region_address;
     struct pl_credit_account credits;
@@ -147,6 +143,7 @@ struct pl_channel {
     char *memory;
     struct fid_mr *region; /* of that memory; null unless the provider gains by it */
     void *descriptor;
+    atomic_uint depth;                            /* of pl_ofi_enter */
     struct pl_queue free_packets, free_transfers; /* used as stacks, to stay in the cache */
 
     /* send.c */
@@ -158,12 +155,15 @@ struct pl_channel {
     unsigned held;           /* messages since the clock said sent_at */
     uint64_t sent_at;
 
+    /* onesided.c */
+    const char *unpinnable_end;
+    bool refused; /* the last transfer was, and no alarm may tell when to try again */
+
     /* progress.c */
     struct pl_queue ready, delivered, unposted;
     unsigned polls;
-    bool refused; /* the last transfer was, and no alarm may tell when to try again */
+    uint64_t packets_at_poll; /* how many had been sent by the last one */
     bool serving; /* core has several messages to dispatch, and calls flush afterwards */
-    atomic_bool busy;
 
     /* peer.c */
     struct pl_queue watched;
@@ -206,6 +206,48 @@ static inline struct pl_ofi_packet *pl_ofi_packet_of(const struct pl_node *node)
 static inline char *pl_ofi_bytes(struct pl_ofi_packet *packet)
 {
     return (char *)packet + offsetof(struct pl_ofi_packet, header);
+}
+
+/* Null if there is none for that peer. One that is slow or dead must not take them all. */
+static inline struct pl_ofi_packet *pl_ofi_next_buffer(const struct pl_channel *channel,
+                                                       const struct pl_ofi_peer *peer)
+{
+    return peer->buffers < PL_OFI_BUFFERS / 2 ? pl_ofi_packet_of(channel->free_packets.first)
+                                              : NULL;
+}
+
+static inline struct pl_ofi_packet *pl_ofi_take_buffer(struct pl_channel *channel,
+                                                       struct pl_ofi_peer *peer)
+{
+    struct pl_ofi_packet *buffer = pl_ofi_next_buffer(channel, peer);
+    if (buffer) {
+        pl_queue_pop(&channel->free_packets);
+        buffer->work.peer = peer;
+        peer->buffers++;
+    }
+    return buffer;
+}
+
+static inline void pl_ofi_free_buffer(struct pl_channel *channel, struct pl_ofi_packet *buffer)
+{
+    buffer->work.peer->buffers--;
+    pl_queue_push_front(&channel->free_packets, &buffer->work.node);
+}
+
+/* libfabric takes itself apart when the process exits, while other threads may go on. So calls into
+ * it stand between these two, and are skipped on false. They pay no fence: see keep_threads_out. */
+static inline bool pl_ofi_enter(struct pl_channel *channel)
+{
+    unsigned depth = atomic_load_explicit(&channel->depth, memory_order_relaxed);
+    atomic_store_explicit(&channel->depth, depth + 1, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    return pl_likely(!atomic_load_explicit(&pl_ofi.exiting, memory_order_relaxed));
+}
+
+static inline void pl_ofi_leave(struct pl_channel *channel)
+{
+    unsigned depth = atomic_load_explicit(&channel->depth, memory_order_relaxed);
+    atomic_store_explicit(&channel->depth, depth - 1, memory_order_release);
 }
 
 /* Whether the network reaches only registered local memory, or else registers it by itself. */
@@ -275,7 +317,7 @@ void pl_ofi_commit(struct pl_channel *channel, size_t size, bool more);
 void pl_ofi_pause(struct pl_channel *channel, pl_rank rank, bool paused);
 
 /* Sends all that waits: packets that are filling or were refused, and grants. */
-void pl_ofi_flush(struct pl_channel *channel);
+void pl_ofi_send_waiting(struct pl_channel *channel);
 
 struct pl_ofi_header pl_ofi_header(struct pl_ofi_peer *peer, enum pl_ofi_kind kind);
 struct pl_ofi_packet *pl_ofi_copy(struct pl_ofi_peer *peer, const void *bytes, size_t size);
@@ -301,6 +343,7 @@ void pl_ofi_end_transfer(struct pl_channel *channel, struct pl_ofi_transfer *tra
 /* progress.c */
 
 size_t pl_ofi_poll(struct pl_channel *channel, struct pl_arrival *arrivals, size_t max);
+void pl_ofi_flush(struct pl_channel *channel);
 struct pl_alarm pl_ofi_tend(struct pl_channel *channel);
 struct pl_alarm pl_ofi_arm(struct pl_channel *channel);
 

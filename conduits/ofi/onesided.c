@@ -74,7 +74,7 @@ void pl_ofi_end_transfer(struct pl_channel *channel, struct pl_ofi_transfer *tra
     if (transfer->dest)
         memcpy(transfer->dest, transfer->local.iov_base, transfer->local.iov_len);
     if (transfer->bounce)
-        pl_queue_push_front(&channel->free_packets, &transfer->bounce->work.node);
+        pl_ofi_free_buffer(channel, transfer->bounce);
     if (transfer->pinned)
         pl_ofi_check(fi_close(&transfer->pinned->fid), "fi_close");
     transfer->bounce = NULL;
@@ -99,6 +99,23 @@ static bool has_started(struct pl_channel *channel, struct pl_ofi_transfer *tran
     return false;
 }
 
+/* After a failure, the rest of that transfer is not tried again. */
+static bool pin(struct pl_channel *channel, const struct pl_transfer *wanted,
+                struct pl_ofi_transfer *transfer, uint64_t access)
+{
+    const char *end = (const char *)wanted->local + wanted->size;
+    if (transfer->local.iov_len < PIN_SIZE) {
+        channel->unpinnable_end = NULL;
+        return false;
+    }
+    if (end == channel->unpinnable_end)
+        return false;
+    if (pl_ofi_register(channel, wanted->local, transfer->local.iov_len, access, &transfer->pinned))
+        channel->unpinnable_end = end;
+    channel->counts.pinned += transfer->pinned != NULL;
+    return transfer->pinned;
+}
+
 /* Lets the provider use the client's memory itself, if it can. */
 static bool use_in_place(struct pl_channel *channel, const struct pl_transfer *wanted,
                          struct pl_ofi_transfer *transfer, uint64_t access)
@@ -113,11 +130,8 @@ static bool use_in_place(struct pl_channel *channel, const struct pl_transfer *w
             return true;
         region = NULL;
     }
-    if (!region && transfer->local.iov_len >= PIN_SIZE &&
-        !pl_ofi_register(channel, wanted->local, transfer->local.iov_len, access, &region)) {
-        transfer->pinned = region;
-        channel->counts.pinned++;
-    }
+    if (!region && pin(channel, wanted, transfer, access))
+        region = transfer->pinned;
     if (region)
         transfer->descriptor = fi_mr_desc(region);
     return region;
@@ -130,7 +144,7 @@ static bool use_buffer(struct pl_channel *channel, struct pl_ofi_transfer *trans
     transfer->descriptor = channel->descriptor;
     transfer->local.iov_base = transfer->words;
     if (transfer->local.iov_len > sizeof transfer->words) {
-        if (!(transfer->bounce = pl_ofi_packet_of(pl_queue_pop(&channel->free_packets))))
+        if (!(transfer->bounce = pl_ofi_take_buffer(channel, transfer->work.peer)))
             return false;
         transfer->local = (struct iovec){pl_ofi_bytes(transfer->bounce),
                                          PL_MIN(transfer->local.iov_len, pl_ofi.packet_size)};
@@ -150,7 +164,8 @@ static size_t start(struct pl_channel *channel, const struct pl_transfer *wanted
     if (!transfer)
         return 0;
     transfer->local = (struct iovec){wanted->local, PL_MIN(wanted->size, pl_ofi.max_transfer)};
-    bool injects = is_put && wanted->size <= pl_ofi.inject_size;
+    /* efa-direct, which is known by FI_MR_LOCAL, injects messages but no puts. */
+    bool injects = is_put && wanted->size <= pl_ofi.inject_size && !(pl_ofi.mr_mode & FI_MR_LOCAL);
     if (injects) {
         transfer->descriptor = NULL;
     } else if ((is_put && wanted->copy) ||
@@ -164,13 +179,13 @@ static size_t start(struct pl_channel *channel, const struct pl_transfer *wanted
     }
 
     size_t size = transfer->local.iov_len;
-    transfer->remote =
-        (struct fi_rma_iov){remote_place(wanted->remote, wanted->remote_offset), size, wanted->key};
+    struct fi_rma_iov remote = {remote_place(wanted->remote, wanted->remote_offset), size,
+                                wanted->key};
     struct fi_msg_rma request = {.msg_iov = &transfer->local,
                                  .desc = &transfer->descriptor,
                                  .iov_count = 1,
                                  .addr = transfer->work.peer->region_address,
-                                 .rma_iov = &transfer->remote,
+                                 .rma_iov = &remote,
                                  .rma_iov_count = 1,
                                  .context = &transfer->work.context};
     ssize_t error = is_put
@@ -185,12 +200,16 @@ static size_t start(struct pl_channel *channel, const struct pl_transfer *wanted
 
 size_t pl_ofi_put(struct pl_channel *channel, const struct pl_transfer *wanted)
 {
-    return start(channel, wanted, true);
+    size_t taken = pl_ofi_enter(channel) ? start(channel, wanted, true) : 0;
+    pl_ofi_leave(channel);
+    return taken;
 }
 
 size_t pl_ofi_get(struct pl_channel *channel, const struct pl_transfer *wanted)
 {
-    return start(channel, wanted, false);
+    size_t taken = pl_ofi_enter(channel) ? start(channel, wanted, false) : 0;
+    pl_ofi_leave(channel);
+    return taken;
 }
 
 static const enum fi_op operations[PL_ATOMIC_OPS] = {
@@ -211,7 +230,7 @@ bool pl_ofi_has_atomic(const struct pl_channel *channel, enum pl_atomic_op op, s
     return !error && count;
 }
 
-bool pl_ofi_atomic(struct pl_channel *channel, const struct pl_atomic *atomic)
+static bool start_atomic(struct pl_channel *channel, const struct pl_atomic *atomic)
 {
     enum { OPERAND, EXPECTED, FETCHED };
     struct pl_ofi_transfer *transfer = begin(channel, atomic->peer, atomic->cookie);
@@ -221,7 +240,7 @@ bool pl_ofi_atomic(struct pl_channel *channel, const struct pl_atomic *atomic)
     uint64_t values[] = {[OPERAND] = compares ? atomic->swap : atomic->operand,
                          [EXPECTED] = atomic->operand,
                          [FETCHED] = 0};
-    struct fi_ioc *words = transfer->local_words;
+    struct fi_ioc words[PL_COUNT(values)];
     for (size_t i = 0; i < PL_COUNT(values); i++) {
         uint32_t half = (uint32_t)values[i];
         memcpy(&transfer->words[i], atomic->size == sizeof half ? (void *)&half : &values[i],
@@ -230,15 +249,15 @@ bool pl_ofi_atomic(struct pl_channel *channel, const struct pl_atomic *atomic)
     }
     transfer->dest = atomic->fetched;
     transfer->local = (struct iovec){&transfer->words[FETCHED], atomic->size};
-    transfer->remote_word =
-        (struct fi_rma_ioc){remote_place(atomic->remote, atomic->remote_offset), 1, atomic->key};
+    struct fi_rma_ioc remote = {remote_place(atomic->remote, atomic->remote_offset), 1,
+                                atomic->key};
 
     void **descriptor = &transfer->descriptor;
     struct fi_msg_atomic request = {.msg_iov = &words[OPERAND],
                                     .desc = descriptor,
                                     .iov_count = 1,
                                     .addr = transfer->work.peer->region_address,
-                                    .rma_iov = &transfer->remote_word,
+                                    .rma_iov = &remote,
                                     .rma_iov_count = 1,
                                     .datatype = type_of(atomic->size),
                                     .op = operations[atomic->op],
@@ -251,4 +270,11 @@ bool pl_ofi_atomic(struct pl_channel *channel, const struct pl_atomic *atomic)
                                              descriptor, 1, flags);
     channel->counts.atomics += !error;
     return has_started(channel, transfer, error);
+}
+
+bool pl_ofi_atomic(struct pl_channel *channel, const struct pl_atomic *atomic)
+{
+    bool started = pl_ofi_enter(channel) && start_atomic(channel, atomic);
+    pl_ofi_leave(channel);
+    return started;
 }

@@ -74,6 +74,7 @@ static void take_packet(struct pl_channel *channel, struct pl_ofi_packet *packet
     bool is_ours = packet->size >= sizeof *header && header->job_key == pl_job.key;
     if (is_ours && header->kind <= PL_OFI_GRANT) {
         packet->work.peer = channel->peers[header->source];
+        packet->work.peer->silent_rounds = 0;
         pl_credit_accept(&packet->work.peer->credits, header->grant);
         if (header->kind != PL_OFI_GRANT) {
             take_messages(channel, packet, must_wait);
@@ -97,9 +98,10 @@ static void take_completion(struct pl_channel *channel, const struct fi_cq_msg_e
     }
     work->peer->under_way--;
     if (work->role == PL_OFI_SEND) {
-        pl_queue_push_front(&channel->free_packets, &work->node);
+        pl_ofi_free_buffer(channel, pl_ofi_packet_of(&work->node));
         return;
     }
+    work->peer->silent_rounds = 0;
     pl_ofi_end_transfer(channel, (struct pl_ofi_transfer *)work);
     pl_queue_push(&channel->ready, &work->node);
 }
@@ -127,7 +129,9 @@ static bool take_completions(struct pl_channel *channel, bool must_wait)
     if (channel->unposted.first)
         pl_ofi_check(pl_ofi_post_receives(channel), "fi_recv");
     struct fi_cq_msg_entry completions[BATCH];
-    ssize_t count = fi_cq_read(channel->completions, completions, BATCH);
+    /* A batch may keep its buffers for as long as the client computes. */
+    ssize_t count =
+        fi_cq_read(channel->completions, completions, PL_MIN(BATCH, pl_ofi.receives / 2));
     for (ssize_t i = 0; i < count; i++)
         take_completion(channel, &completions[i], must_wait);
     if (pl_unlikely(count == -FI_EAVAIL))
@@ -156,39 +160,11 @@ static struct pl_arrival next_arrival(struct pl_channel *channel)
     return (struct pl_arrival){frame + 1, (uint32_t)frame->size, peer->rank};
 }
 
-/* libfabric takes itself apart when the process exits, while other threads may go on polling. They
- * pay no fence for this: keep_threads_out waits for their stores to drain. */
-static bool enter(struct pl_channel *channel)
-{
-    atomic_store_explicit(&channel->busy, true, memory_order_relaxed);
-    atomic_signal_fence(memory_order_seq_cst);
-    return !atomic_load_explicit(&pl_ofi.exiting, memory_order_relaxed);
-}
-
-static void leave(struct pl_channel *channel)
-{
-    atomic_store_explicit(&channel->busy, false, memory_order_release);
-}
-
-/* After core's destructor, which may still serve the job. The wait has an end, since this may be a
- * child process, or a signal handler that has interrupted a poll. */
-static __attribute__((destructor(101))) void keep_threads_out(void)
-{
-    if (!pl_ofi.channels[0])
-        return;
-    pl_ofi.exiting = true;
-    pl_nap(PL_STORE_DRAIN_TIME);
-    uint64_t until = pl_now_ns() + 500 * PL_MS;
-    for (unsigned index = 0; index < PL_MAX_CHANNELS; index++)
-        while (pl_ofi.channels[index] && pl_ofi.channels[index]->busy && pl_now_ns() < until)
-            pl_nap(NAP);
-}
-
 size_t pl_ofi_poll(struct pl_channel *channel, struct pl_arrival *arrivals, size_t max)
 {
     size_t count = 0;
-    if (pl_likely(enter(channel))) {
-        pl_ofi_flush(channel);
+    if (pl_ofi_enter(channel)) {
+        pl_ofi_send_waiting(channel);
         for (struct pl_node *node; (node = pl_queue_pop(&channel->delivered));)
             release(channel, pl_ofi_packet_of(node));
         if (!channel->ready.first)
@@ -196,22 +172,35 @@ size_t pl_ofi_poll(struct pl_channel *channel, struct pl_arrival *arrivals, size
         while (count < max && channel->ready.first)
             arrivals[count++] = next_arrival(channel);
         channel->serving = count > 1;
+        channel->packets_at_poll = channel->counts.packets;
         if (pl_unlikely(++channel->polls % POLLS_PER_WATCH == 0))
             pl_ofi_watch(channel);
     }
-    leave(channel);
+    pl_ofi_leave(channel);
     return count;
+}
+
+/* Under manual progress, a provider may sit on a packet until its queue is read. Those over IP do
+ * not, and their read is a system call. */
+void pl_ofi_flush(struct pl_channel *channel)
+{
+    if (pl_ofi_enter(channel)) {
+        pl_ofi_send_waiting(channel);
+        if (!pl_ofi.traits.over_ip && channel->packets_at_poll != channel->counts.packets)
+            fi_cq_read(channel->completions, NULL, 0);
+    }
+    pl_ofi_leave(channel);
 }
 
 /* "Found" says whether anything completed meanwhile. */
 static struct pl_alarm set_alarm(struct pl_channel *channel, bool *found)
 {
     struct pl_alarm alarm = {.fd = -1, .deadline = PL_NEVER};
-    if (enter(channel)) {
-        pl_ofi_flush(channel);
+    if (pl_ofi_enter(channel)) {
+        pl_ofi_send_waiting(channel);
         while (take_completions(channel, true))
             *found = true;
-        pl_ofi_flush(channel);
+        pl_ofi_send_waiting(channel);
         alarm = (struct pl_alarm){channel->alarm_fd, pl_ofi_watch(channel)};
 
         struct fid *queue = &channel->completions->fid;
@@ -220,11 +209,10 @@ static struct pl_alarm set_alarm(struct pl_channel *channel, bool *found)
             alarm.fd = channel->alarm_fd = -1;
         if (error == -FI_EAGAIN)
             alarm.deadline = 0;
-        else if (alarm.fd < 0 || channel->refused || channel->unsent.first ||
-                 channel->unposted.first)
+        else if (alarm.fd < 0 || channel->unsent.first || channel->unposted.first)
             alarm.deadline = PL_MIN(alarm.deadline, pl_now_ns() + NAP);
     }
-    leave(channel);
+    pl_ofi_leave(channel);
     return alarm;
 }
 
@@ -241,5 +229,8 @@ struct pl_alarm pl_ofi_arm(struct pl_channel *channel)
     /* Credits or a welcome are no arrival, but may be what core waits for. */
     if (found || channel->ready.first)
         alarm.deadline = 0;
+    else if (channel->refused)
+        alarm.deadline = PL_MIN(alarm.deadline, pl_now_ns() + NAP);
+    channel->refused = false;
     return alarm;
 }

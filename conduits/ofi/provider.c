@@ -16,12 +16,12 @@ static const struct pl_ofi_traits providers[] = {
     {NULL, .locks = false},
     {"verbs;ofi_rxm", .emulates = true, .locks = true},
     {"psm3", .emulates = true},
-    {"verbs;ofi_rxd", .emulates = true, .locks = true},
+    {"verbs;ofi_rxd", .emulates = true, .locks = true, .naps = true},
     {"tcp", .over_ip = true, .emulates = true},
     {"tcp;ofi_rxm", .over_ip = true, .emulates = true},
     {"net", .over_ip = true, .emulates = true, .naps = true},
     {"net;ofi_rxm", .over_ip = true, .emulates = true, .naps = true},
-    {"udp;ofi_rxd", .over_ip = true, .emulates = true},
+    {"udp;ofi_rxd", .over_ip = true, .emulates = true, .naps = true},
     {"shm", .emulates = true},
     {"sockets", .over_ip = true, .emulates = true},
 };
@@ -37,36 +37,47 @@ static const struct pl_ofi_traits *traits_of(const struct fi_info *offer)
     return unknown;
 }
 
-/* What the conduit asks for, in falling order. A raw key may not fit a region's 64 bits, so a
- * provider that needs those carries messages only. */
+/* What the conduit asks for, in falling order. A raw key may not fit a region's 64 bits, and no one
+ * tells the conduit of changed mappings: a provider that needs either carries messages only. */
 static const struct wish {
     uint64_t caps;
     int mr_mode;
-} wishes[] = {{FI_MSG | FI_RMA | FI_ATOMIC, 0}, {FI_MSG | FI_RMA, 0}, {FI_MSG, FI_MR_RAW}};
+} wishes[] = {
+    {FI_MSG | FI_RMA | FI_ATOMIC, 0}, {FI_MSG | FI_RMA, 0}, {FI_MSG, FI_MR_RAW | FI_MR_MMU_NOTIFY}};
 
-/* All that libfabric offers, for one wish after the other. */
-static struct fi_info *ask(void)
+/* Appends what libfabric offers to a list, and returns its new end. */
+static struct fi_info **ask_for(const struct wish *wish, enum fi_threading threading,
+                                struct fi_info **end)
 {
-    struct fi_info *offers = NULL, **end = &offers, *hints = pl_ofi_library.dupinfo(NULL);
+    struct fi_info *hints = pl_ofi_library.dupinfo(NULL);
     if (!hints)
         pl_fatal("out of memory for libfabric's hints. Check ulimit -v.");
+    hints->caps = wish->caps;
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV | FI_RX_CQ_DATA;
     hints->ep_attr->type = FI_EP_RDM;
-    hints->domain_attr->threading = pl_channel_limit > 1 ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
+    hints->tx_attr->op_flags = wish->caps & FI_RMA ? FI_DELIVERY_COMPLETE : 0;
+    hints->domain_attr->threading = threading;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->av_type = FI_AV_TABLE;
-    for (const struct wish *wish = wishes; wish < wishes + PL_COUNT(wishes); wish++) {
-        hints->caps = wish->caps;
-        hints->tx_attr->op_flags = wish->caps & FI_RMA ? FI_DELIVERY_COMPLETE : 0;
-        hints->domain_attr->mr_mode = wish->mr_mode | FI_MR_LOCAL | FI_MR_VIRT_ADDR |
-                                      FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_MMU_NOTIFY |
-                                      FI_MR_RMA_EVENT | FI_MR_ENDPOINT | FI_MR_HMEM;
-        if (pl_ofi_library.getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, end))
-            *end = NULL;
-        while (*end)
-            end = &(*end)->next;
-    }
+    hints->domain_attr->mr_mode = wish->mr_mode | FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
+                                  FI_MR_PROV_KEY | FI_MR_RMA_EVENT | FI_MR_ENDPOINT | FI_MR_HMEM;
+    if (pl_ofi_library.getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, end))
+        *end = NULL;
     pl_ofi_library.freeinfo(hints);
+    while (*end)
+        end = &(*end)->next;
+    return end;
+}
+
+/* One channel needs none of the provider's locks. */
+static struct fi_info *ask(void)
+{
+    struct fi_info *offers = NULL, **end = &offers;
+    for (const struct wish *wish = wishes; wish < wishes + PL_COUNT(wishes); wish++) {
+        if (pl_channel_limit > 1)
+            end = ask_for(wish, FI_THREAD_SAFE, end);
+        end = ask_for(wish, FI_THREAD_DOMAIN, end);
+    }
     return offers;
 }
 

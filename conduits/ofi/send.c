@@ -35,16 +35,15 @@ static ssize_t send_from_buffer(struct pl_channel *channel, struct pl_ofi_packet
     struct pl_ofi_peer *peer = packet->work.peer;
     struct pl_ofi_packet *buffer = packet;
     if (packet->work.role == PL_OFI_COPY) {
-        if (!(buffer = pl_ofi_packet_of(pl_queue_pop(&channel->free_packets))))
+        if (!(buffer = pl_ofi_take_buffer(channel, peer)))
             return -FI_EAGAIN;
-        buffer->work.peer = peer;
         memcpy(pl_ofi_bytes(buffer), pl_ofi_bytes(packet), packet->size);
     }
     ssize_t error = fi_send(channel->endpoint, pl_ofi_bytes(buffer), packet->size,
                             channel->descriptor, peer->address, &buffer->work.context);
     peer->under_way += !error;
     if (error && buffer != packet)
-        pl_queue_push_front(&channel->free_packets, &buffer->work.node);
+        pl_ofi_free_buffer(channel, buffer);
     return error;
 }
 
@@ -53,10 +52,12 @@ void pl_ofi_send(struct pl_channel *channel, struct pl_ofi_packet *packet)
     struct pl_ofi_peer *peer = packet->work.peer;
     bool injects = packet->size <= pl_ofi.inject_size;
     ssize_t error = -FI_EAGAIN;
-    if (pl_likely(peer->address != FI_ADDR_NOTAVAIL) || pl_ofi_find_sibling(channel, peer))
+    if (pl_ofi_enter(channel) &&
+        (pl_likely(peer->address != FI_ADDR_NOTAVAIL) || pl_ofi_find_sibling(channel, peer)))
         error = injects ? fi_inject(channel->endpoint, pl_ofi_bytes(packet), packet->size,
                                     peer->address)
                         : send_from_buffer(channel, packet);
+    pl_ofi_leave(channel);
     if (pl_unlikely(error == -FI_EAGAIN)) {
         pl_queue_push(&channel->unsent, &packet->work.node);
         return;
@@ -67,7 +68,7 @@ void pl_ofi_send(struct pl_channel *channel, struct pl_ofi_packet *packet)
     if (packet->work.role == PL_OFI_COPY)
         free(packet);
     else if (injects || error)
-        pl_queue_push_front(&channel->free_packets, &packet->work.node);
+        pl_ofi_free_buffer(channel, packet);
 }
 
 static void seal(struct pl_channel *channel, struct pl_ofi_peer *peer, enum pl_lane lane)
@@ -106,7 +107,7 @@ void *pl_ofi_reserve(struct pl_channel *channel, pl_rank rank, enum pl_lane lane
         return NULL;
     if (!channel->free_packets.first)
         seal_all(channel);
-    packet = pl_ofi_packet_of(channel->free_packets.first);
+    packet = pl_ofi_next_buffer(channel, peer);
     return packet ? pl_ofi_bytes(packet) + sizeof packet->header + PL_FRAME_SIZE : NULL;
 }
 
@@ -130,8 +131,7 @@ void pl_ofi_commit(struct pl_channel *channel, size_t size, bool more)
     enum pl_lane lane = channel->reserved_lane;
     struct pl_ofi_packet *packet = peer->filling[lane];
     if (!packet) {
-        packet = peer->filling[lane] = pl_ofi_packet_of(pl_queue_pop(&channel->free_packets));
-        packet->work.peer = peer;
+        packet = peer->filling[lane] = pl_ofi_take_buffer(channel, peer);
         packet->size = sizeof packet->header;
         pl_credit_spend(&peer->credits, lane);
     }
@@ -159,7 +159,7 @@ static bool send_grant(void *channel, struct pl_credit_account *account)
     return true;
 }
 
-void pl_ofi_flush(struct pl_channel *channel)
+void pl_ofi_send_waiting(struct pl_channel *channel)
 {
     channel->serving = false;
     struct pl_queue unsent = pl_queue_take(&channel->unsent);

@@ -115,8 +115,8 @@ void pl_check_same_conduit(const char *of_rank_0, pl_rank rank, const char *of_r
 
 void pl_refuse_without_network(const char *conduit, bool has_several_hosts)
 {
-    pl_fatal_once("the %s conduit needs all ranks to share memory, but %s. Link with the udp or "
-                  "the ibv conduit.",
+    pl_fatal_once("the %s conduit needs all ranks to share memory, but %s. Link with the udp, "
+                  "ibv or ofi conduit.",
                   conduit, has_several_hosts ? "the job has several hosts" : PL_APART);
 }
 

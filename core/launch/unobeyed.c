@@ -10,6 +10,8 @@
 #define BY_PORTS "GASNET_IBV_PORTS chooses the adapter; a wrapper can set it for each rank."
 #define BY_LAUNCHER "The launcher that starts the program decides."
 #define PORTS "GASNET_IBV_PORTS"
+#define BY_NEAREST "Each rank takes its nearest device; a wrapper can set GASNET_OFI_DEVICE."
+#define DEVICE "GASNET_OFI_DEVICE"
 #define SPAWNERS " ssh mpi pmi fork "
 
 static const struct {
@@ -30,6 +32,9 @@ static const struct {
     {"GASNET_FS_SYNC=", .advice = "Call sync or fsync in the program."},
     {"GASNET_SMP_SPAWNER=", BY_LAUNCHER, .harmless = SPAWNERS},
     {"GASNET_IBV_SPAWNER=", BY_LAUNCHER, .harmless = SPAWNERS},
+    {"GASNET_OFI_SPAWNER=", BY_LAUNCHER, .harmless = SPAWNERS},
+    {"GASNET_OFI_DEVICE_", BY_NEAREST, .beside = DEVICE},
+    {"GASNET_OFI_LIST_DEVICES=", "plenum-info lists the devices.", .beside = DEVICE},
     {"GASNET_IBV_PORTS_VERBOSE=", .advice = NULL},
     {"GASNET_IBV_PORTS_", BY_PORTS, .beside = PORTS},
     {"GASNET_HCA_ID=", BY_PORTS, .beside = PORTS},

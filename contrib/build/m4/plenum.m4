@@ -122,6 +122,7 @@ AC_MSG_NOTICE([
 Plenum $PACKAGE_VERSION$conduit_summary
   PMIx: $pmix_summary
   binding with hwloc: $hwloc_summary
+  plenum-fabric --compare: $jansson_summary
   default segment mode: GASNET_SEGMENT_$PLENUM_SEGMENT_MODE
   internal assertions: $enable_debug
   make check: ${CHECK_REFUSAL:+off: }${CHECK_REFUSAL:-on}

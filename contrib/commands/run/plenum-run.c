@@ -1,4 +1,4 @@
-/* plenum-run starts a job. Under the names amudprun, gasnetrun_smp and gasnetrun_ibv it takes the
+/* plenum-run starts a job. Under the names amudprun and gasnetrun_CONDUIT it takes the
  * place of GASNet's launchers. */
 #include <errno.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-/* The job that network.sh runs. Its arguments are steps, which every rank takes in turn:
+/* The job that jobs.sh runs. Its arguments are steps, which every rank takes in turn:
  *   exchange COUNT  every rank sends every other that many requests, and gets replies
  *   put MEGABYTES   every rank puts that much to the next
  *   gate FOLDER     each rank writes its process id to FOLDER/RANK; all poll until FOLDER/open
