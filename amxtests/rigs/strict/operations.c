@@ -1,4 +1,4 @@
-/* Checks a request, and refuses or queues it. Nothing is sent from here. */
+/* Checks a request, and refuses or queues it. */
 #include "strict.h"
 
 #define KNOWN_FLAGS                                                                    \
@@ -192,10 +192,9 @@ ssize_t post(struct fid_ep *fid, struct request request)
     } else {
         endpoint->transmits++;
         operation->header.lane = lane_of(request.kind, endpoint->order);
-        operation->node.due = later(endpoint, operation->link, operation->header.lane);
         if (request.flags & FI_INJECT)
             read_sources(operation);
-        push(&endpoint->unsent, operation);
+        submit(endpoint, operation);
     }
     ring_if_needed(endpoint->cq);
     return 0;

@@ -8,7 +8,7 @@ enum { MAX_EVENTS = 32, MAX_PACKETS_AN_EVENT = 64 };
 
 /* Mostly soon, so that jobs stay short; now and then late enough to lose a race with a round trip.
  */
-uint64_t later(struct endpoint *endpoint, struct link *link, unsigned lane)
+static uint64_t later(struct endpoint *endpoint, struct link *link, unsigned lane)
 {
     uint64_t bits = draw(endpoint->domain);
     uint64_t due = endpoint->now + (bits >> 8) % (bits % 16 ? 3 : 40);
@@ -57,6 +57,17 @@ static void transmit(struct endpoint *endpoint, struct operation *operation)
         retire(endpoint, operation);
     else
         push(&link->unanswered, operation);
+}
+
+/* Manual progress lets an operation leave at once, but does not promise it. Most wait. */
+void submit(struct endpoint *endpoint, struct operation *operation)
+{
+    operation->node.due = later(endpoint, operation->link, operation->header.lane);
+    if (operation->node.due <= endpoint->now && !endpoint->unsent.first &&
+        !is_silent(endpoint->domain))
+        transmit(endpoint, operation);
+    else
+        push(&endpoint->unsent, operation);
 }
 
 static void answer(struct endpoint *endpoint, const struct packet *request, const void *data)

@@ -207,7 +207,7 @@ void return_context(const struct endpoint *endpoint, const struct operation *ope
 void retire(struct endpoint *endpoint, struct operation *operation);
 
 /* progress.c */
-uint64_t later(struct endpoint *endpoint, struct link *link, unsigned lane);
+void submit(struct endpoint *endpoint, struct operation *operation);
 bool is_silent(const struct domain *domain);
 bool has_work(const struct endpoint *endpoint);
 void progress(struct endpoint *endpoint);

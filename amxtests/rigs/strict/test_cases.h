@@ -136,17 +136,24 @@ CASE(read_only_pages, "cxi", NULL, NULL)
 
 CASE(progress_is_manual, "efa", NULL, NULL)
 {
+    size_t waited = 0;
     start();
-    a.words[0] = 1;
-    put(0, 8, 0);
-    a.words[0] = 2; /* the source is read late */
-    for (int i = 0; i < SETTLE; i++)
-        turn(&b);
-    for (int i = 0; i < SETTLE; i++)
-        turn(&a);
-    CHECK(!b.words[0] && !a.completions);
-    settle();
-    CHECK(b.words[0] == 2 && a.completions == 1);
+    for (size_t round = 0; round < ROUNDS; round++) {
+        b.words[0] = 0;
+        a.words[0] = 1;
+        put(0, 8, 0);
+        a.words[0] = 2;
+        for (int i = 0; round % 2 && i < SETTLE; i++)
+            turn(&b);
+        uint64_t seen = b.words[0];
+        for (int i = 0; i < SETTLE; i++)
+            turn(&a);
+        CHECK(b.words[0] == seen && (seen || a.completions == round));
+        settle();
+        CHECK(b.words[0] && a.completions == round + 1);
+        waited += round % 2 && !seen && b.words[0] == 2; /* and its source was read late */
+    }
+    CHECK(waited > ROUNDS / 8 && waited < ROUNDS / 2);
 }
 
 CASE(refusals, "efa", NULL, NULL)
