@@ -7,6 +7,7 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -195,6 +196,7 @@ static size_t example_count;
 static void run_child(const struct example *example)
 {
     alarm(SECONDS);
+    signal(SIGABRT, SIG_DFL); /* the handler of libfabric's psm library would leave a file */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     setenv("FI_OPX_UUID", "c0ffee", 1);
     setenv("STRICT_PROFILE", example->profile, 1);
@@ -227,7 +229,8 @@ static void judge(void **state)
     fclose(log);
     snprintf(prefix, sizeof prefix, "FAILED strict(%s): ", example->profile);
     const char *line = strstr(output, prefix);
-    if (example->rule ? !status || !line || !strstr(line, example->rule) : status)
+    bool aborted = WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT;
+    if (example->rule ? !aborted || !line || !strstr(line, example->rule) : status)
         fail_msg("status %#x, and this output: %s", status, output);
 }
 
