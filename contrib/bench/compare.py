@@ -37,7 +37,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=10, help="runs behind each median (default: 10)")
     parser.add_argument("--out", type=Path, default=Path(), help="the folder for bench.txt, bench.md and bench.svg")
     args = parser.parse_intermixed_args()
-    args.parts = args.parts or list(workloads.SETTINGS)
+    args.parts = args.parts or list(workloads.SETTINGS)[:5]
 
     if unknown := [part for part in args.parts if part not in PARTS]:
         parser.error(f"there is no part {unknown[0]!r}; choose from {', '.join(PARTS)}")
@@ -49,9 +49,9 @@ def parse_arguments() -> argparse.Namespace:
     if not args.out.is_dir():
         parser.error(f"--out names {args.out}, which is no folder")
     for prefix in (args.prefix, args.peer or args.prefix):
-        for conduit in surveys.CONDUITS:
+        for conduit in dict.fromkeys(c for part in args.parts for c in (("ofi",) if part == "ofi" else surveys.CONDUITS)):
             if not (prefix / f"lib/pkgconfig/gasnet-{conduit}-seq.pc").exists():
-                parser.error(f"{prefix} has no lib/pkgconfig/gasnet-{conduit}-seq.pc; name an install with smp and udp")
+                parser.error(f"{prefix} has no lib/pkgconfig/gasnet-{conduit}-seq.pc; name an install with that conduit")
     trial = rig.isolated(["true"], int("udp-lossy" in args.parts))
     status, _, why = rig.run(trial, None, 30) if shutil.which(trial[0]) else (1, "", "no unshare")
     if status != 0:

@@ -45,10 +45,20 @@ def isolated(command: list[str], loss_percent: int = 0) -> list[str]:
     return ["unshare", *as_root, "--net", "--mount", "sh", "-c", script, "sh", *command]
 
 
+def ofi_provider() -> dict[str, str]:
+    return {"FI_PROVIDER": os.environ.get("FI_PROVIDER", "tcp")}
+
+
 def launch(prefix: Path, setting: Setting, command: list[str]) -> tuple[list[str], dict[str, str]]:
     """The command line and variables with which GASNet's users start a job on one host."""
     if setting.conduit == "smp":
         return command, {"GASNET_PSHM_NODES": str(setting.ranks)}
+    if setting.conduit == "ofi":
+        launcher = [str(prefix / "bin/gasnetrun_ofi"), "-n", str(setting.ranks)]
+        # A peer's launcher may be Open MPI's, which would refuse root, and bind.
+        allowed = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+        unbound = {"OMPI_MCA_hwloc_base_binding_policy": "none"}
+        return [*launcher, *command], {"GASNET_SUPERNODE_MAXSIZE": "1", **ofi_provider(), **allowed, **unbound}
     env = {"GASNET_SPAWNFN": "L", "GASNET_MASTERIP": "127.0.0.1", "GASNET_SUPERNODE_MAXSIZE": "1"}
     return [str(prefix / "bin/amudprun"), "-np", str(setting.ranks), *command], env
 

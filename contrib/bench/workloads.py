@@ -1,5 +1,6 @@
 """The yardstick's workloads on Plenum, its rivals and the bare machine, against targets.txt."""
 
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +14,17 @@ SETTINGS = {
     "udp": rig.Setting("udp", 2),
     "udp-crowded": rig.Setting("udp", 8),
     "udp-lossy": rig.Setting("udp", 2, loss_percent=1),
+    "ofi": rig.Setting("ofi", 2),
 }
 RIVALS = (PEER, MPI, UCX)
 NEAR_LIMIT = 1.2
+# libfabric's own benchmark, as five slices. Its seventh column is half a round trip, in microseconds.
+PINGPONG = """for _ in 1 2 3 4 5; do
+    fi_pingpong -e rdm -S 8 -I 2000 >/dev/null &
+    until ss -Hltn 'sport = 47592' | grep -q . || ! kill -0 $!; do sleep 0.05; done
+    fi_pingpong -e rdm -S 8 -I 2000 127.0.0.1 | awk 'NR == 2 { printf "fi_pingpong %.1f\\n", 2000 * $7 }'
+    wait $! || exit
+done"""
 
 
 class Target(NamedTuple):
@@ -36,6 +45,9 @@ def read_targets(setting: str) -> dict[str, Target]:
 def contestants(bench: Bench, setting: rig.Setting, targets: dict[str, Target]) -> dict[str, Command]:
     local, workloads = setting.conduit == "smp", list(targets)
     found = bench.clients(setting, "yardstick", *workloads)
+    if setting.conduit == "ofi":
+        pingpong = {LIMIT: (["sh", "-c", PINGPONG], rig.ofi_provider())} if shutil.which("fi_pingpong") else {}
+        return isolate(found | pingpong)
     if mpi := bench.plain("mpicc", "rival_mpi"):
         options = (
             f"--allow-run-as-root --oversubscribe -n {setting.ranks} --mca pml ob1 --mca btl "
@@ -81,7 +93,8 @@ def compare(bench: Bench, name: str, workloads: list[str]) -> dict[str, dict[str
     targets = {workload: target for workload, target in read_targets(name).items() if workload in workloads}
     # Under loss a slice must span many time-outs, or the first one decides its figure.
     seconds = 0.5 if setting.loss_percent else 0.01 if setting.ranks == 2 else 0.03
-    probe = setting.ranks == 2 and not setting.loss_percent
+    # fi_pingpong cannot probe the distance between the cores.
+    probe = setting.ranks == 2 and not setting.loss_percent and setting.conduit != "ofi"
     samples = bench.sample(name, contestants(bench, setting, targets), seconds, probe)
 
     full: Table = {}
