@@ -95,7 +95,7 @@ launcher_plenum-run() {
 }
 
 launcher_fork() {
-    launch=(env "GASNET_PSHM_NODES=$1")
+    launch=() settings+=("GASNET_PSHM_NODES=$1")
 }
 
 launcher_mpirun() {
@@ -119,7 +119,7 @@ launcher_hydra-port() {
     launcher_hydra "$1" -pmi-port
 }
 
-# One job.
+# One job. The shell does what it can itself: in a guest machine, any command takes 0.1 s to start.
 
 # report RESULT WHAT [REMARK]
 report() {
@@ -138,15 +138,22 @@ show_log() {
     fi | awk '{ print "    " $0 }'
 }
 
+# Sets "now" to the time in microseconds. EPOCHREALTIME came with bash 5.
+read_clock() {
+    now=${EPOCHREALTIME:-$(date +%s%6N)} now=${now//[!0-9]/}
+}
+
 # limited SECONDS COMMAND...: sets "status" and "elapsed", and leaves the output in the log.
 limited() {
-    local start centiseconds
-    start=$(date +%s%6N)
+    local now start centiseconds
+    read_clock
+    start=$now
     timeout --kill-after=10 "$@" </dev/null >"$log" 2>&1 &
     job=$!
     wait "$job" 2>/dev/null
     status=$? job=''
-    centiseconds=$((($(date +%s%6N) - start) / 10000))
+    read_clock
+    centiseconds=$(((now - start) / 10000))
     printf -v elapsed '%d.%02d s' $((centiseconds / 100)) $((centiseconds % 100))
     ((status != KILLED || centiseconds < $1 * 100)) || status=$TIMED_OUT
 }
@@ -165,14 +172,23 @@ conclude() {
     fi
 }
 
+# logged PATTERN: some line of the log matches that extended regular expression.
+logged() {
+    local line
+    for line in "${logged_lines[@]}"; do
+        [[ $line =~ $1 ]] && return 0
+    done
+    return 1
+}
+
 # Sets "fault" unless the job did what a test must.
 judge_test() {
     local count text
     if ((status)); then
         fault="exit status $status"
-    elif ! grep -qx PASSED "$log"; then
+    elif ! logged '^PASSED$'; then
         fault='it never printed PASSED'
-    else
+    elif logged '^EXPECT '; then
         while read -r _ count text; do
             (($(grep -cxF -- "$text" "$log") == count)) || fault="not $count lines of '$text'"
         done < <(grep '^EXPECT ' "$log")
@@ -186,14 +202,14 @@ judge_refusal() {
         fault="exit status $status"
     elif [[ $1 != status=* ]] && ((status == 0)); then
         fault='the job succeeded'
-    elif ! grep -qE -- "$message" "$log"; then
+    elif ! logged "$message"; then
         fault="no message matches /$message/"
     fi
 }
 
 # run_job PROGRAM RANKS SEED [CASE MESSAGE]
 run_job() {
-    local what="$name $1${4:+ $4} -n $2" launch reason fault='' status elapsed
+    local what="$name $1${4:+ $4} -n $2" launch reason fault='' status elapsed logged_lines
     local settings=("${variant_settings[@]}" "AMXTEST_SEED=$3"
         "AMXTEST_SCALE=$(((scale * variant_scale + 99) / 100))")
     if ! "launcher_$launcher" "$2"; then
@@ -202,9 +218,10 @@ run_job() {
     fi
     limited $((limit * patience)) env "${settings[@]}" "${launch[@]}" \
         "$build_dir/amxtests/$conduit/$1" ${4:+"$4"}
+    ((status == TIMED_OUT)) || mapfile -t logged_lines <"$log"
     if ((status == TIMED_OUT)); then
         fault='out of time'
-    elif grep -qE '^FAILED|(ERROR|WARNING): [A-Za-z]+Sanitizer|: runtime error: |received signal SIGQUIT' "$log"; then
+    elif logged '^FAILED|(ERROR|WARNING): [A-Za-z]+Sanitizer|: runtime error: |received signal SIGQUIT'; then
         fault='a check failed'
         ((status != SKIP)) || status=1
     elif (($# > 3)); then
