@@ -12,9 +12,9 @@ if compgen -G '/dev/cxi*' >/dev/null || compgen -G '/dev/infiniband/uverbs*' >/d
     variant native --ranks "2 $crowd" "${apart[@]}" --scale 100
 fi
 variant network --ranks 3 "${apart[@]}" "${tcp[@]}"
-variant rxd "${apart[@]}" --env 'FI_PROVIDER=udp;ofi_rxd' --env PLENUM_OFI_ATOMICS=yes
+variant rxd "${apart[@]}" --env 'FI_PROVIDER=udp;ofi_rxd'
 variant bypass --ranks 3 "${apart[@]}" "${tcp[@]}" --env GASNET_SUPERNODE_MAXSIZE=2 \
-    --only 'testatomic testcoll testmessages testrma'
+    --env PLENUM_OFI_ATOMICS=yes --only 'testatomic testcoll testmessages testrma'
 segment_modes "${apart[@]}" "${tcp[@]}" --only 'testeverything testrma'
 coarrays coarrays --ranks 2 "${apart[@]}" "${tcp[@]}"
 variant hosts --ranks 3 --launcher hydra --scale 10 "${tcp[@]}" \

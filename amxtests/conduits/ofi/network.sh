@@ -33,6 +33,8 @@ case_providers() {
     FI_PROVIDER=pigeon start 2
     fails_with 'no provider to use.*FI_PROVIDER'
     shows 'FI_PROVIDER is "pigeon"'
+    FI_PROVIDER='udp;ofi_rxd' PLENUM_OFI_ATOMICS=yes start 2
+    fails_with 'PLENUM_OFI_ATOMICS is on, but .*udp;ofi_rxd'
     GASNET_OFI_DEVICE=pigeon0 start 2
     fails_with 'tcp.* on lo: GASNET_OFI_DEVICE names another device'
     start_with 2 "mkdir '$work/first' 2>/dev/null || export FI_PROVIDER=strict"

@@ -63,7 +63,7 @@ static void discard_operations(struct endpoint *endpoint, struct queue *queue)
 static void discard_packets(struct queue *queue)
 {
     for (struct packet *packet; (packet = pop(queue));)
-        free(packet);
+        free_packet(packet);
 }
 
 /* What is under way is lost, without completions. */

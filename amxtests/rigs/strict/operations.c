@@ -49,7 +49,7 @@ void retire(struct endpoint *endpoint, struct operation *operation)
             operation->regions[i]->users--;
     --*(operation->header.kind == RECEIVE ? &endpoint->receives : &endpoint->transmits);
     endpoint->promised -= operation->header.answer != NEVER;
-    free(operation->packet);
+    free_packet(operation->packet);
     free(operation);
 }
 

@@ -150,7 +150,7 @@ static void deliver(struct endpoint *endpoint, struct packet *packet)
     }
     if (header->answer == ON_DELIVERY)
         answer(endpoint, packet, result);
-    free(packet);
+    free_packet(packet);
 }
 
 static void match_messages(struct endpoint *endpoint)

@@ -219,6 +219,7 @@ void ring_if_needed(struct cq *cq);
 
 /* links.c */
 struct packet *new_packet(struct header header);
+void free_packet(struct packet *packet);
 void start_listening(struct endpoint *endpoint);
 struct link *connect_link(struct endpoint *endpoint, uint32_t port);
 void accept_link(struct endpoint *endpoint);
