@@ -82,6 +82,10 @@ struct pl_conduit_limits {
     unsigned atomics_32, atomics_64;
     enum pl_ordering ordering;
     enum pl_paging paging;
+    /* For a network that serves transfers in the target's polls. A rank whose descriptor rings then
+     * polls for a while before it sleeps again, though nothing has arrived. */
+    bool target_serves;
+    size_t min_transfer; /* shorter puts and gets are quicker as messages, which core then prefers */
 };
 
 /* A message, or the end of a one-sided operation. */

@@ -62,6 +62,8 @@ static void agree_on_limits(struct pl_conduit_limits *limits)
         .max_message = pl_ofi.packet_size - sizeof(struct pl_ofi_header) - PL_FRAME_SIZE,
         .one_sided = ~words[ONE_SIDED],
         .ordering = PL_PUTS_UNORDERED,
+        .target_serves = true,
+        .min_transfer = pl_ofi.traits.over_ip ? pl_ofi.packet_size / 4 : 0,
     };
 }
 

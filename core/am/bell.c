@@ -24,7 +24,7 @@ void pl_bell_ring(int bell)
     syscall(SYS_write, bell, &(eventfd_t){1}, sizeof(eventfd_t));
 }
 
-bool pl_await_alarms(int bell, const struct pl_alarm *alarms, size_t count, uint64_t deadline)
+enum pl_ring pl_await_alarms(int bell, const struct pl_alarm *alarms, size_t count, uint64_t deadline)
 {
     struct pollfd fds[1 + PL_MAX_ALARMS];
     uint64_t first_alarm = PL_NEVER;
@@ -42,7 +42,9 @@ bool pl_await_alarms(int bell, const struct pl_alarm *alarms, size_t count, uint
         eventfd_read(bell, &rings);
         ready--;
     }
-    return ready > 0 || first_alarm <= pl_now_ns();
+    if (ready > 0)
+        return PL_DESCRIPTOR_RANG;
+    return first_alarm <= pl_now_ns() ? PL_TIMER_RANG : PL_NONE_RANG;
 }
 
 void pl_rouse_progress_thread(void)

@@ -40,6 +40,7 @@ const struct pl_remote_segment *_Atomic pl_attached;
 char **pl_mapped;
 struct pli_segment pl_first_segment;
 bool pl_first_segments_unregistered, pl_one_sided;
+size_t pl_min_transfer;
 
 static struct published *_Atomic *_Atomic published; /* by job rank; null until first used */
 
@@ -51,6 +52,7 @@ void pl_directory_start(void)
     pl_attached = none_attached = pl_sparse_alloc(pl_job.size * sizeof *pl_attached);
     pl_one_sided =
         pl_transport_count > 1 && pl_transports[PL_NETWORK].limits.one_sided && !pl_reference_only;
+    pl_min_transfer = pl_transports[PL_NETWORK].limits.min_transfer;
 }
 
 static uintptr_t end_of(const struct pli_endpoint *endpoint)

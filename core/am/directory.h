@@ -54,6 +54,8 @@ void pl_directory_start(void);
 
 /* The network's own puts and gets may be used. */
 extern bool pl_one_sided;
+/* Those of fewer bytes are quicker as messages. */
+extern size_t pl_min_transfer;
 
 /* Binds the segment to the endpoint, or with null unbinds what it has. */
 void pl_bind_segment(struct pli_endpoint *endpoint, struct pli_segment *segment);

@@ -53,8 +53,7 @@ static bool is_anothers(const struct pl_worker *worker, uint64_t now)
             now < atomic_load_explicit(&worker->attended_until, memory_order_relaxed));
 }
 
-/* Returns whether an alarm went off. */
-static bool look_out(uint64_t deadline)
+static enum pl_ring look_out(uint64_t deadline)
 {
     PL_NO_CANCELLATION;
     struct pl_alarm alarms[PL_MAX_ALARMS];
@@ -79,7 +78,7 @@ static bool look_out(uint64_t deadline)
         blind |= pl_chores(worker) != 0;
         pl_unlock_channels(worker);
     }
-    bool rang = pl_await_alarms(lookout_bell, alarms, count,
+    enum pl_ring rang = pl_await_alarms(lookout_bell, alarms, count,
                                 blind ? PL_MIN(deadline, now + BLIND_NAP) : deadline);
     PL_FOR_EACH_INDEX (index, armed) {
         struct pl_worker *worker = pl_workers[index];
@@ -94,7 +93,7 @@ static bool look_out(uint64_t deadline)
     return rang;
 }
 
-void pl_sleep(uint64_t nap_ns, uint64_t deadline)
+bool pl_sleep(uint64_t nap_ns, uint64_t deadline)
 {
     /* However many threads sleep, together they wake only so often. */
     enum { SLEEPERS_PER_NAP = 8 };
@@ -110,6 +109,7 @@ void pl_sleep(uint64_t nap_ns, uint64_t deadline)
         deadline = PL_MIN(deadline, now + nap_ns * (1 + company / SLEEPERS_PER_NAP));
     }
 
+    enum pl_ring rang = PL_NONE_RANG;
     for (; (seen & ~HAS_LOOKOUT) == ticket; seen = wake_ups, now = pl_now_ns()) {
         if (seen & HAS_LOOKOUT) {
             if (now >= deadline)
@@ -117,10 +117,10 @@ void pl_sleep(uint64_t nap_ns, uint64_t deadline)
             struct timespec limit = pl_timespec(deadline - now);
             pl_futex_wait(&wake_ups, seen, deadline == PL_NEVER ? NULL : &limit);
         } else if (atomic_compare_exchange_strong(&wake_ups, &seen, seen | HAS_LOOKOUT)) {
-            bool rang = look_out(alone);
+            rang = look_out(alone);
             wake_ups -= HAS_LOOKOUT;
             /* An alarm may be for any of them. Otherwise one becomes the lookout. */
-            if (rang)
+            if (rang != PL_NONE_RANG)
                 pl_wake_sleepers();
             else if (sleepers > 1)
                 pl_futex_wake(&wake_ups, 1);
@@ -128,4 +128,5 @@ void pl_sleep(uint64_t nap_ns, uint64_t deadline)
         }
     }
     sleepers--;
+    return rang == PL_DESCRIPTOR_RANG;
 }

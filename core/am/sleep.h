@@ -26,7 +26,8 @@ PL_INLINE void pl_wake_threads(void)
 void pl_sleep_start(void);
 
 /* Sleeps until a message comes or a thread wakes it: for about the nap at most, and never past the
- * deadline. Either may be PL_NEVER. The caller tests its condition between any two calls. */
-void pl_sleep(uint64_t nap_ns, uint64_t deadline);
+ * deadline. Either may be PL_NEVER. The caller tests its condition between any two calls.
+ * Returns whether a conduit's descriptor has woken this thread. */
+bool pl_sleep(uint64_t nap_ns, uint64_t deadline);
 
 #endif

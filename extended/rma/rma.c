@@ -142,6 +142,7 @@ gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source
         return GEX_EVENT_INVALID;
     }
 
+    target.one_sided &= size >= pl_min_transfer;
     bool may_borrow = lc_opt == GEX_EVENT_DEFER ||
                       (lc_opt != GEX_EVENT_NOW && is_worth_borrowing(&target, size, flags));
     struct pl_operation operation;
@@ -188,6 +189,7 @@ gex_Event_t pli_get(gex_TM_t tm, void *dest, gex_Rank_t rank, const void *source
         return GEX_EVENT_INVALID;
     }
 
+    target.one_sided &= size >= pl_min_transfer;
     struct pl_operation operation;
     struct pl_counter *counter = pl_operation_begin(&operation, sync, GEX_EC_GET, call);
     bool accepted = pl_start_get(&target, dest, source, size, counter, pl_when_full_for(flags));

@@ -72,6 +72,7 @@ static PL_NOINLINE gex_Event_t transfer_remotely(const struct pli_vis_call *call
     pl_side_simplify(dest);
     pl_side_simplify(source);
     size_t runs = PL_MAX(dest->runs, source->runs);
+    target.one_sided &= dest->size >= runs * pl_min_transfer;
     size_t long_run = target.one_sided ? LONG_FOR_NETWORK
                       : target.crosses ? LONG_FOR_KERNEL
                                        : LONG_FOR_MESSAGES;
