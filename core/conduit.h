@@ -85,7 +85,8 @@ struct pl_conduit_limits {
     /* For a network that serves transfers in the target's polls. A rank whose descriptor rings then
      * polls for a while before it sleeps again, though nothing has arrived. */
     bool target_serves;
-    size_t min_transfer; /* shorter puts and gets are quicker as messages, which core then prefers */
+    /* Shorter puts and gets are quicker as messages, if several share a packet. May be 0. */
+    size_t min_transfer;
 };
 
 /* A message, or the end of a one-sided operation. */

@@ -1,6 +1,7 @@
 /* The job that jobs.sh runs. Its arguments are steps, which every rank takes in turn:
  *   exchange COUNT  every rank sends every other that many requests, and gets replies
  *   put MEGABYTES   every rank puts that much to the next
+ *   words COUNT     every rank puts that many words to the next, without blocking
  *   gate FOLDER     each rank writes its process id to FOLDER/RANK; all poll until FOLDER/open
  *   threads FOLDER  the same gate; then four threads of rank 0 each ask rank 1 once. PAR only.
  *   sleeper COUNT   a thread of rank 0 that never polls asks rank 1 that often, while the main
@@ -106,6 +107,20 @@ static void put(long megabytes)
         require(memcmp(segment, source + i % 256, MEGABYTE) == 0, "a put is damaged");
         barrier();
     }
+}
+
+static void put_words(long count)
+{
+    enum { WORD = 8 };
+    void *there;
+    gex_Rank_t next = (me + 1) % ranks;
+    gex_Event_Wait(gex_EP_QueryBoundSegmentNB(world, next, &there, NULL, NULL, 0));
+    for (long i = 0; i < count; i++)
+        gex_RMA_PutNBI(world, next, (char *)there + WORD * i, source + WORD * i, WORD,
+                       GEX_EVENT_NOW, 0);
+    gex_NBI_Wait(GEX_EC_PUT, 0);
+    barrier();
+    require(memcmp(segment, source, WORD * count) == 0, "a put is damaged");
 }
 
 static void write_file(const char *path)
@@ -238,6 +253,8 @@ int main(int argc, char **argv)
             exchange(count);
         else if (strcmp(argv[i], "put") == 0)
             put(count);
+        else if (strcmp(argv[i], "words") == 0)
+            put_words(count);
         else if (strcmp(argv[i], "gate") == 0)
             gate(argv[i + 1]);
         else if (strcmp(argv[i], "threads") == 0)

@@ -14,8 +14,9 @@ const struct pl_setting pl_ofi_settings[] = {
     [PL_OFI_ATOMICS] = {"PLENUM_OFI_ATOMICS", PL_SWITCH, "", 0, 1,
                         "Use the provider's atomics, and not messages. Unset: where the adapter "
                         "does them."},
-    [PL_OFI_PACKET_SIZE] = {"PLENUM_OFI_PACKET_SIZE", PL_BYTES, "", 512, 1 << 20,
-                            "The most that is sent at once. Unset: 8 KiB, or 64 KiB over TCP."},
+    [PL_OFI_PACKET_SIZE] =
+        {"PLENUM_OFI_PACKET_SIZE", PL_BYTES, "", 512, 1 << 20,
+         "The most that is sent at once. Unset: 8 KiB; 16 with rxm, and 64 with plain tcp."},
     [PL_OFI_RECEIVE_BUFFERS] = {"PLENUM_OFI_RECEIVE_BUFFERS", PL_NUMBER, "128", 4, 1 << 16,
                                 "How many packets a channel has room to receive, from all peers "
                                 "together."},
@@ -35,6 +36,14 @@ static bool is_over_tcp(void)
     return pl_ofi.traits.over_ip && !strstr(pl_ofi.traits.name, "udp");
 }
 
+/* Larger ones would not fit EFA's MTU, or would take rxm's slower rendezvous. */
+static int64_t default_packet_size(void)
+{
+    if (strstr(pl_ofi.info->fabric_attr->prov_name, "ofi_rxm"))
+        return 16 << 10;
+    return is_over_tcp() ? 64 << 10 : 8 << 10;
+}
+
 /* A host's ranks share the adapter's endpoints. */
 static uint64_t max_channels(const struct fi_domain_attr *domain)
 {
@@ -49,7 +58,7 @@ enum { PACKET_SIZE, CHANNELS, ONE_SIDED, AGREED_WORDS };
 static void agree_on_limits(struct pl_conduit_limits *limits)
 {
     const struct fi_info *info = pl_ofi.info;
-    uint64_t wanted = (uint64_t)setting_or(PL_OFI_PACKET_SIZE, is_over_tcp() ? 64 << 10 : 8 << 10);
+    uint64_t wanted = (uint64_t)setting_or(PL_OFI_PACKET_SIZE, default_packet_size());
     uint64_t words[AGREED_WORDS] = {
         [PACKET_SIZE] = ~PL_MIN(wanted, info->ep_attr->max_msg_size),
         [CHANNELS] = ~max_channels(info->domain_attr),

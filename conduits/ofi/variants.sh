@@ -28,7 +28,7 @@ variant starved --ranks 4 "${apart[@]}" "${strict[@]}" --env STRICT_PROFILE=cxi 
     --env STRICT_VARY=own-keys --env STRICT_QUEUE_SIZE=8 --env STRICT_MAX_SIZE=5000 \
     --env PLENUM_OFI_PACKET_SIZE=512 --env PLENUM_OFI_RECEIVE_BUFFERS=4 "${movers[@]}"
 
-for case in providers adapters fallbacks locked-memory computing silence strangers; do
+for case in providers adapters fallbacks small-puts locked-memory computing silence strangers; do
     script "$case" -- "$network" "$case"
 done
 for case in addresses unreachable cut-link; do

@@ -54,7 +54,7 @@ void pl_directory_start(void);
 
 /* The network's own puts and gets may be used. */
 extern bool pl_one_sided;
-/* Those of fewer bytes are quicker as messages. */
+/* As in struct pl_conduit_limits. */
 extern size_t pl_min_transfer;
 
 /* Binds the segment to the endpoint, or with null unbinds what it has. */

@@ -126,6 +126,12 @@ static bool is_worth_borrowing(const struct pl_target *target, size_t size, gex_
            (int64_t)size > pl_budget_room(PL_WAITING_REQUESTS);
 }
 
+/* A caller that blocks has nothing to share a packet with. */
+static bool travels_better_packed(size_t size, enum pli_sync sync)
+{
+    return size < pl_min_transfer && sync != PLI_BLOCKING;
+}
+
 gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source, size_t size,
                     gex_Event_t *lc_opt, gex_Flags_t flags, enum pli_sync sync)
 {
@@ -142,7 +148,7 @@ gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source
         return GEX_EVENT_INVALID;
     }
 
-    target.one_sided &= size >= pl_min_transfer;
+    target.one_sided &= !travels_better_packed(size, sync);
     bool may_borrow = lc_opt == GEX_EVENT_DEFER ||
                       (lc_opt != GEX_EVENT_NOW && is_worth_borrowing(&target, size, flags));
     struct pl_operation operation;
@@ -189,7 +195,7 @@ gex_Event_t pli_get(gex_TM_t tm, void *dest, gex_Rank_t rank, const void *source
         return GEX_EVENT_INVALID;
     }
 
-    target.one_sided &= size >= pl_min_transfer;
+    target.one_sided &= !travels_better_packed(size, sync);
     struct pl_operation operation;
     struct pl_counter *counter = pl_operation_begin(&operation, sync, GEX_EC_GET, call);
     bool accepted = pl_start_get(&target, dest, source, size, counter, pl_when_full_for(flags));

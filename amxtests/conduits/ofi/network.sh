@@ -69,6 +69,16 @@ case_fallbacks() {
     ! grep -q 'ofi: channel 1' "$work/log" || fail "it has opened a second channel"
 }
 
+case_small-puts() {
+    start 2 words 5000
+    passes
+    ! grep -qE ' [1-9][0-9]* writes' "$work/log" || fail "over IP, they did not travel in messages"
+    use_strict cxi
+    start 2 words 5000
+    passes
+    shows ' 5000 writes'
+}
+
 case_locked-memory() {
     use_strict efa-direct
     local message='fi_mr_reg failed .*ulimit -l allows 65536 bytes.*ulimit -l unlimited'
