@@ -4,7 +4,7 @@
 
 # Narrows the conduits to those that Chapel knows, and makes ./chapel.
 start_chapel() {
-    mapfile -t conduits < <(printf '%s\n' smp udp ibv | grep -xFf <(printf '%s\n' "${conduits[@]}"))
+    mapfile -t conduits < <(printf '%s\n' smp udp ibv ofi | grep -xFf <(printf '%s\n' "${conduits[@]}"))
     conduit=${conduits[0]} command=$bindir/plenum-chapel
     unset "${!CHPL_@}"
     export CHPL_COMM=gasnet CHPL_COMM_SUBSTRATE=$conduit CHPL_GASNET_SEGMENT=fast
@@ -108,6 +108,7 @@ test_chapel_every_configuration() {
             case $CHPL_COMM_SUBSTRATE in
             smp) expect_job env GASNET_PSHM_NODES=2 ;;
             udp) expect_job env GASNET_SPAWNFN=L "$(chapel_folder)/bin/amudprun" -np 2 ;;
+            ofi) expect_job "$(chapel_folder)/bin/gasnetrun_ofi" -n 2 -N 2 -c 0 -E HOME ;;
             ibv) [[ $(timeout 120 "$(chapel_folder)/bin/gasnetrun_ibv" -n 2 -N 2 -c 0 -E HOME echo a) == $'a\na' ]] ;;
             esac
         done
@@ -203,8 +204,8 @@ test_chapel_refusals() {
     refused_literally '"two", is not expected' "$command" chapel two
     refused_literally 'printchplenv" failed' env MOCK_STATUS=1 "$command" chapel
     refused_literally 'CHPL_COMM is "none"' env CHPL_COMM=none "$command" chapel
-    refused_literally "\"ofi\", which Plenum lacks; set it to one of: ${conduits[*]}" \
-        env CHPL_COMM_SUBSTRATE=ofi "$command" chapel
+    refused_literally "\"ucx\", which Plenum lacks; set it to one of: ${conduits[*]}" \
+        env CHPL_COMM_SUBSTRATE=ucx "$command" chapel
     refused_literally 'CHPL_GASNET_SEGMENT is "huge"' env CHPL_GASNET_SEGMENT=huge "$command" chapel
     for path in '' mock "../../substrate-$conduit/seg-fast"; do
         refused_literally "CHPL_GASNET_UNIQ_CFG_PATH is \"$path\"" env MOCK_PATH="$path" "$command" chapel

@@ -6,7 +6,7 @@ test_upcxx_folder() {
     local folder=$datadir/plenum/upcxx
     [[ -r $folder/gasnetex.h && -r $folder/gasnet_config.h.in ]]
     grep -qE 'EX_SPEC_VERSION_MINOR [0-9]+' "$folder/docs/GASNet-EX.txt"
-    refused 'only these conduits' "$folder/configure" --enable-ofi
+    refused 'only these conduits' "$folder/configure" --enable-ucx
     "$folder/configure" --disable-parsync --enable-"$conduit" --enable-debug --with-cc="$cc -DMINE" --with-cxx="$cxx"
     make -C "$conduit-conduit" "$conduit-par.mak" seq par
     make -C other/amudp amudprun
@@ -78,7 +78,7 @@ test_upcxx_obeys() {
     stand_in --enable-debug --enable-debug=no
     grep -q '^GASNET_CXXFLAGS=-O3' variables
 
-    stand_in --disable-auto-conduit-detect --disable-"$conduit" --with-"$conduit" --without-parsync --enable-ofi=probe
+    stand_in --disable-auto-conduit-detect --disable-"$conduit" --with-"$conduit" --without-parsync --enable-ucx=probe
     [[ $(cd tree && echo ./*/*.mak) == "./$conduit-conduit/$conduit-par.mak ./$conduit-conduit/$conduit-seq.mak" ]]
     stand_in --disable-pthreads
     for name in "${conduits[@]}"; do

@@ -7,8 +7,6 @@
  * the job is over, so is this process. */
 #define GRACE (2 * PL_SECOND)
 
-static const char log_remedy[] = "FI_LOG_LEVEL=warn may show why.";
-
 static const char *provider(void)
 {
     return pl_ofi.info->fabric_attr->prov_name;
@@ -19,24 +17,30 @@ static const char *device(void)
     return pl_ofi.info->domain_attr->name;
 }
 
+/* Appends to a message. */
+static void advise(char why[PL_OFI_WHY_SIZE], int error, const char *otherwise)
+{
+    char *end = why + strlen(why);
+    size_t room = PL_OFI_WHY_SIZE - strlen(why);
+    if (pl_ofi_pins() && pl_may_be_locked_limit(error))
+        snprintf(end, room, " It needs locked memory, and ulimit -l allows %ju bytes. %s",
+                 (uintmax_t)pl_locked_limit(), PL_LOCKED_REMEDY);
+    else if (error == FI_EMFILE)
+        snprintf(end, room, " Raise ulimit -n, or lower PLENUM_WORKERS.");
+    else
+        snprintf(end, room, " %s FI_LOG_LEVEL=warn may show more.", otherwise);
+}
+
 void pl_ofi_explain(ssize_t error, const char *call, char why[PL_OFI_WHY_SIZE])
 {
-    int length =
-        snprintf(why, PL_OFI_WHY_SIZE, "%.40s failed with provider %.40s on %.40s: %.80s. ", call,
-                 provider(), device(), pl_ofi_library.strerror((int)-error));
-    char *remedy = why + length;
-    size_t room = PL_OFI_WHY_SIZE - (size_t)length;
-    if (pl_ofi_pins() && pl_may_be_locked_limit((int)-error))
-        snprintf(remedy, room, "It needs locked memory, and ulimit -l allows %ju bytes. %s",
-                 (uintmax_t)pl_locked_limit(), PL_LOCKED_REMEDY);
-    else if (error == -FI_EMFILE)
-        snprintf(remedy, room, "Raise ulimit -n, or lower PLENUM_WORKERS.");
-    else if (!strcmp(provider(), "cxi") && !pl_ofi.channels[0] && !getenv("SLINGSHOT_VNIS"))
-        snprintf(remedy, room,
-                 "SLINGSHOT_VNIS is not set. Start the job with srun or PALS's mpiexec; on one "
-                 "host, with srun --network=single_node_vni.");
-    else
-        snprintf(remedy, room, "%s FI_PROVIDER and GASNET_OFI_DEVICE choose another.", log_remedy);
+    snprintf(why, PL_OFI_WHY_SIZE, "%.40s failed with provider %.40s on %.40s: %.80s.", call,
+             provider(), device(), pl_ofi_library.strerror((int)-error));
+    bool lacks_credentials =
+        !strcmp(provider(), "cxi") && !pl_ofi.channels[0] && !getenv("SLINGSHOT_VNIS");
+    advise(why, (int)-error,
+           lacks_credentials ? "SLINGSHOT_VNIS is not set. Start the job with srun or PALS's "
+                               "mpiexec; on one host, with srun --network=single_node_vni."
+                             : "FI_PROVIDER and GASNET_OFI_DEVICE choose another.");
 }
 
 void pl_ofi_check(ssize_t result, const char *call)
@@ -57,16 +61,15 @@ void pl_ofi_fail(struct pl_channel *channel, const struct pl_ofi_peer *peer, int
     char whom[128] = "a peer";
     if (peer)
         snprintf(whom, sizeof whom, "rank %u on host %s", peer->rank, pl_job_host_name(peer->rank));
-    const char *cause = pl_ofi_library.strerror(error), *remedy = "Check that host and its link.";
-    if (error == FI_EACCES || error == FI_ENOKEY)
-        remedy = "Keep a segment until every rank's operations on it have finished.";
-    else if (pl_ofi_pins() && pl_may_be_locked_limit(error))
-        remedy = PL_LOCKED_REMEDY;
+    const char *cause = pl_ofi_library.strerror(error);
     bool says_more = detail && *detail && strcmp(detail, cause) != 0;
     snprintf(channel->failure, sizeof channel->failure,
-             "an operation with %s failed with provider %.40s on %.40s: %.80s%s%.100s. %s %s", whom,
-             provider(), device(), cause, says_more ? ": " : "", says_more ? detail : "", remedy,
-             log_remedy);
+             "an operation with %s failed with provider %.40s on %.40s: %.80s%s%.100s.", whom,
+             provider(), device(), cause, says_more ? ": " : "", says_more ? detail : "");
+    advise(channel->failure, error,
+           error == FI_EACCES || error == FI_ENOKEY
+               ? "Keep a segment until every rank's operations on it have finished."
+               : "Check that host and its link.");
 }
 
 uint64_t pl_ofi_report_failure(const struct pl_channel *channel, uint64_t now)

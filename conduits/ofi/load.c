@@ -23,6 +23,11 @@ static void set_defaults(void)
     /* Over tcp, rxm would fill 68 MB of buffers for each endpoint. This is its default on verbs. */
     if (!getenv("FI_OFI_RXM_USE_SRX"))
         setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 0);
+    /* rxm sizes its queues by this. The default is too much for some adapters, and too little for a
+     * large job. */
+    char number[16];
+    snprintf(number, sizeof number, "%u", PL_MAX(pl_job.size, 16));
+    setenv("FI_UNIVERSE_SIZE", number, 0);
 
     /* A launcher may have given it to rank 0 alone. */
     const char *provider = pl_getenv("FI_PROVIDER");

@@ -21,7 +21,7 @@
 enum {
     PL_OFI_BUFFERS = 64,    /* for packets that leave, and to bounce transfers */
     PL_OFI_TRANSFERS = 256, /* puts, gets and atomics under way */
-    PL_OFI_WHY_SIZE = 640,
+    PL_OFI_WHY_SIZE = 768,
 };
 
 enum pl_ofi_setting {

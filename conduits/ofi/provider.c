@@ -81,14 +81,40 @@ static struct fi_info *ask(void)
     return offers;
 }
 
-static bool has_job_address(const struct fi_info *offer)
+/* Returns false if the offer has none. */
+static bool find_ip_address(const struct fi_info *offer, struct in6_addr *address)
 {
     const union pl_socket_address *source = offer->src_addr;
-    if (!source || (source->any.sa_family != AF_INET && source->any.sa_family != AF_INET6))
+    uint32_t format = offer->addr_format;
+    if (!source || (format != FI_SOCKADDR && format != FI_SOCKADDR_IN && format != FI_SOCKADDR_IN6))
         return false;
-    struct in6_addr address =
+    *address =
         source->any.sa_family == AF_INET ? pl_from_v4(source->v4.sin_addr) : source->v6.sin6_addr;
-    return IN6_ARE_ADDR_EQUAL(&address, pl_job_address());
+    return true;
+}
+
+static bool has_job_address(const struct fi_info *offer)
+{
+    struct in6_addr address;
+    return find_ip_address(offer, &address) && IN6_ARE_ADDR_EQUAL(&address, pl_job_address());
+}
+
+/* Whether both are known to reach the same peers. All RoCE ports have one fabric's name. */
+static bool is_on_fabric_of(const struct fi_info *offer, const struct fi_info *other)
+{
+    struct in6_addr one, two;
+    if (strcmp(offer->fabric_attr->name, other->fabric_attr->name) != 0)
+        return false;
+    if (offer == other || !find_ip_address(offer, &one) || !find_ip_address(other, &two))
+        return true;
+    size_t count;
+    struct pl_interface *interfaces = pl_list_interfaces(&count);
+    bool share_subnet = false;
+    for (size_t i = 0; i < count; i++)
+        share_subnet |= pl_subnet_contains(&interfaces[i].subnet, &one) &&
+                        pl_subnet_contains(&interfaces[i].subnet, &two);
+    free(interfaces);
+    return share_subnet;
 }
 
 static const char *wanted_device(void)
@@ -140,8 +166,7 @@ static void find_folder(const struct fi_info *offer, char folder[PATH_MAX])
         snprintf(folder, PATH_MAX, "/sys/class/infiniband/%s/device", offer->domain_attr->name);
 }
 
-/* The nearest device of the best provider, or null. Ranks spread only over the devices of one
- * fabric, since others may not reach the same peers. */
+/* The nearest device of the best provider, on the fabric of its first; or null. */
 static struct fi_info *choose(struct fi_info *offers)
 {
     enum { MAX_DEVICES = 64 };
@@ -155,7 +180,7 @@ static struct fi_info *choose(struct fi_info *offers)
     size_t count = 0, order[MAX_DEVICES];
     for (struct fi_info *offer = best; offer && count < MAX_DEVICES; offer = offer->next) {
         if (strcmp(offer->fabric_attr->prov_name, best->fabric_attr->prov_name) != 0 ||
-            strcmp(offer->fabric_attr->name, best->fabric_attr->name) != 0 || objection_to(offer) ||
+            !is_on_fabric_of(offer, best) || objection_to(offer) ||
             !speaks_for_its_device(offer, offers))
             continue;
         find_folder(offer, room[count]);
@@ -171,15 +196,15 @@ static const char *verdict_on(const struct fi_info *offer, const struct fi_info 
 {
     if (objection_to(offer) || !chosen)
         return objection_to(offer);
+    if (traits_of(offer) == traits_of(chosen) && traits_of(offer)->over_ip)
+        return "chosen, for a job that uses its address";
     if (offer == chosen)
-        return traits_of(offer)->over_ip ? "chosen; a job picks the address" : "chosen";
+        return "chosen";
     if (traits_of(offer) != traits_of(chosen))
         return traits_of(offer)->over_ip && !traits_of(chosen)->over_ip
                    ? "it is not native, but uses the kernel's sockets"
                    : "the chosen provider is usually faster";
-    if (traits_of(offer)->over_ip)
-        return "a job may pick this address";
-    return strcmp(offer->fabric_attr->name, chosen->fabric_attr->name) != 0
+    return !is_on_fabric_of(offer, chosen)
                ? "it is on another fabric"
                : "for ranks that are nearer to it, or to share the load";
 }
@@ -206,17 +231,19 @@ static char *list_verdicts(const struct fi_info *offers, const struct fi_info *c
             fprintf(lines, "\n  %s on %s: %s", offer->fabric_attr->prov_name,
                     offer->domain_attr->name, verdict_on(offer, chosen));
 
+    const char *filter = getenv("FI_PROVIDER");
     struct fi_info *all = NULL;
     pl_ofi_library.getinfo(FI_VERSION(1, 17), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &all);
     for (const struct fi_info *it = all; it; it = it->next) {
         const char *name = it->fabric_attr->prov_name;
         bool is_a_layer = !strncmp(name, "ofi_", 4) || !strncmp(name, "off_", 4);
-        if (!is_a_layer && !has_offer(name, offers))
+        bool is_wanted = !filter || (strstr(filter, name) != NULL) != (*filter == '^');
+        if (!is_a_layer && is_wanted && !has_offer(name, offers))
             fprintf(lines, "\n  %s: it offers no reliable endpoint on this host", name);
     }
     pl_ofi_library.freeinfo(all);
-    if (getenv("FI_PROVIDER"))
-        fprintf(lines, "\n  any other: FI_PROVIDER is \"%s\"", getenv("FI_PROVIDER"));
+    if (filter)
+        fprintf(lines, "\n  any other: FI_PROVIDER is \"%s\"", filter);
     fclose(lines);
     return text;
 }

@@ -19,6 +19,10 @@ segment_modes "${apart[@]}" "${tcp[@]}" --only 'testeverything testrma'
 coarrays coarrays --ranks 2 "${apart[@]}" "${tcp[@]}"
 variant hosts --ranks 3 --launcher hydra --scale 10 "${tcp[@]}" \
     --only 'conformance testharness testmessages testrma testcoll testthreads' -- "$rig"
+# Forked ranks start in a fraction of the time that PMIx takes under emulation.
+variant verbs --launcher fork "${apart[@]}" --scale 5 --time-limit 300 --env FI_PROVIDER=verbs \
+    --only 'conformance testmessages testrma testmanysegments' -- \
+    env SOFTROCE_TIMEOUT=1500 SOFTROCE_MEM=1G "$source_dir/amxtests/rigs/softroce/with-softroce"
 
 for profile in cxi efa opx; do
     variant "$profile" "${apart[@]}" "${strict[@]}" --env "STRICT_PROFILE=$profile"

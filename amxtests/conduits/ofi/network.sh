@@ -26,6 +26,7 @@ case_providers() {
     shows '^  strict on strict0: chosen$'
     shows '^  tcp.* on lo: it is not native'
     shows '^  any other: FI_PROVIDER is "tcp,strict"'
+    ! grep -q '^  shm' "$work/log" || fail "it blames a provider that FI_PROVIDER leaves out"
     FI_PROVIDER=tcp,strict start 2 exchange 10
     passes
     shows 'ofi: provider strict on strict0'
