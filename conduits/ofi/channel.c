@@ -44,7 +44,8 @@ static int open_completions(struct pl_channel *channel)
                                 .format = FI_CQ_FORMAT_MSG,
                                 .wait_obj = FI_WAIT_FD};
     struct fi_cq_attr plain = {.size = wanted.size, .format = wanted.format};
-    if (!pl_ofi.traits.naps && fi_cq_open(pl_ofi.domain, &wanted, &channel->completions, NULL) == 0) {
+    if (!pl_ofi.traits.naps &&
+        fi_cq_open(pl_ofi.domain, &wanted, &channel->completions, NULL) == 0) {
         if (fi_control(&channel->completions->fid, FI_GETWAIT, &channel->alarm_fd) == 0)
             return 0;
         fi_close(&channel->completions->fid);
@@ -107,8 +108,10 @@ struct pl_channel *pl_ofi_create_channel(unsigned index, char why[PL_OFI_WHY_SIZ
     channel->memory = pl_sparse_try_alloc(memory_bytes());
     int error = -FI_ENOMEM;
     const char *failed = channel->memory ? set_up(channel, &error) : "mmap";
-    if (!failed)
-        return pl_ofi.channels[index] = channel;
+    if (!failed) {
+        pl_ofi.channels[index] = channel;
+        return channel;
+    }
     pl_ofi_explain(error, failed, why);
     discard(channel);
     return NULL;

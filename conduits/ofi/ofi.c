@@ -113,8 +113,10 @@ static void agree_on_atomics(const struct pl_channel *first, struct pl_conduit_l
     bool wanted = limits->one_sided && pl_ofi.info->caps & FI_ATOMIC &&
                   setting_or(PL_OFI_ATOMICS, !pl_ofi.traits.emulates);
     if (wanted && strstr(pl_ofi.info->fabric_attr->prov_name, "ofi_rxd"))
-        pl_fatal_once("PLENUM_OFI_ATOMICS is on, but the atomics of libfabric's provider %s crash or "
-                      "hang. Unset it.", pl_ofi.info->fabric_attr->prov_name);
+        pl_fatal_once(
+            "PLENUM_OFI_ATOMICS is on, but the atomics of libfabric's provider %s crash or "
+            "hang. Unset it.",
+            pl_ofi.info->fabric_attr->prov_name);
     for (unsigned op = 0; op < PL_ATOMIC_OPS; op++) {
         lacking[0][op] = !wanted || !pl_ofi_has_atomic(first, op, sizeof(uint32_t));
         lacking[1][op] = !wanted || !pl_ofi_has_atomic(first, op, sizeof(uint64_t));

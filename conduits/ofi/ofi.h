@@ -149,6 +149,7 @@ struct pl_channel {
     /* send.c */
     struct pl_credit_pool credits;
     struct pl_ofi_peer *reserved;
+    struct pl_ofi_packet *reserved_packet; /* the peer's filling one, or else the next free one */
     enum pl_lane reserved_lane;
     struct pl_queue holding; /* peers that may have a packet filling */
     struct pl_queue unsent;  /* packets that the provider could not take yet */

@@ -56,8 +56,9 @@ static void take_messages(struct pl_channel *channel, struct pl_ofi_packet *pack
     struct pl_ofi_peer *peer = packet->work.peer;
     bool is_early = packet->header.sequence != peer->received;
     if (is_early || must_wait) {
+        struct pl_ofi_packet *copy = pl_ofi_copy(peer, pl_ofi_bytes(packet), packet->size);
         release(channel, packet);
-        packet = pl_ofi_copy(peer, pl_ofi_bytes(packet), packet->size);
+        packet = copy;
         ++*(is_early ? &channel->counts.early : &channel->counts.stashed);
     }
     if (is_early) {

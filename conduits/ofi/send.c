@@ -98,7 +98,7 @@ void *pl_ofi_reserve(struct pl_channel *channel, pl_rank rank, enum pl_lane lane
 {
     struct pl_ofi_peer *peer = channel->reserved = pl_ofi_peer(channel, rank);
     channel->reserved_lane = lane;
-    struct pl_ofi_packet *packet = peer->filling[lane];
+    struct pl_ofi_packet *packet = channel->reserved_packet = peer->filling[lane];
     if (packet && pl_round_up(packet->size, PL_FRAME_ALIGN) + framed(size) <= pl_ofi.packet_size)
         return pl_ofi_bytes(packet) + pl_round_up(packet->size, PL_FRAME_ALIGN) + PL_FRAME_SIZE;
 
@@ -107,7 +107,7 @@ void *pl_ofi_reserve(struct pl_channel *channel, pl_rank rank, enum pl_lane lane
         return NULL;
     if (!channel->free_packets.first)
         seal_all(channel);
-    packet = pl_ofi_next_buffer(channel, peer);
+    packet = channel->reserved_packet = pl_ofi_next_buffer(channel, peer);
     return packet ? pl_ofi_bytes(packet) + sizeof packet->header + PL_FRAME_SIZE : NULL;
 }
 
@@ -129,9 +129,9 @@ void pl_ofi_commit(struct pl_channel *channel, size_t size, bool more)
         return;
     struct pl_ofi_peer *peer = channel->reserved;
     enum pl_lane lane = channel->reserved_lane;
-    struct pl_ofi_packet *packet = peer->filling[lane];
-    if (!packet) {
-        packet = peer->filling[lane] = pl_ofi_take_buffer(channel, peer);
+    struct pl_ofi_packet *packet = channel->reserved_packet;
+    if (!peer->filling[lane]) {
+        peer->filling[lane] = pl_ofi_take_buffer(channel, peer);
         packet->size = sizeof packet->header;
         pl_credit_spend(&peer->credits, lane);
     }

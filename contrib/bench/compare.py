@@ -49,9 +49,13 @@ def parse_arguments() -> argparse.Namespace:
     if not args.out.is_dir():
         parser.error(f"--out names {args.out}, which is no folder")
     for prefix in (args.prefix, args.peer or args.prefix):
-        for conduit in dict.fromkeys(c for part in args.parts for c in (("ofi",) if part == "ofi" else surveys.CONDUITS)):
+        for conduit in dict.fromkeys(
+            c for part in args.parts for c in (("ofi",) if part == "ofi" else surveys.CONDUITS)
+        ):
             if not (prefix / f"lib/pkgconfig/gasnet-{conduit}-seq.pc").exists():
-                parser.error(f"{prefix} has no lib/pkgconfig/gasnet-{conduit}-seq.pc; name an install with that conduit")
+                parser.error(
+                    f"{prefix} has no lib/pkgconfig/gasnet-{conduit}-seq.pc; name an install with that conduit"
+                )
     trial = rig.isolated(["true"], int("udp-lossy" in args.parts))
     status, _, why = rig.run(trial, None, 30) if shutil.which(trial[0]) else (1, "", "no unshare")
     if status != 0:

@@ -24,7 +24,8 @@ void pl_bell_ring(int bell)
     syscall(SYS_write, bell, &(eventfd_t){1}, sizeof(eventfd_t));
 }
 
-enum pl_ring pl_await_alarms(int bell, const struct pl_alarm *alarms, size_t count, uint64_t deadline)
+enum pl_ring pl_await_alarms(int bell, const struct pl_alarm *alarms, size_t count,
+                             uint64_t deadline)
 {
     struct pollfd fds[1 + PL_MAX_ALARMS];
     uint64_t first_alarm = PL_NEVER;

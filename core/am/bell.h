@@ -14,7 +14,8 @@ void pl_bell_ring(int bell);
 enum pl_ring { PL_NONE_RANG, PL_TIMER_RANG, PL_DESCRIPTOR_RANG };
 
 /* Sleeps until the bell rings, an alarm goes off, or the deadline passes. */
-enum pl_ring pl_await_alarms(int bell, const struct pl_alarm *alarms, size_t count, uint64_t deadline);
+enum pl_ring pl_await_alarms(int bell, const struct pl_alarm *alarms, size_t count,
+                             uint64_t deadline);
 
 /* The progress thread's bell, which is worth ringing only while the thread rests. */
 extern int pl_progress_bell;

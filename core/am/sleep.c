@@ -79,7 +79,7 @@ static enum pl_ring look_out(uint64_t deadline)
         pl_unlock_channels(worker);
     }
     enum pl_ring rang = pl_await_alarms(lookout_bell, alarms, count,
-                                blind ? PL_MIN(deadline, now + BLIND_NAP) : deadline);
+                                        blind ? PL_MIN(deadline, now + BLIND_NAP) : deadline);
     PL_FOR_EACH_INDEX (index, armed) {
         struct pl_worker *worker = pl_workers[index];
         pl_lock_channels(worker);

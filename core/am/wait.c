@@ -122,10 +122,12 @@ static PL_NOINLINE void rest(struct pl_wait *wait)
     uint64_t sleep_after = skips_yields ? YIELD_AFTER : SLEEP_AFTER;
     if (mode != GASNET_WAIT_SPIN && idle >= sleep_after) {
         size_t arrivals = pl_arrival_count();
-        bool rang = pl_sleep(endless_naps && !wait->unannounced ? PL_NEVER : nap_after(idle - sleep_after),
-                 wait->deadline ? wait->deadline : PL_NEVER);
+        bool rang =
+            pl_sleep(endless_naps && !wait->unannounced ? PL_NEVER : nap_after(idle - sleep_after),
+                     wait->deadline ? wait->deadline : PL_NEVER);
         /* Asleep again at once, it would cost the thread that is at work a wake-up a message. */
-        if (pl_arrival_count() != arrivals || (rang && pl_transports[PL_NETWORK].limits.target_serves))
+        if (pl_arrival_count() != arrivals ||
+            (rang && pl_transports[PL_NETWORK].limits.target_serves))
             wait->patience.idle = 0;
     } else if (threads_outnumber_cores()) {
         yield_among_many();
