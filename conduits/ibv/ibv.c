@@ -44,9 +44,10 @@ const struct pl_setting pl_ibv_settings[] = {
                        "first. Unset: any that a test shows to be on the first one's network."},
     [PL_IBV_RAILS] = {"PLENUM_IBV_RAILS", PL_NUMBER, "1", 1, PL_IBV_MAX_RAILS,
                       "How many ports a rank uses. Large puts and gets are striped over them."},
-    [PL_IBV_QUEUE_MEMORY] = {"PLENUM_IBV_QUEUE_MEMORY", PL_BYTES, "16MB", 64 << 10, INT64_MAX,
-                             "What the send queues of a channel may pin together. In a large job "
-                             "they get shorter to fit, down to 4 KiB each."},
+    [PL_IBV_QUEUE_MEMORY] =
+        {"PLENUM_IBV_QUEUE_MEMORY", PL_BYTES, "16MB", 64 << 10, INT64_MAX,
+         "What the send queues of a channel may pin together. In a large job "
+         "they get shorter to fit, down to 4 KiB each, but the first ones keep half."},
     [PL_IBV_RELAXED_ORDERING] = {"PLENUM_IBV_RELAXED_ORDERING", PL_SWITCH, "no", 0, 1,
                                  "Let the adapter's writes to segments pass each other on the PCIe "
                                  "bus. Long messages then carry their own data."},

@@ -3,6 +3,7 @@
  * a datagram. Whatever fails here only leaves a port out. */
 #include "ibv.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 #include <time.h>
 
@@ -163,6 +164,9 @@ static uint64_t test_ports(const struct pl_ibv_port *ports, uint64_t tested)
         struct ibv_ah_attr path =
             pl_ibv_path(&ports[i], ports->attributes.lid, ports->gid, pl_ibv_needs_grh(ports));
         ends[i].path = ibv_create_ah(ends[i].pd, &path);
+        /* On Ethernet, the kernel has then waited a second for ARP, and would for each port. */
+        if (!ends[i].path && errno == ETIMEDOUT)
+            break;
         senders |= (uint64_t)(ends[i].path != NULL) << i;
     }
     for (unsigned round = 0; round < ROUNDS && heard != senders; round++) {

@@ -49,7 +49,7 @@ static void choose_depths(struct pl_ibv_rail *rail)
     uint64_t entries = (uint64_t)pl_ibv_setting(PL_IBV_QUEUE_MEMORY) / PL_IBV_SEND_ENTRY_BYTES;
     uint32_t lesser =
         pl_ibv_power_of_two_within(PL_MIN(PL_MAX(entries / 2 / pl_job.size, LEAST_DEPTH), depth));
-    uint64_t left = entries - PL_MIN(entries, (uint64_t)lesser * pl_job.size);
+    uint64_t left = entries - PL_MIN(entries / 2, (uint64_t)lesser * pl_job.size);
     rail->wanted.depth = depth;
     rail->wanted.lesser_depth = lesser;
     rail->wanted.deep_connections =

@@ -20,6 +20,9 @@ const struct pl_setting pl_ofi_settings[] = {
     [PL_OFI_RECEIVE_BUFFERS] = {"PLENUM_OFI_RECEIVE_BUFFERS", PL_NUMBER, "128", 4, 1 << 16,
                                 "How many packets a channel has room to receive, from all peers "
                                 "together."},
+    [PL_OFI_WINDOW] = {"PLENUM_OFI_WINDOW", PL_BYTES, "", 4096, INT64_MAX,
+                       "How much of puts and gets a channel has under way with one peer. Unset: "
+                       "64 MiB, or 512 KiB over IP."},
     [PL_OFI_TIMEOUT] = {"PLENUM_OFI_TIMEOUT", PL_SECONDS, "60s", 0, INT64_MAX,
                         "How long a peer in use may fail to answer; 0 for ever."},
     {0},
@@ -81,8 +84,9 @@ static void open_domain(void)
     struct fi_info *info = pl_ofi.info;
     pl_ofi.mr_mode = info->domain_attr->mr_mode;
     pl_ofi.inject_size = info->tx_attr->inject_size;
-    /* Messages to a peer may wait behind a transfer, so none is let grow very long. */
-    pl_ofi.max_transfer = PL_MIN(info->ep_attr->max_msg_size, 16 << 20);
+    /* Messages to a peer may wait behind its transfers, and TCP is faster with a short queue. */
+    pl_ofi.window = (size_t)setting_or(PL_OFI_WINDOW, pl_ofi.traits.over_ip ? 512 << 10 : 64 << 20);
+    pl_ofi.max_transfer = PL_MIN(info->ep_attr->max_msg_size, pl_ofi.window / 4);
     pl_ofi.receives = (unsigned)PL_MIN(
         (size_t)pl_setting_value(&pl_ofi_settings[PL_OFI_RECEIVE_BUFFERS]), info->rx_attr->size);
     pl_ofi.timeout = (uint64_t)pl_setting_value(&pl_ofi_settings[PL_OFI_TIMEOUT]);

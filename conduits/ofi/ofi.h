@@ -29,6 +29,7 @@ enum pl_ofi_setting {
     PL_OFI_ATOMICS,
     PL_OFI_PACKET_SIZE,
     PL_OFI_RECEIVE_BUFFERS,
+    PL_OFI_WINDOW,
     PL_OFI_TIMEOUT,
 };
 
@@ -124,6 +125,7 @@ struct pl_ofi_peer {
     uint8_t sent, received; /* sequence numbers */
     unsigned buffers, under_way, silent_rounds;
     unsigned sent_in; /* the channel's count of polls when it was last sent a packet */
+    size_t moving;    /* bytes of transfers under way */
     fi_addr_t address, region_address;
     struct pl_credit_account credits;
     struct pl_ofi_packet *filling[PL_LANES];
@@ -191,7 +193,7 @@ extern struct pl_ofi {
     struct fid_fabric *fabric;
     struct fid_domain *domain;
     int mr_mode;
-    size_t packet_size, inject_size, max_transfer;
+    size_t packet_size, inject_size, max_transfer, window;
     unsigned receives;
     uint64_t timeout;
     struct pl_channel *_Atomic channels[PL_MAX_CHANNELS]; /* null until opened */

@@ -1,8 +1,8 @@
 /* Regions, puts, gets and atomics.
  *
  * Where the provider pins memory, what lies outside the regions is injected, goes through a bounce
- * buffer, or is registered for one transfer. Left to itself, the provider would register the source
- * of a put for writing, which fails on read-only pages. */
+ * buffer, or is registered for one transfer. A provider that registers the source of a put by
+ * itself may do so for writing, which fails on read-only pages: those are bounced too. */
 #include "ofi.h"
 
 #include "util/hash.h"
@@ -58,7 +58,7 @@ void pl_ofi_deregister_memory(struct pl_region *region)
 static struct pl_ofi_transfer *begin(struct pl_channel *channel, pl_rank rank, void *cookie)
 {
     struct pl_ofi_peer *peer = pl_ofi_peer(channel, rank);
-    if (!peer->welcomed || !channel->free_transfers.first)
+    if (!peer->welcomed || peer->moving >= pl_ofi.window || !channel->free_transfers.first)
         return NULL;
     struct pl_ofi_transfer *transfer =
         PL_ENTRY(pl_queue_pop(&channel->free_transfers), struct pl_ofi_transfer, work.node);
@@ -89,6 +89,7 @@ static bool has_started(struct pl_channel *channel, struct pl_ofi_transfer *tran
     channel->refused = error;
     if (pl_likely(!error)) {
         peer->under_way++;
+        peer->moving += transfer->local.iov_len;
         return true;
     }
     if (error != -FI_EAGAIN)
@@ -99,39 +100,33 @@ static bool has_started(struct pl_channel *channel, struct pl_ofi_transfer *tran
     return false;
 }
 
-/* After a failure, the rest of that transfer is not tried again. */
-static bool pin(struct pl_channel *channel, const struct pl_transfer *wanted,
-                struct pl_ofi_transfer *transfer, uint64_t access)
+static const char *end_of(const struct pl_transfer *wanted)
 {
-    const char *end = (const char *)wanted->local + wanted->size;
-    if (transfer->local.iov_len < PIN_SIZE) {
-        channel->unpinnable_end = NULL;
-        return false;
-    }
-    if (end == channel->unpinnable_end)
-        return false;
-    if (pl_ofi_register(channel, wanted->local, transfer->local.iov_len, access, &transfer->pinned))
-        channel->unpinnable_end = end;
-    channel->counts.pinned += transfer->pinned != NULL;
-    return transfer->pinned;
+    return (const char *)wanted->local + wanted->size;
 }
 
-/* Lets the provider use the client's memory itself, if it can. */
+/* Lets the provider use the client's memory itself, if it can. After a failure to register it, the
+ * rest of that transfer is not tried again. */
 static bool use_in_place(struct pl_channel *channel, const struct pl_transfer *wanted,
                          struct pl_ofi_transfer *transfer, uint64_t access)
 {
     struct fid_mr *region = wanted->local_region ? wanted->local_region->handle : NULL;
+    bool may_pin = end_of(wanted) != channel->unpinnable_end;
     transfer->descriptor = NULL;
     if (!pl_ofi_pins())
         return true;
-    /* Under FI_MR_ENDPOINT, a segment's descriptor is for channel 0 alone. */
-    if (region && channel->index && pl_ofi.mr_mode & FI_MR_ENDPOINT) {
-        if (!(pl_ofi.mr_mode & FI_MR_LOCAL))
-            return true;
+    /* cxi ignores descriptors, and keeps a cache of its own. */
+    if ((pl_ofi.mr_mode & (FI_MR_ENDPOINT | FI_MR_LOCAL)) == FI_MR_ENDPOINT)
+        return may_pin;
+    /* A segment's descriptor is then for channel 0 alone. */
+    if (channel->index && pl_ofi.mr_mode & FI_MR_ENDPOINT)
         region = NULL;
+    if (!region && may_pin && transfer->local.iov_len >= PIN_SIZE) {
+        if (pl_ofi_register(channel, wanted->local, transfer->local.iov_len, access, &region))
+            channel->unpinnable_end = end_of(wanted);
+        transfer->pinned = region;
+        channel->counts.pinned += region != NULL;
     }
-    if (!region && pin(channel, wanted, transfer, access))
-        region = transfer->pinned;
     if (region)
         transfer->descriptor = fi_mr_desc(region);
     return region;
@@ -192,8 +187,14 @@ static size_t start(struct pl_channel *channel, const struct pl_transfer *wanted
                         ? fi_writemsg(channel->endpoint, &request,
                                       FI_COMPLETION | FI_DELIVERY_COMPLETE | (injects * FI_INJECT))
                         : fi_readmsg(channel->endpoint, &request, FI_COMPLETION);
+    if (error == -FI_EFAULT && transfer->local.iov_base == wanted->local && !injects) {
+        channel->unpinnable_end = end_of(wanted);
+        error = -FI_EAGAIN;
+    }
     if (!has_started(channel, transfer, error))
         return 0;
+    if (size == wanted->size && end_of(wanted) == channel->unpinnable_end)
+        channel->unpinnable_end = NULL;
     ++*(is_put ? &channel->counts.puts : &channel->counts.gets);
     return size;
 }

@@ -102,8 +102,10 @@ static void take_completion(struct pl_channel *channel, const struct fi_cq_msg_e
         pl_ofi_free_buffer(channel, pl_ofi_packet_of(&work->node));
         return;
     }
+    struct pl_ofi_transfer *transfer = (struct pl_ofi_transfer *)work;
     work->peer->silent_rounds = 0;
-    pl_ofi_end_transfer(channel, (struct pl_ofi_transfer *)work);
+    work->peer->moving -= transfer->local.iov_len;
+    pl_ofi_end_transfer(channel, transfer);
     pl_queue_push(&channel->ready, &work->node);
 }
 

@@ -13,8 +13,8 @@ static const struct pl_ofi_traits providers[] = {
     {"efa", .emulates = true, .locks = true},
     {"opx", .emulates = true},
     {"psm2", .emulates = true},
-    {NULL, .locks = false},
     {"verbs;ofi_rxm", .emulates = true, .locks = true},
+    {NULL, .locks = false},
     {"psm3", .emulates = true},
     {"verbs;ofi_rxd", .emulates = true, .locks = true, .naps = true},
     {"tcp", .over_ip = true, .emulates = true},
@@ -23,6 +23,7 @@ static const struct pl_ofi_traits providers[] = {
     {"net;ofi_rxm", .over_ip = true, .emulates = true, .naps = true},
     {"udp;ofi_rxd", .over_ip = true, .emulates = true, .naps = true},
     {"shm", .emulates = true},
+    {"sm2", .emulates = true},
     {"sockets", .over_ip = true, .emulates = true},
 };
 
@@ -130,7 +131,8 @@ static const char *objection_to(const struct fi_info *offer)
         return "GASNET_OFI_DEVICE names another device";
     if (nic && nic->link_attr && nic->link_attr->state == FI_LINK_DOWN)
         return "its link is down";
-    if (pl_job.size && pl_job.host.count > 1 && !strcmp(offer->fabric_attr->prov_name, "shm"))
+    uint64_t reach = offer->domain_attr->caps & (FI_LOCAL_COMM | FI_REMOTE_COMM);
+    if (pl_job.host.count > 1 && reach == FI_LOCAL_COMM)
         return "it does not leave the host";
     if (pl_job.size && traits_of(offer)->over_ip && !*wanted_device() && !has_job_address(offer))
         return "the job uses another address, which GASNET_WORKERIP chooses";
@@ -263,6 +265,9 @@ void pl_ofi_choose_provider(void)
     /* In 1.18, net became tcp. */
     pl_ofi.traits.naps |= pl_ofi_library.version() == FI_VERSION(1, 18) &&
                           !strncmp(chosen->fabric_attr->prov_name, "tcp", strlen("tcp"));
+    /* opx pays no heed to the domain's name. */
+    if (!strncmp(wanted_device(), "hfi1_", strlen("hfi1_")))
+        setenv("FI_OPX_HFI_SELECT", wanted_device() + strlen("hfi1_"), 0);
     pl_ofi.info = pl_ofi_library.dupinfo(chosen);
     if (!pl_ofi.info)
         pl_fatal("out of memory for libfabric's offer. Check ulimit -v.");

@@ -31,6 +31,9 @@ case_providers() {
     passes
     shows 'ofi: provider strict on strict0'
 
+    FI_PROVIDER=shm,sm2,tcp "$build_dir/contrib/plenum-info" >"$work/log"
+    shows '^libfabric [0-9.]+, provider tcp'
+
     FI_PROVIDER=pigeon start 2
     fails_with 'no provider to use.*FI_PROVIDER'
     shows 'FI_PROVIDER is "pigeon"'
@@ -130,7 +133,7 @@ case_strangers() {
 
 case_addresses() {
     on_each_host 'ip address add 10.88.0.@/16 dev eth0'
-    GASNET_WORKERIP=10.88.0.0/16 start_at_gate exchange 10
+    FI_PROVIDER=shm,sm2,tcp GASNET_WORKERIP=10.88.0.0/16 start_at_gate exchange 10
     on-host h2 ss -Htn state established | grep -q '10\.88\.0\.2:.* 10\.88\.0\.1:' ||
         fail "no connection uses the chosen network"
     open_gate

@@ -330,7 +330,7 @@ TEST(send_queues_shrink_only_in_a_large_job)
     static const struct {
         pl_rank ranks;
         size_t kib;
-    } cases[] = {{2, 128}, {256, 16 << 10}, {1024, 16 << 10}, {4096, 16 << 10}, {65536, 256 << 10}};
+    } cases[] = {{2, 128}, {256, 16 << 10}, {1024, 16 << 10}, {4096, 24 << 10}, {65536, 264 << 10}};
     start(1);
     fake.started = false;
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
@@ -338,6 +338,8 @@ TEST(send_queues_shrink_only_in_a_large_job)
         pl_ibv_choose_sizes(pl_ibv.rails);
         size_t kib = pl_ibv_most_send_entries(pl_ibv.rails) * PL_IBV_SEND_ENTRY_BYTES >> 10;
         assert_in_range(kib, cases[i].kib - 63, cases[i].kib);
+        const struct pl_ibv_rail *rail = pl_ibv.rails;
+        assert_true(rail->wanted.lesser_depth == 128 || rail->wanted.deep_connections >= 128);
     }
 }
 

@@ -126,6 +126,13 @@ TEST(a_test_that_cannot_be_made_leaves_the_first_port)
     }
 }
 
+TEST(each_rank_waits_for_only_one_lookup_that_times_out)
+{
+    add_infiniband(3);
+    fake_fail("ibv_create_ah", ETIMEDOUT, RANKS);
+    assert_taken("aaaa");
+}
+
 TEST(the_setting_overrules_the_test)
 {
     add_infiniband(2);
@@ -287,6 +294,7 @@ int main(void)
         ENTRY(only_ports_that_are_alike_are_taken),
         ENTRY(the_test_outlasts_lost_datagrams),
         ENTRY(a_test_that_cannot_be_made_leaves_the_first_port),
+        ENTRY(each_rank_waits_for_only_one_lookup_that_times_out),
         ENTRY(the_setting_overrules_the_test),
         ENTRY(a_job_on_shared_memory_tests_nothing),
         ENTRY(describes_the_choice),
