@@ -20,6 +20,8 @@ static void set_defaults(void)
     setenv("IPATH_NO_BACKTRACE", "1", 0);
     /* Otherwise cxi aborts when the adapter's matching entries run out. */
     setenv("FI_CXI_RX_MATCH_MODE", "hybrid", 0);
+    /* Neighbours share memory already. efa's own would rule out sleeping, and leave files. */
+    setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", 0);
     /* Over tcp, rxm would fill 68 MB of buffers for each endpoint. This is its default on verbs. */
     if (!getenv("FI_OFI_RXM_USE_SRX"))
         setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 0);
