@@ -160,7 +160,6 @@ struct pl_channel {
 
     /* onesided.c */
     const char *unpinnable_end;
-    bool refused; /* the last transfer was, and no alarm may tell when to try again */
 
     /* progress.c */
     struct pl_queue ready, delivered, unposted;

@@ -86,7 +86,6 @@ static bool has_started(struct pl_channel *channel, struct pl_ofi_transfer *tran
 {
     struct pl_ofi_peer *peer = transfer->work.peer;
     pl_ofi_note_use(channel, peer);
-    channel->refused = error;
     if (pl_likely(!error)) {
         peer->under_way++;
         peer->moving += transfer->local.iov_len;

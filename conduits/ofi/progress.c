@@ -232,8 +232,5 @@ struct pl_alarm pl_ofi_arm(struct pl_channel *channel)
     /* Credits or a welcome are no arrival, but may be what core waits for. */
     if (found || channel->ready.first)
         alarm.deadline = 0;
-    else if (channel->refused)
-        alarm.deadline = PL_MIN(alarm.deadline, pl_now_ns() + NAP);
-    channel->refused = false;
     return alarm;
 }

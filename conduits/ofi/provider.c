@@ -118,9 +118,11 @@ static bool is_on_fabric_of(const struct fi_info *offer, const struct fi_info *o
     return share_subnet;
 }
 
+/* Without the spaces around it. */
 static const char *wanted_device(void)
 {
-    return pl_setting_text(&pl_ofi_settings[PL_OFI_DEVICE]);
+    static char name[256];
+    return sscanf(pl_setting_text(&pl_ofi_settings[PL_OFI_DEVICE]), "%255s", name) == 1 ? name : "";
 }
 
 /* Null if the offer will do. */
@@ -246,14 +248,15 @@ static char *list_verdicts(const struct fi_info *offers, const struct fi_info *c
     pl_ofi_library.freeinfo(all);
     if (filter)
         fprintf(lines, "\n  any other: FI_PROVIDER is \"%s\"", filter);
+    if (*wanted_device())
+        fprintf(lines, "\n  GASNET_OFI_DEVICE is \"%s\"", wanted_device());
     fclose(lines);
     return text;
 }
 
 static const char no_provider[] =
     "libfabric has no provider to use. Correct or unset FI_PROVIDER and GASNET_OFI_DEVICE, or put "
-    "a "
-    "libfabric for this network in LD_LIBRARY_PATH; FI_LOG_LEVEL=info shows what each provider "
+    "a libfabric for this network in LD_LIBRARY_PATH; FI_LOG_LEVEL=info shows what each provider "
     "lacks.";
 
 void pl_ofi_choose_provider(void)

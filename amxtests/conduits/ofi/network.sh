@@ -41,6 +41,7 @@ case_providers() {
     fails_with 'PLENUM_OFI_ATOMICS is on, but .*udp;ofi_rxd'
     GASNET_OFI_DEVICE=pigeon0 start 2
     fails_with 'tcp.* on lo: GASNET_OFI_DEVICE names another device'
+    shows 'GASNET_OFI_DEVICE is "pigeon0"'
     start_with 2 "mkdir '$work/first' 2>/dev/null || export FI_PROVIDER=strict"
     fails_with 'rank 0 .* provider (tcp|strict).*, but rank 1 .* has chosen (tcp|strict).*FI_PROVIDER'
     rmdir "$work/first"
@@ -53,7 +54,7 @@ case_adapters() {
     passes
     (($(grep -c 'provider strict on strict0' "$work/log") == 2)) || fail "strict0 is not used twice"
     (($(grep -c 'provider strict on strict1' "$work/log") == 2)) || fail "strict1 is not used twice"
-    GASNET_OFI_DEVICE=strict1 start 2 exchange 10
+    GASNET_OFI_DEVICE=$' strict1\r' start 2 exchange 10
     passes
     ! grep -q 'on strict0' "$work/log" || fail "GASNET_OFI_DEVICE was not obeyed"
 }
