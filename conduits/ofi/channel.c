@@ -97,12 +97,12 @@ static void discard(struct pl_channel *channel)
     CLOSE(channel->completions);
     CLOSE(channel->addresses);
     pl_sparse_free(channel->memory, memory_bytes());
-    pl_sparse_free(channel, channel_bytes());
+    pl_free_unshared(channel);
 }
 
 struct pl_channel *pl_ofi_create_channel(unsigned index, char why[PL_OFI_WHY_SIZE])
 {
-    struct pl_channel *channel = pl_sparse_alloc(channel_bytes());
+    struct pl_channel *channel = pl_alloc_unshared(channel_bytes());
     channel->index = index;
     channel->credits = pl_credit_pool(pl_ofi.receives, pl_job.size);
     channel->memory = pl_sparse_try_alloc(memory_bytes());

@@ -134,7 +134,7 @@ struct pl_ofi_peer {
     struct pl_node hold_node, watch_node;
 };
 
-/* A channel has pages to itself, and nothing but its own operations writes to it. */
+/* A channel has cache lines to itself, and nothing but its own operations writes to it. */
 struct pl_channel {
     unsigned index;
     struct fid_ep *endpoint;

@@ -114,7 +114,8 @@ static size_t least_used(uint64_t among, const pl_rank users[MAX_ADAPTERS])
 static size_t first_choice(const struct wish *mine)
 {
     pl_rank users[MAX_ADAPTERS] = {0};
-    const struct wish *all = pl_job.size ? pl_job_table(mine, sizeof *mine) : NULL;
+    static const struct wish *volatile all; /* it lasts as long as the job, and is no leak */
+    all = pl_job.size ? pl_job_table(mine, sizeof *mine) : NULL;
     if (!mine->nearest)
         return 0;
     int own_width = __builtin_popcountll(mine->nearest);
