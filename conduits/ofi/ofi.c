@@ -79,6 +79,20 @@ static void agree_on_limits(struct pl_conduit_limits *limits)
     };
 }
 
+/* With atomics, rxm over verbs cannot register regions that overlap. */
+static void drop_unwanted_atomics(struct fi_info *info)
+{
+    if (!setting_or(PL_OFI_ATOMICS, !pl_ofi.traits.emulates)) {
+        info->caps &= ~FI_ATOMIC;
+        info->tx_attr->caps &= ~FI_ATOMIC;
+        info->rx_attr->caps &= ~FI_ATOMIC;
+    } else if (strstr(info->fabric_attr->prov_name, "ofi_rxd")) {
+        pl_fatal_once("PLENUM_OFI_ATOMICS is on, but the atomics of libfabric's provider %s crash "
+                      "or hang. Unset it.",
+                      info->fabric_attr->prov_name);
+    }
+}
+
 static void open_domain(void)
 {
     struct fi_info *info = pl_ofi.info;
@@ -92,6 +106,7 @@ static void open_domain(void)
     pl_ofi.timeout = (uint64_t)pl_setting_value(&pl_ofi_settings[PL_OFI_TIMEOUT]);
     /* Only transfers need the strong completion that the hints asked for. */
     info->tx_attr->op_flags = 0;
+    drop_unwanted_atomics(info);
     pl_ofi_check(pl_ofi_library.fabric(info->fabric_attr, &pl_ofi.fabric, NULL), "fi_fabric");
     pl_ofi_check(fi_domain(pl_ofi.fabric, info, &pl_ofi.domain, NULL), "fi_domain");
 }
@@ -114,13 +129,7 @@ static void exchange_cards(const struct pl_channel *first)
 static void agree_on_atomics(const struct pl_channel *first, struct pl_conduit_limits *limits)
 {
     uint64_t lacking[2][PL_ATOMIC_OPS];
-    bool wanted = limits->one_sided && pl_ofi.info->caps & FI_ATOMIC &&
-                  setting_or(PL_OFI_ATOMICS, !pl_ofi.traits.emulates);
-    if (wanted && strstr(pl_ofi.info->fabric_attr->prov_name, "ofi_rxd"))
-        pl_fatal_once(
-            "PLENUM_OFI_ATOMICS is on, but the atomics of libfabric's provider %s crash or "
-            "hang. Unset it.",
-            pl_ofi.info->fabric_attr->prov_name);
+    bool wanted = limits->one_sided && pl_ofi.info->caps & FI_ATOMIC;
     for (unsigned op = 0; op < PL_ATOMIC_OPS; op++) {
         lacking[0][op] = !wanted || !pl_ofi_has_atomic(first, op, sizeof(uint32_t));
         lacking[1][op] = !wanted || !pl_ofi_has_atomic(first, op, sizeof(uint64_t));

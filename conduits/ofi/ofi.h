@@ -40,6 +40,7 @@ struct pl_ofi_traits {
     const char *name;
     bool over_ip;  /* it uses the kernel's sockets, so that each packet costs a system call */
     bool emulates; /* its atomics are messages to the target's processor */
+    bool one_host; /* which not every release says in its capabilities */
     bool locks;    /* what it registers counts against ulimit -l */
     bool naps;     /* its descriptor never stops ringing, or does not ring for its timers */
 };

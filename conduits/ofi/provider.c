@@ -22,8 +22,8 @@ static const struct pl_ofi_traits providers[] = {
     {"net", .over_ip = true, .emulates = true, .naps = true},
     {"net;ofi_rxm", .over_ip = true, .emulates = true, .naps = true},
     {"udp;ofi_rxd", .over_ip = true, .emulates = true, .naps = true},
-    {"shm", .emulates = true},
-    {"sm2", .emulates = true},
+    {"shm", .emulates = true, .one_host = true},
+    {"sm2", .emulates = true, .one_host = true},
     {"sockets", .over_ip = true, .emulates = true},
 };
 
@@ -134,7 +134,7 @@ static const char *objection_to(const struct fi_info *offer)
     if (nic && nic->link_attr && nic->link_attr->state == FI_LINK_DOWN)
         return "its link is down";
     uint64_t reach = offer->domain_attr->caps & (FI_LOCAL_COMM | FI_REMOTE_COMM);
-    if (pl_job.host.count > 1 && reach == FI_LOCAL_COMM)
+    if (pl_job.host.count > 1 && (traits_of(offer)->one_host || reach == FI_LOCAL_COMM))
         return "it does not leave the host";
     if (pl_job.size && traits_of(offer)->over_ip && !*wanted_device() && !has_job_address(offer))
         return "the job uses another address, which GASNET_WORKERIP chooses";
