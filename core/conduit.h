@@ -184,8 +184,8 @@ struct pl_conduit {
 
     /* Core has dispatched what poll reported, and may not poll again for a while. A conduit that
      * has held back replies or acknowledgements, to send them together, sends them now, and drives
-     * a network that would sit on them until the next poll. With this
-     * operation, tend follows the last send and poll within 2 ms; without it, within 64 ms. */
+     * a network that would sit on them until the next poll. With this operation, tend follows the
+     * last send and poll within 2 ms; without it, within 64 ms. */
     void (*flush)(void);
 
     /* Background progress: flushes, acknowledges, retransmits, accepts connections. The progress

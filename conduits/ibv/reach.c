@@ -33,16 +33,7 @@ static bool share_ip_subnet(const struct pl_ibv_port *port, const struct pl_ibv_
     struct in6_addr ours, theirs;
     memcpy(&ours, &port->gid, sizeof ours);
     memcpy(&theirs, &first->gid, sizeof theirs);
-    if (IN6_IS_ADDR_LINKLOCAL(&ours))
-        return true;
-    size_t count;
-    struct pl_interface *interfaces = pl_list_interfaces(&count);
-    bool shared = false;
-    for (size_t i = 0; i < count; i++)
-        shared |= IN6_ARE_ADDR_EQUAL(&interfaces[i].subnet.address, &ours) &&
-                  pl_subnet_contains(&interfaces[i].subnet, &theirs);
-    free(interfaces);
-    return shared;
+    return IN6_IS_ADDR_LINKLOCAL(&ours) || pl_shares_subnet(&ours, &theirs);
 }
 
 /* A host delivers between its own IP subnets even where no other host could. */

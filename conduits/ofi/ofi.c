@@ -31,7 +31,7 @@ const struct pl_setting pl_ofi_settings[] = {
 static int64_t setting_or(enum pl_ofi_setting which, int64_t fallback)
 {
     const struct pl_setting *setting = &pl_ofi_settings[which];
-    return *pl_setting_text(setting) ? pl_setting_value(setting) : fallback;
+    return pl_setting_is_given(setting) ? pl_setting_value(setting) : fallback;
 }
 
 static bool is_over_tcp(void)

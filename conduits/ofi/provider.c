@@ -106,16 +106,8 @@ static bool is_on_fabric_of(const struct fi_info *offer, const struct fi_info *o
     struct in6_addr one, two;
     if (strcmp(offer->fabric_attr->name, other->fabric_attr->name) != 0)
         return false;
-    if (offer == other || !find_ip_address(offer, &one) || !find_ip_address(other, &two))
-        return true;
-    size_t count;
-    struct pl_interface *interfaces = pl_list_interfaces(&count);
-    bool share_subnet = false;
-    for (size_t i = 0; i < count; i++)
-        share_subnet |= pl_subnet_contains(&interfaces[i].subnet, &one) &&
-                        pl_subnet_contains(&interfaces[i].subnet, &two);
-    free(interfaces);
-    return share_subnet;
+    return offer == other || !find_ip_address(offer, &one) || !find_ip_address(other, &two) ||
+           pl_shares_subnet(&one, &two);
 }
 
 /* Without the spaces around it. */

@@ -4,6 +4,7 @@
 
 #include <net/if.h>
 #include <netinet/in.h>
+#include <stdlib.h>
 
 #include "util/base.h"
 
@@ -35,6 +36,19 @@ struct pl_interface *pl_list_interfaces(size_t *count);
 uint64_t pl_stack_identity(const struct pl_interface *interfaces, size_t count);
 
 bool pl_subnet_contains(const struct pl_subnet *subnet, const struct in6_addr *address);
+
+/* Whether this host has the address "own", in a subnet that holds the other too. */
+static inline bool pl_shares_subnet(const struct in6_addr *own, const struct in6_addr *other)
+{
+    size_t count;
+    struct pl_interface *interfaces = pl_list_interfaces(&count);
+    bool shared = false;
+    for (size_t i = 0; i < count; i++)
+        shared |= IN6_ARE_ADDR_EQUAL(&interfaces[i].subnet.address, own) &&
+                  pl_subnet_contains(&interfaces[i].subnet, other);
+    free(interfaces);
+    return shared;
+}
 
 /* Whether a list like GASNET_WORKERIP names the interface, or -1 if the list cannot be read. */
 int pl_list_names(const char *list, const struct pl_interface *interface);
