@@ -109,6 +109,16 @@ struct pl_region {
     void *handle; /* the conduit's own */
 };
 
+/* A GPU's memory. The processor must never touch it: no copy, no inline send. */
+struct pl_device_memory {
+    void *base;
+    size_t size;
+    enum pl_device_api { PL_CUDA } api;
+    int device; /* as that interface numbers them */
+    int dmabuf; /* or -1; core closes it afterwards, and then the region must still hold */
+    uint64_t dmabuf_offset; /* of the base */
+};
+
 /* Each side is given twice, as an address and as an offset in a region. Use what the network wants.
  */
 struct pl_transfer {
@@ -117,6 +127,8 @@ struct pl_transfer {
     uint64_t remote, key;
     size_t size;
     bool copy;                            /* a put's source must be free for reuse on return */
+    bool local_is_device;                 /* then there is a local_region, and no "copy" */
+    bool remote_is_device;                /* a put then ends only when the device has the bytes */
     void *cookie;                         /* may be null */
     uint64_t remote_offset;               /* from the base that was registered under the key */
     const struct pl_region *local_region; /* null unless one region holds all the local bytes */
@@ -248,6 +260,11 @@ struct pl_conduit {
 
     /* Optional, for plenum-fabric. After open; otherwise it is called as report is. */
     void (*link)(struct pl_link_info *link);
+
+    /* Optional. As register_memory, for puts and gets alone. Many hosts cannot, so it prints
+     * nothing: it returns false with a phrase in "why", and transfers pass through host memory. */
+    bool (*register_device_memory)(const struct pl_device_memory *memory, struct pl_region *region,
+                                   char *why, size_t why_size);
 };
 
 /* A channel is one independent instance of the conduit: different threads are inside different

@@ -1,7 +1,7 @@
 include $(top_srcdir)/contrib/build/common.am
 
 noinst_LTLIBRARIES = libextended.la
-libextended_la_SOURCES = extended.c extended.h kinds.c names.c names.h
+libextended_la_SOURCES = extended.c extended.h names.c names.h
 check_PROGRAMS =
 EXTRA_DIST =
 
@@ -18,3 +18,4 @@ include vis/module.am
 include gasnet1/module.am
 include signal/module.am
 include clock/module.am
+include kinds/module.am

@@ -4,8 +4,6 @@
 
 #include <gasnetex.h>
 
-#define GASNET_HAVE_MK_CLASS_HOST 1
-
 PLI_BEGIN_C
 
 typedef enum {

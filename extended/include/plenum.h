@@ -5,6 +5,7 @@
 #include <gasnetex.h>
 
 #include <plenum/clock.h>
+#include <plenum/device.h>
 #include <plenum/section.h>
 #include <plenum/signal.h>
 

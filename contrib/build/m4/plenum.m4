@@ -92,6 +92,22 @@ AS_IF([test "$PLENUM_SEGMENT_MODE:$enable_segment_fast" = :no],
 AC_SUBST([PLENUM_SEGMENT_MODE], [${PLENUM_SEGMENT_MODE:-FAST}])
 ])
 
+# Sets PLENUM_CUDA and the conditional HAVE_CUDA. There is nothing to look for: the driver is loaded
+# at run time. So GASNet's "probe" means yes, as its --enable-memory-kinds does.
+AC_DEFUN([PLENUM_MEMORY_KINDS], [
+AC_ARG_ENABLE([memory-kinds], [AS_HELP_STRING([--enable-memory-kinds], [every kind of device memory])],
+              [], [enable_memory_kinds=no])
+AC_ARG_ENABLE([kind-cuda-uva], [AS_HELP_STRING([--enable-kind-cuda-uva],
+                                               [put and get on CUDA device memory (default: off)])],
+              [], [enable_kind_cuda_uva=$enable_memory_kinds])
+AS_CASE([$enable_kind_cuda_uva],
+        [yes | probe], [PLENUM_CUDA=1 cuda_summary=on],
+        [no], [PLENUM_CUDA=0 cuda_summary="off: --enable-kind-cuda-uva was not given"],
+        [AC_MSG_ERROR([--enable-kind-cuda-uva and --enable-memory-kinds take yes, no or probe, not '$enable_kind_cuda_uva'. Plenum needs no CUDA toolkit.])])
+AC_SUBST([PLENUM_CUDA])
+AM_CONDITIONAL([HAVE_CUDA], [test "$PLENUM_CUDA" = 1])
+])
+
 # PLENUM_CONDUIT(NAME [, off]) builds conduits/NAME; with "off", only on request. That folder's
 # probe.m4, if there is one, looks for what the conduit needs, and sets conduit_missing to the
 # reason and the remedy if it is absent.
@@ -120,6 +136,7 @@ AC_DEFUN([PLENUM_SUMMARY], [
 AC_MSG_NOTICE([
 
 Plenum $PACKAGE_VERSION$conduit_summary
+  CUDA device memory: $cuda_summary
   PMIx: $pmix_summary
   binding with hwloc: $hwloc_summary
   plenum-fabric --compare: $jansson_summary
