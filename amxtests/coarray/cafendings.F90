@@ -91,3 +91,32 @@ contains
         end select
     end subroutine
 end program
+
+! Stands in for the C library's. Image 1 is slow just as libgfortran has taken SIGQUIT at the start,
+! so that image 2 fails meanwhile.
+function slow_signal(number, handler) bind(c, name='signal')
+    use iso_c_binding
+    implicit none
+    interface
+        function ssignal(number, handler) bind(c)
+            import
+            integer(c_int), value :: number
+            type(c_funptr), value :: handler
+            type(c_funptr) :: ssignal
+        end function
+        subroutine usleep(microseconds) bind(c)
+            import
+            integer(c_int), value :: microseconds
+        end subroutine
+    end interface
+    integer(c_int), value :: number
+    type(c_funptr), value :: handler
+    type(c_funptr) :: slow_signal
+    integer, parameter :: sigquit = 3
+    character(20) :: way
+
+    slow_signal = ssignal(number, handler)
+    if (number /= sigquit) return
+    call get_command_argument(1, way)
+    if (way == 'fail-image' .and. this_image() == 1) call usleep(200000)
+end function

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <gasnet_tools.h>
+#include <plenum/objects.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -115,13 +116,26 @@ void pl_unblock_interrupts(void)
             pl_unblock_signal(interrupts[i]);
 }
 
+static pthread_mutex_t sigquit_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void pli_lock_sigquit(void)
+{
+    pthread_mutex_lock(&sigquit_lock);
+}
+
+void pli_unlock_sigquit(void)
+{
+    pthread_mutex_unlock(&sigquit_lock);
+}
+
 bool pl_raise_sigquit(void)
 {
-    if (!pl_client_handles(SIGQUIT))
-        return false;
-    if (pl_establish(PL_SENT_SIGQUIT))
+    pli_lock_sigquit();
+    bool is_handled = pl_client_handles(SIGQUIT);
+    if (is_handled && pl_establish(PL_SENT_SIGQUIT))
         kill(getpid(), SIGQUIT);
-    return true;
+    pli_unlock_sigquit();
+    return is_handled;
 }
 
 /* A shell starts background commands with SIGINT ignored, which must not make a rank immune. */

@@ -97,9 +97,11 @@ __attribute__((visibility("default"))) void __wrap__gfortran_set_options(int cou
                                                                          const int *options)
 {
     struct sigaction before;
+    pli_lock_sigquit();
     sigaction(SIGQUIT, NULL, &before);
     __real__gfortran_set_options(count, options);
     sigaction(SIGQUIT, &before, NULL);
+    pli_unlock_sigquit();
 }
 
 /* The return from main does the rest. */

@@ -77,6 +77,11 @@ void *gex_Client_QueryCData(gex_Client_t client);
 
 void gasnet_exit(int status) __attribute__((__noreturn__));
 
+/* Round code that sets a handler of SIGQUIT and takes it back: a failing job never sees that one.
+ */
+void pli_lock_sigquit(void);
+void pli_unlock_sigquit(void);
+
 gex_Rank_t gex_System_QueryJobRank(void);
 gex_Rank_t gex_System_QueryJobSize(void);
 int gex_System_GetVerboseErrors(void);
