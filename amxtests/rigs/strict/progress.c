@@ -75,7 +75,11 @@ static void answer(struct endpoint *endpoint, const struct packet *request, cons
     size_t size = data ? request->header.size : 0;
     struct packet *packet = new_packet(
         (struct header){.kind = ANSWER, .serial = request->header.serial, .payload = size});
-    if (data)
+    /* A read may poll a flag that a thread of its owner's is raising. */
+    if (size == sizeof(uint64_t) && (uintptr_t)data % size == 0)
+        memcpy(packet->payload, &(uint64_t){__atomic_load_n((uint64_t *)data, __ATOMIC_ACQUIRE)},
+               size);
+    else if (data)
         memcpy(packet->payload, data, size);
     send_packet(endpoint, request->link, packet);
 }
