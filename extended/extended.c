@@ -15,4 +15,5 @@ void pl_extended_start(void)
     pl_vis_start();
     pl_gasnet1_start();
     pl_signals_start();
+    pl_kinds_start();
 }

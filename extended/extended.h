@@ -19,5 +19,6 @@ void pl_atomics_start(void);
 void pl_vis_start(void);
 void pl_gasnet1_start(void);
 void pl_signals_start(void);
+void pl_kinds_start(void);
 
 #endif

@@ -1,6 +1,7 @@
 #include "am/crosscopy.h"
 
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -141,6 +142,23 @@ bool pl_cross_put(const struct pl_target *target, void *dest, const void *source
 bool pl_cross_get(const struct pl_target *target, void *dest, const void *source, size_t size)
 {
     return transfer(target->peer, false, dest, source, size);
+}
+
+int pl_cross_take_descriptor(pl_rank peer, int descriptor)
+{
+#ifdef SYS_pidfd_getfd
+    if (!pl_cross_reaches((gex_EP_Location_t){peer, 0}, (struct pl_remote_segment){0}))
+        return -1;
+    int process = (int)syscall(SYS_pidfd_open, neighbours[peer - first].card->pid, 0);
+    if (process < 0)
+        return -1;
+    int own = (int)syscall(SYS_pidfd_getfd, process, descriptor, 0);
+    close(process);
+    return own;
+#else
+    (void)peer, (void)descriptor;
+    return -1;
+#endif
 }
 
 bool pl_cross_note_put(pl_rank peer, bool is_due)

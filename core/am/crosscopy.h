@@ -9,6 +9,10 @@
 bool pl_cross_put(const struct pl_target *target, void *dest, const void *source, size_t size);
 bool pl_cross_get(const struct pl_target *target, void *dest, const void *source, size_t size);
 
+/* A duplicate of one of a neighbour's descriptors, or -1. It takes Linux 5.6, and the permission
+ * that a copy does. */
+int pl_cross_take_descriptor(pl_rank peer, int descriptor);
+
 /* Sets whether a notice of puts is on its way to a neighbour, or to this rank, and returns whether
  * one was. A rank that clears its own then sees every put that came before a setting. */
 bool pl_cross_note_put(pl_rank peer, bool is_due);

@@ -19,13 +19,14 @@ struct published {
     size_t count;
     struct entry {
         atomic_uint version;
+        _Atomic(enum pl_memory) memory;
         atomic_uintptr_t base;
         atomic_size_t size;
         _Atomic uint64_t key;
     } by_endpoint[];
 };
 
-/* This rank's endpoints that have segments, by base. Segments may overlap. */
+/* This rank's endpoints that have host segments, by base. Segments may overlap. */
 static struct {
     atomic_uint version;
     atomic_size_t count;
@@ -66,7 +67,7 @@ static void reorder_bindings(const struct pli_endpoint *changed)
     for (size_t i = 0; i < bound.count; i++)
         if (bound.list[i].endpoint != changed)
             bound.list[count++].endpoint = bound.list[i].endpoint;
-    if (changed->size) {
+    if (changed->size && !changed->kind) {
         size_t at = count++;
         for (; at && bound.list[at - 1].endpoint->base > changed->base; at--)
             bound.list[at].endpoint = bound.list[at - 1].endpoint;
@@ -88,6 +89,7 @@ void pl_bind_segment(struct pli_endpoint *endpoint, struct pli_segment *segment)
     bound.version++;
     endpoint->size = 0;
     endpoint->segment = segment;
+    endpoint->kind = segment ? segment->kind : NULL;
     if (segment) {
         endpoint->base = (uintptr_t)segment->base;
         endpoint->size = segment->size;
@@ -121,9 +123,16 @@ static PL_NOINLINE bool any_binding_holds(const void *address, size_t size)
     if (version % 2 == 0 && version == LOAD(bound.version))
         return false;
     for (size_t i = 0; i < GASNET_MAXEPS && (endpoint = pl_endpoints[i]); i++)
-        if (holds(endpoint, address, size))
+        if (holds(endpoint, address, size) && !endpoint->kind)
             return true;
     return false;
+}
+
+struct pli_memory_kind *pl_own_device_holding(gex_EP_Index_t endpoint, const void *address,
+                                              size_t size)
+{
+    const struct pli_endpoint *own = pl_endpoints[endpoint];
+    return own && holds(own, address, size) ? own->kind : NULL;
 }
 
 const struct pli_segment *pl_own_segment_holding(gex_EP_Index_t initiator, const void *address,
@@ -167,9 +176,11 @@ static struct pl_remote_segment read_entry(const struct published *table, size_t
     }
 }
 
-static void write_entry(struct entry *entry, struct pl_remote_segment segment)
+static void write_entry(struct entry *entry, struct pl_remote_segment segment,
+                        enum pl_memory memory)
 {
     entry->version++;
+    STORE(entry->memory, memory);
     STORE(entry->base, segment.base);
     STORE(entry->size, segment.size);
     STORE(entry->key, segment.key);
@@ -190,6 +201,20 @@ struct pl_remote_segment pl_segment_at(gex_EP_Location_t owner)
     return read_entry(published ? published[owner.gex_rank] : NULL, owner.gex_ep_index);
 }
 
+enum pl_memory pl_memory_at(gex_EP_Location_t owner)
+{
+    if (owner.gex_rank == pl_job.rank) {
+        const struct pli_endpoint *endpoint = pl_endpoints[owner.gex_ep_index];
+        if (!endpoint || !endpoint->kind)
+            return PL_HOST_MEMORY;
+        return endpoint->segment->is_registered ? PL_REGISTERED_DEVICE_MEMORY : PL_DEVICE_MEMORY;
+    }
+    const struct published *table = published ? published[owner.gex_rank] : NULL;
+    return table && owner.gex_ep_index < table->count
+               ? LOAD(table->by_endpoint[owner.gex_ep_index].memory)
+               : PL_HOST_MEMORY;
+}
+
 static struct published *grown(struct published *old, size_t endpoint)
 {
     size_t count = 1;
@@ -199,15 +224,17 @@ static struct published *grown(struct published *old, size_t endpoint)
     table->older = old;
     table->count = count;
     for (size_t i = 0; old && i < old->count; i++)
-        write_entry(&table->by_endpoint[i], read_entry(old, i));
+        write_entry(&table->by_endpoint[i], read_entry(old, i), old->by_endpoint[i].memory);
     return table;
 }
 
-void pl_segment_learn(gex_EP_Location_t owner, struct pl_remote_segment segment)
+void pl_segment_learn(gex_EP_Location_t owner, struct pl_remote_segment segment,
+                      enum pl_memory memory)
 {
     struct pl_remote_segment known = pl_segment_at(owner);
     if (owner.gex_rank == pl_job.rank ||
-        (known.base == segment.base && known.size == segment.size && known.key == segment.key))
+        (known.base == segment.base && known.size == segment.size && known.key == segment.key &&
+         pl_memory_at(owner) == memory))
         return;
     pthread_mutex_lock(&writers);
     if (!published)
@@ -215,7 +242,7 @@ void pl_segment_learn(gex_EP_Location_t owner, struct pl_remote_segment segment)
     struct published *table = published[owner.gex_rank];
     if (!table || owner.gex_ep_index >= table->count)
         published[owner.gex_rank] = table = grown(table, owner.gex_ep_index);
-    write_entry(&table->by_endpoint[owner.gex_ep_index], segment);
+    write_entry(&table->by_endpoint[owner.gex_ep_index], segment, memory);
     pthread_mutex_unlock(&writers);
 }
 
@@ -260,8 +287,8 @@ static bool could_be_memory(const void *address, size_t size)
     return address && size <= UINTPTR_MAX - (uintptr_t)address;
 }
 
-static PL_NOINLINE struct pl_target resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner,
-                                            const void *address, size_t size, const char *call)
+PL_INLINE struct pl_target locate_range(gex_EP_Index_t initiator, gex_EP_Location_t owner,
+                                        const void *address, size_t size, const char *call)
 {
     /* A segment that is bound there as well changes nothing, so that one range has one way. */
     struct pl_remote_segment segment =
@@ -289,13 +316,37 @@ static PL_NOINLINE struct pl_target resolve(gex_EP_Index_t initiator, gex_EP_Loc
     return target;
 }
 
+struct pl_target pl_resolve_any_memory(gex_EP_Index_t initiator, gex_EP_Location_t owner,
+                                       const void *address, size_t size, const char *call)
+{
+    struct pl_target target = locate_range(initiator, owner, address, size, call);
+    enum pl_memory memory = pl_memory_at(owner);
+    target.crosses &= memory == PL_HOST_MEMORY;
+    target.one_sided &= memory != PL_DEVICE_MEMORY;
+    return target;
+}
+
+static PL_NOINLINE struct pl_target resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner,
+                                            const void *address, size_t size, const char *call)
+{
+    if (pl_involves_device(initiator, owner)) {
+        if (!pl_memory_at(owner))
+            owner = (gex_EP_Location_t){pl_job.rank, initiator};
+        pl_fatal("%s: endpoint %u of rank %u has device memory, which only gex_RMA_Put* and "
+                 "gex_RMA_Get* reach. Use those, or endpoints with host memory.",
+                 call, owner.gex_ep_index, owner.gex_rank);
+    }
+    return locate_range(initiator, owner, address, size, call);
+}
+
 /* The usual case is a segment that a rank across the network has attached. */
 struct pl_target pl_resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner, const void *address,
                             size_t size, const char *call)
 {
     const struct pl_remote_segment *attached = &pl_attached[owner.gex_rank];
     size_t offset = (uintptr_t)address - attached->base;
-    if (owner.gex_ep_index || offset >= attached->size || size > attached->size - offset ||
+    if (owner.gex_ep_index || (PL_HAS_DEVICES && initiator && pl_endpoints[initiator]->kind) ||
+        offset >= attached->size || size > attached->size - offset ||
         pl_transport_to(owner.gex_rank) != PL_NETWORK)
         return resolve(initiator, owner, address, size, call);
     return (struct pl_target){.peer = owner.gex_rank,
@@ -315,7 +366,7 @@ int gex_Segment_QueryBound(gex_TM_t tm, gex_Rank_t rank, void **owner_address_p,
     if (owner_address_p)
         *owner_address_p = (void *)segment.base;
     if (local_address_p)
-        *local_address_p = local_base(owner, segment);
+        *local_address_p = pl_memory_at(owner) ? NULL : local_base(owner, segment);
     if (size_p)
         *size_p = segment.size;
     return GASNET_OK;

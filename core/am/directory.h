@@ -11,6 +11,8 @@ struct pl_remote_segment {
     uint64_t key;
 };
 
+enum pl_memory { PL_HOST_MEMORY, PL_DEVICE_MEMORY, PL_REGISTERED_DEVICE_MEMORY };
+
 /* Where a range of a segment is. */
 struct pl_target {
     pl_rank peer;
@@ -23,19 +25,37 @@ struct pl_target {
 };
 
 /* Ends the job unless the range, which is not empty, lies inside the owner's segment. Under
- * GASNET_SEGMENT_EVERYTHING, that of a first endpoint is its whole address space. */
+ * GASNET_SEGMENT_EVERYTHING, that of a first endpoint is its whole address space. It also ends the
+ * job if either endpoint has device memory. */
 struct pl_target pl_resolve(gex_EP_Index_t initiator, gex_EP_Location_t owner, const void *address,
                             size_t size, const char *call);
 
+/* The same for any memory. In a device segment, "local" is a device's address. */
+struct pl_target pl_resolve_any_memory(gex_EP_Index_t initiator, gex_EP_Location_t owner,
+                                       const void *address, size_t size, const char *call);
+
 /* What is known of an endpoint's segment. Any thread may ask. */
 struct pl_remote_segment pl_segment_at(gex_EP_Location_t owner);
+enum pl_memory pl_memory_at(gex_EP_Location_t owner);
+
+/* First endpoints never have device memory. */
+PL_INLINE bool pl_involves_device(gex_EP_Index_t initiator, gex_EP_Location_t owner)
+{
+    return PL_HAS_DEVICES && pl_unlikely(initiator | owner.gex_ep_index) &&
+           (pl_endpoints[initiator]->kind || pl_memory_at(owner));
+}
+
+/* The kind of this rank's endpoint, if the range lies in its device segment; or null. */
+struct pli_memory_kind *pl_own_device_holding(gex_EP_Index_t endpoint, const void *address,
+                                              size_t size);
 
 /* Records what a remote endpoint has published. An empty segment withdraws an earlier one. */
-void pl_segment_learn(gex_EP_Location_t owner, struct pl_remote_segment segment);
+void pl_segment_learn(gex_EP_Location_t owner, struct pl_remote_segment segment,
+                      enum pl_memory memory);
 
 /* For a handler, before it reads or writes where a message says: ends the job unless the range is
- * empty or lies inside a segment that is bound here. "what" names the operation, as in "a put".
- * Under GASNET_SEGMENT_EVERYTHING it begins a guard instead, which the dispatcher ends. */
+ * empty or lies inside a host segment that is bound here. "what" names the operation, as in "a
+ * put". Under GASNET_SEGMENT_EVERYTHING it begins a guard instead, which the dispatcher ends. */
 void pl_check_own_range(pl_rank source, const void *address, size_t size, const char *what);
 
 /* The rest is for core. */

@@ -62,7 +62,16 @@ int gex_EP_BindSegment(gex_EP_t ep, gex_Segment_t segment, gex_Flags_t flags)
         return pl_error(GASNET_ERR_BAD_ARG,
                         "%s: endpoint %u has a segment. Create another endpoint.", __func__,
                         ep->index);
+    if (segment->kind && !ep->index)
+        return pl_error(GASNET_ERR_BAD_ARG,
+                        "%s: the first endpoint cannot have device memory. Bind it to one from "
+                        "gex_EP_Create.",
+                        __func__);
     pl_bind_segment(ep, segment);
+    if (segment->kind) {
+        pl_close_windows(ep);
+        segment->kind->segment_bound(segment, ep->index);
+    }
     return GASNET_OK;
 }
 

@@ -22,7 +22,24 @@ struct pli_segment {
     enum { PL_ATTACHED, PL_ALLOCATED, PL_BORROWED } origin;
     bool is_registered;
     struct pl_region region;
+    struct pli_memory_kind *kind; /* null for host memory */
 };
+
+/* A device's memory, which the layer above provides. Core never touches such a segment. */
+struct pli_memory_kind {
+    /* As gex_Segment_Create. The segment comes from malloc. */
+    int (*create_segment)(struct pli_memory_kind *kind, void *address, size_t size,
+                          struct pli_segment **segment_p);
+    void (*segment_bound)(struct pli_segment *segment, gex_EP_Index_t endpoint);
+    /* Once no endpoint has it, and the network has let go of it. */
+    void (*destroy_segment)(struct pli_segment *segment);
+};
+
+#ifdef GASNET_HAVE_MK_CLASS_MULTIPLE
+#define PL_HAS_DEVICES true
+#else
+#define PL_HAS_DEVICES false
+#endif
 
 enum { PL_CLIENT_HANDLERS = 256 - GEX_AM_INDEX_BASE };
 
@@ -37,6 +54,7 @@ struct pli_endpoint {
     /* A copy of its bounds, for handlers, which may run while it is being destroyed. */
     atomic_uintptr_t base;
     atomic_size_t size;
+    struct pli_memory_kind *_Atomic kind;
     struct pl_team *_Atomic pairs[GASNET_MAXEPS];
     gex_AM_Entry_t handlers[PL_CLIENT_HANDLERS];
 };
@@ -55,6 +73,8 @@ struct pl_team {
     const void *cdata;
     void *attachment;              /* for the layer above */
     const gex_Rank_t *by_job_rank; /* the ranks of the list, sorted by that */
+    gex_Rank_t windows_allocated;
+    struct pl_team *next_with_windows;
 };
 
 extern struct pli_client pl_client;
@@ -115,6 +135,9 @@ void pl_team_free(struct pl_team *team);
 
 /* The team's rank for a process's lowest member, or for a further one; or GEX_RANK_INVALID. */
 gex_Rank_t pl_team_find(const struct pl_team *team, pl_rank job_rank, gex_Rank_t skipped);
+
+/* The endpoint has got device memory, which inline code must not copy from or to. */
+void pl_close_windows(const struct pli_endpoint *endpoint);
 
 void pl_endpoints_start(void);
 

@@ -64,6 +64,13 @@ bool pl_network_get(const struct pl_target *target, void *dest, const void *sour
     return start(target, &transfer, when_full);
 }
 
+bool pl_network_transfer(const struct pl_target *target, bool is_put,
+                         const struct pl_transfer *transfer, enum pl_when_full when_full)
+{
+    struct pl_outgoing_transfer outgoing = {*transfer, .is_put = is_put, .lane = PL_TRANSFER_LANE};
+    return start(target, &outgoing, when_full);
+}
+
 static bool try_atomic(const struct pl_atomic *atomic)
 {
     struct pl_worker *worker = pl_choose_worker();

@@ -20,6 +20,9 @@ bool pl_network_put(const struct pl_target *target, void *dest, const void *sour
                     bool copy, struct pl_counter *counter, enum pl_when_full when_full);
 bool pl_network_get(const struct pl_target *target, void *dest, const void *source, size_t size,
                     struct pl_counter *counter, enum pl_when_full when_full);
+/* Either, with device memory. The peer, the key, the regions and the offsets need not be set. */
+bool pl_network_transfer(const struct pl_target *target, bool is_put,
+                         const struct pl_transfer *transfer, enum pl_when_full when_full);
 bool pl_network_atomic(const struct pl_atomic *atomic, enum pl_when_full when_full);
 
 /* Between puts and a request that must find their data in place. Where the network does not keep

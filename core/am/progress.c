@@ -24,6 +24,7 @@ enum { MAX_DOUBLINGS = 6 };
 _Thread_local struct pl_amx_call pl_amx_call;
 
 static bool (*hooks[PL_MAX_HOOKS])(void);
+unsigned pl_device_duties;
 
 /* An atomic addition would slow every barrier, so each thread counts its announcements in a tally
  * of its own. Threads that come too late for one share the last. */
@@ -54,6 +55,8 @@ void pl_add_hook(struct pl_hook *hook)
         pl_fatal("the library has more than %d hooks. Raise PL_MAX_HOOKS.", PL_MAX_HOOKS);
     hooks[count] = hook->run;
     hook->bit = 1U << count++;
+    if (hook->watches_device)
+        pl_device_duties |= hook->bit;
 }
 
 PL_INLINE bool end_poll(bool worked)

@@ -15,7 +15,8 @@ bool pl_poll(void);
  * by pl_announce_work. It disables cancellation while it runs the client's code. */
 struct pl_hook {
     bool (*run)(void);
-    unsigned bit; /* in pl_duties */
+    bool watches_device; /* which announces nothing: while it is active, waits only nap briefly */
+    unsigned bit;        /* in pl_duties */
 };
 
 /* From one thread at a time. A hook stays for ever. */
@@ -48,6 +49,9 @@ extern _Thread_local struct pl_amx_call {
 } pl_amx_call __attribute__((tls_model("initial-exec")));
 
 /* The rest is for core. */
+
+/* The bits of the hooks that watch a device. */
+extern unsigned pl_device_duties;
 
 /* For a wait whose last poll has only just found nothing. It takes one neighbour's message at most,
  * since looking for a second would be a cache miss ahead of the first one's handler. */

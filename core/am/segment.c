@@ -40,6 +40,21 @@ static bool register_memory(struct pli_segment *segment)
     return segment->is_registered;
 }
 
+bool pl_network_takes_devices(void)
+{
+    return pl_one_sided && pl_transports[PL_NETWORK].conduit->register_device_memory;
+}
+
+void pl_register_device_segment(struct pli_segment *segment, const struct pl_device_memory *memory,
+                                char *why, size_t why_size)
+{
+    PL_NO_CANCELLATION;
+    pl_lock_channels(&pl_first_worker);
+    segment->is_registered = pl_transports[PL_NETWORK].conduit->register_device_memory(
+        memory, &segment->region, why, why_size);
+    pl_unlock_channels(&pl_first_worker);
+}
+
 static void deregister_memory(struct pli_segment *segment)
 {
     if (!segment->is_registered)
@@ -243,7 +258,9 @@ int gex_Segment_Attach(gex_Segment_t *segment_p, gex_TM_t tm, uintptr_t size)
 
 static void release(struct pli_segment *segment)
 {
-    if (segment->origin == PL_ALLOCATED)
+    if (segment->kind)
+        segment->kind->destroy_segment(segment);
+    else if (segment->origin == PL_ALLOCATED)
         munmap(segment->base, segment->size);
     free(segment);
 }
@@ -251,12 +268,14 @@ static void release(struct pli_segment *segment)
 int gex_Segment_Create(gex_Segment_t *segment_p, gex_Client_t client, gex_Addr_t address,
                        uintptr_t size, gex_MK_t kind, gex_Flags_t flags)
 {
-    if (!segment_p || !client || !size || kind != GEX_MK_HOST || flags)
+    if (!segment_p || !client || !size || !kind || flags)
         return pl_error(GASNET_ERR_BAD_ARG,
                         "%s: give a place for the result, the client, a size above 0, GEX_MK_HOST "
-                        "and flags 0.",
+                        "or a kind from gex_MK_Create, and flags 0.",
                         __func__);
     pl_check_may_block(__func__);
+    if (kind != GEX_MK_HOST)
+        return kind->create_segment(kind, address, size, segment_p);
     struct pli_segment made = {.base = address, .size = size, .origin = PL_BORROWED};
     if (!address) {
         const char *source;

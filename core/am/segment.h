@@ -11,4 +11,10 @@ void pl_segments_agree(void);
  * under GASNET_SEGMENT_EVERYTHING. */
 int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *call);
 
+bool pl_network_takes_devices(void);
+
+/* If it does. Afterwards the segment is registered, or the text says why not. */
+void pl_register_device_segment(struct pli_segment *segment, const struct pl_device_memory *memory,
+                                char *why, size_t why_size);
+
 #endif

@@ -1,4 +1,5 @@
 /* What every team and pair can do without communicating. Extended makes further teams. */
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -73,6 +74,50 @@ static struct pli_team windows_for(const gex_EP_Location_t *members, gex_Rank_t 
     return (struct pli_team){.window_count = count, .windows = windows};
 }
 
+/* Those of endpoints that may yet get device memory, as the first never does. */
+static struct pl_team *teams_with_windows;
+static pthread_mutex_t windows_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static bool may_have_to_close_windows(const struct pl_team *team)
+{
+    return team->endpoint && team->endpoint->index && team->windows_allocated;
+}
+
+static struct pl_team *watch_windows(struct pl_team *team)
+{
+    team->windows_allocated = team->inlined.window_count;
+    if (may_have_to_close_windows(team)) {
+        pthread_mutex_lock(&windows_lock);
+        team->next_with_windows = teams_with_windows;
+        teams_with_windows = team;
+        if (team->endpoint->kind)
+            team->inlined.window_count = 0;
+        pthread_mutex_unlock(&windows_lock);
+    }
+    return team;
+}
+
+static void forget_windows(const struct pl_team *team)
+{
+    if (!may_have_to_close_windows(team))
+        return;
+    pthread_mutex_lock(&windows_lock);
+    struct pl_team **at = &teams_with_windows;
+    while (*at != team)
+        at = &(*at)->next_with_windows;
+    *at = team->next_with_windows;
+    pthread_mutex_unlock(&windows_lock);
+}
+
+void pl_close_windows(const struct pli_endpoint *endpoint)
+{
+    pthread_mutex_lock(&windows_lock);
+    for (struct pl_team *team = teams_with_windows; team; team = team->next_with_windows)
+        if (team->endpoint == endpoint)
+            team->inlined.window_count = 0;
+    pthread_mutex_unlock(&windows_lock);
+}
+
 struct pl_team *pl_team_new(const gex_EP_Location_t *members, gex_Rank_t size, gex_Rank_t rank,
                             gex_Flags_t flags)
 {
@@ -87,12 +132,13 @@ struct pl_team *pl_team_new(const gex_EP_Location_t *members, gex_Rank_t size, g
                              .flags = flags};
     if (!is_evenly_spaced(members, size, team->stride))
         keep_list(team, members);
-    return team;
+    return watch_windows(team);
 }
 
 void pl_team_free(struct pl_team *team)
 {
-    pl_sparse_free(team->inlined.windows, team->inlined.window_count * sizeof(struct pli_window));
+    forget_windows(team);
+    pl_sparse_free(team->inlined.windows, team->windows_allocated * sizeof(struct pli_window));
     free((void *)team->members);
     free((void *)team->by_job_rank);
     free(team);
@@ -138,8 +184,9 @@ gex_TM_t gex_TM_Pair(gex_EP_t local_ep, gex_EP_Index_t remote_index)
                              .remote_index = remote_index,
                              .is_pair = true,
                              .endpoint = local_ep};
-    if (atomic_compare_exchange_strong(&local_ep->pairs[remote_index], &pair, made))
+    if (atomic_compare_exchange_strong(&local_ep->pairs[remote_index], &pair, watch_windows(made)))
         return &made->inlined;
+    forget_windows(made);
     free(made);
     return &pair->inlined;
 }

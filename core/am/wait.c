@@ -107,6 +107,11 @@ static uint64_t nap_after(uint64_t slept)
     return PL_MIN(crowd * SHORTEST_NAP + slept, most);
 }
 
+static uint64_t at_most_a_device_allows(uint64_t nap)
+{
+    return pl_duties & pl_device_duties ? nap_after(0) : nap;
+}
+
 static PL_NOINLINE void rest(struct pl_wait *wait)
 {
     uint64_t now = pl_now_ns();
@@ -122,9 +127,10 @@ static PL_NOINLINE void rest(struct pl_wait *wait)
     uint64_t sleep_after = skips_yields ? YIELD_AFTER : SLEEP_AFTER;
     if (mode != GASNET_WAIT_SPIN && idle >= sleep_after) {
         size_t arrivals = pl_arrival_count();
+        uint64_t nap =
+            endless_naps && !wait->unannounced ? PL_NEVER : nap_after(idle - sleep_after);
         bool rang =
-            pl_sleep(endless_naps && !wait->unannounced ? PL_NEVER : nap_after(idle - sleep_after),
-                     wait->deadline ? wait->deadline : PL_NEVER);
+            pl_sleep(at_most_a_device_allows(nap), wait->deadline ? wait->deadline : PL_NEVER);
         /* Asleep again at once, it would cost the thread that is at work a wake-up a message. */
         if (pl_arrival_count() != arrivals ||
             (rang && pl_transports[PL_NETWORK].limits.target_serves))
@@ -232,7 +238,7 @@ void pl_stand_by(void)
             return;
         }
         if (!nap && pl_now_ns() >= sleep_at)
-            pl_sleep(LONGEST_NAP, PL_NEVER);
+            pl_sleep(at_most_a_device_allows(LONGEST_NAP), PL_NEVER);
     }
 }
 

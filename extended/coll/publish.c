@@ -7,6 +7,7 @@
 struct entry {
     gex_EP_Location_t owner;
     struct pl_remote_segment segment; /* empty to withdraw one */
+    enum pl_memory memory;
 };
 
 int gex_EP_PublishBoundSegment(gex_TM_t tm, gex_EP_t *endpoints, size_t count, gex_Flags_t flags)
@@ -27,12 +28,13 @@ int gex_EP_PublishBoundSegment(gex_TM_t tm, gex_EP_t *endpoints, size_t count, g
         mine[i].owner.gex_rank = pl_job.rank;
         mine[i].owner.gex_ep_index = endpoints[i]->index;
         mine[i].segment = pl_segment_at(mine[i].owner);
+        mine[i].memory = pl_memory_at(mine[i].owner);
     }
     struct entry *all = pl_team_all_gather(tm, mine, max * sizeof *mine, __func__);
     for (gex_Rank_t rank = 0; rank < size; rank++)
         for (const struct entry *entry = all + rank * max; counts[rank]--; entry++)
             if (entry->owner.gex_rank != pl_job.rank)
-                pl_segment_learn(entry->owner, entry->segment);
+                pl_segment_learn(entry->owner, entry->segment, entry->memory);
     pl_sparse_free(all, size * max * sizeof *all);
     free(mine);
     pl_sparse_free(counts, size * sizeof *counts);

@@ -1,4 +1,4 @@
-/* Memory kinds. Plenum has only the host's. */
+/* Memory kinds: the host's, and CUDA's where GASNET_HAVE_MK_CLASS_CUDA_UVA is defined. */
 #ifndef PLENUM_GASNET_MK_H
 #define PLENUM_GASNET_MK_H
 
@@ -31,7 +31,7 @@ typedef struct {
     } gex_args;
 } gex_MK_Create_args_t;
 
-/* Gives GEX_MK_HOST for the host's class, and GASNET_ERR_BAD_ARG for a device's. */
+/* Gives GEX_MK_HOST for the host's class, and GASNET_ERR_BAD_ARG for an absent class or device. */
 int gex_MK_Create(gex_MK_t *kind_p, gex_Client_t client, const gex_MK_Create_args_t *args,
                   gex_Flags_t flags);
 void gex_MK_Destroy(gex_MK_t kind, gex_Flags_t flags);

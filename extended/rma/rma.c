@@ -4,6 +4,7 @@
 
 #include "core.h"
 #include "extended.h"
+#include "kinds/transfer.h"
 #include "util/copy.h"
 
 static pl_handler_id put_id, small_put_id, get_id, notice_id;
@@ -141,6 +142,9 @@ gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source
     pli_locally_complete(lc_opt);
     if (!size)
         return GEX_EVENT_INVALID;
+    if (pl_involves_device(pl_initiator(tm), owner))
+        return pl_device_put(pl_initiator(tm), owner, dest, source, size, lc_opt, flags, sync,
+                             call);
     struct pl_target target = pl_resolve(pl_initiator(tm), owner, dest, size, call);
     if (target.local) {
         memmove(target.local, source, size);
@@ -186,9 +190,11 @@ gex_Event_t pli_get(gex_TM_t tm, void *dest, gex_Rank_t rank, const void *source
     gex_EP_Location_t owner = pl_locate(tm, rank, call);
     if (!size)
         return GEX_EVENT_INVALID;
-    struct pl_target target = pl_resolve(pl_initiator(tm), owner, source, size, call);
     if (!dest)
         pl_fatal("%s: the destination of %zu bytes is null.", call, size);
+    if (pl_involves_device(pl_initiator(tm), owner))
+        return pl_device_get(pl_initiator(tm), owner, dest, source, size, flags, sync, call);
+    struct pl_target target = pl_resolve(pl_initiator(tm), owner, source, size, call);
     if (target.local) {
         memmove(dest, target.local, size);
         PLI_FENCE(__ATOMIC_ACQUIRE);

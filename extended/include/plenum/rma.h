@@ -41,7 +41,17 @@ PLI_INLINE void pli_copy(void *to, const void *from, size_t size)
 }
 
 /* A word goes to the library as a copy. Its address then never escapes, so the compiler may keep
- * the caller's variable in a register. */
+ * the caller's variable in a register. Any other address may be a device's. */
+#ifdef GASNET_HAVE_MK_CLASS_MULTIPLE
+#define PLI_IS_HOST_WORD(address, size) \
+    (PLI_IS_WORD(size) && __builtin_object_size(address, 0) <= sizeof(uint64_t))
+#else
+#define PLI_IS_HOST_WORD(address, size) PLI_IS_WORD(size)
+#endif
+
+/* The local side is a value, and so in host memory whatever the local endpoint has. */
+#define PLI_FLAG_VALUE (1U << 31)
+
 PLI_INLINE gex_Event_t pli_put_inline(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source,
                                       size_t size, gex_Event_t *lc_opt, gex_Flags_t flags,
                                       enum pli_sync sync)
@@ -49,7 +59,7 @@ PLI_INLINE gex_Event_t pli_put_inline(gex_TM_t tm, gex_Rank_t rank, void *dest, 
     void *local;
     if (!pli_mapped(tm, rank, dest, size, &local)) {
         uint64_t word;
-        if (!PLI_IS_WORD(size) || !size)
+        if (!PLI_IS_HOST_WORD(source, size) || !size)
             return pli_put(tm, rank, dest, source, size, lc_opt, flags, sync);
         pli_locally_complete(lc_opt);
         return pli_put(tm, rank, dest, memcpy(&word, source, pli_at_most_a_word(size)), size,
@@ -67,7 +77,7 @@ PLI_INLINE gex_Event_t pli_get_inline(gex_TM_t tm, void *dest, gex_Rank_t rank, 
     void *local;
     if (!pli_mapped(tm, rank, source, size, &local)) {
         uint64_t word;
-        if (!PLI_IS_WORD(size) || !size || !dest || sync != PLI_BLOCKING)
+        if (!PLI_IS_HOST_WORD(dest, size) || !size || !dest || sync != PLI_BLOCKING)
             return pli_get(tm, dest, rank, source, size, flags, sync);
         /* The test of the flag shows the compiler that other gets always fill dest. */
         if (pli_get(tm, &word, rank, source, size, flags, sync) && (flags & GEX_FLAG_IMMEDIATE))
@@ -137,26 +147,29 @@ PLI_INLINE gex_RMA_Value_t gex_RMA_GetBlockingVal(gex_TM_t tm, gex_Rank_t rank, 
 {
     gex_RMA_Value_t value = 0;
     gex_RMA_GetBlocking(tm, pli_low_bytes(&value, size), rank, source, size,
-                        flags & ~GEX_FLAG_IMMEDIATE);
+                        (flags & ~GEX_FLAG_IMMEDIATE) | PLI_FLAG_VALUE);
     return value;
 }
 
 PLI_INLINE int gex_RMA_PutBlockingVal(gex_TM_t tm, gex_Rank_t rank, void *dest,
                                       gex_RMA_Value_t value, size_t size, gex_Flags_t flags)
 {
-    return gex_RMA_PutBlocking(tm, rank, dest, pli_low_bytes(&value, size), size, flags);
+    return gex_RMA_PutBlocking(tm, rank, dest, pli_low_bytes(&value, size), size,
+                               flags | PLI_FLAG_VALUE);
 }
 
 PLI_INLINE int gex_RMA_PutNBIVal(gex_TM_t tm, gex_Rank_t rank, void *dest, gex_RMA_Value_t value,
                                  size_t size, gex_Flags_t flags)
 {
-    return gex_RMA_PutNBI(tm, rank, dest, pli_low_bytes(&value, size), size, GEX_EVENT_NOW, flags);
+    return gex_RMA_PutNBI(tm, rank, dest, pli_low_bytes(&value, size), size, GEX_EVENT_NOW,
+                          flags | PLI_FLAG_VALUE);
 }
 
 PLI_INLINE gex_Event_t gex_RMA_PutNBVal(gex_TM_t tm, gex_Rank_t rank, void *dest,
                                         gex_RMA_Value_t value, size_t size, gex_Flags_t flags)
 {
-    return gex_RMA_PutNB(tm, rank, dest, pli_low_bytes(&value, size), size, GEX_EVENT_NOW, flags);
+    return gex_RMA_PutNB(tm, rank, dest, pli_low_bytes(&value, size), size, GEX_EVENT_NOW,
+                         flags | PLI_FLAG_VALUE);
 }
 
 PLI_END_C

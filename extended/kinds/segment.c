@@ -1,0 +1,106 @@
+#include "kinds/segment.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "kinds/kinds.h"
+#include "kinds/neighbours.h"
+#include "util/cancel.h"
+
+struct device_segment {
+    struct pli_segment segment;
+    struct pl_offer offer;
+    char why_unregistered[320];
+};
+
+static const char *obstacle_to_rdma(const struct pl_device *device)
+{
+    if (!pl_setting_value(&pl_settings[PL_PLENUM_GPU_RDMA]))
+        return "PLENUM_GPU_RDMA is off";
+    if (!pl_network_takes_devices())
+        return "this network cannot register device memory";
+    if (!device->facts.offers_rdma && !device->facts.offers_dmabuf)
+        return "the GPU's driver offers no RDMA";
+    return NULL;
+}
+
+static void try_to_register(struct pl_device *device, struct device_segment *own)
+{
+    const char *obstacle = obstacle_to_rdma(device);
+    if (obstacle) {
+        snprintf(own->why_unregistered, sizeof own->why_unregistered, "%s", obstacle);
+        return;
+    }
+    struct pli_segment *segment = &own->segment;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), offset = (uintptr_t)segment->base % page;
+    struct pl_device_memory memory = {.base = segment->base,
+                                      .size = segment->size,
+                                      .api = device->ops->api,
+                                      .device = device->facts.number,
+                                      .dmabuf = -1,
+                                      .dmabuf_offset = offset};
+    if (device->facts.offers_dmabuf)
+        memory.dmabuf = device->ops->dmabuf(device, segment->base - offset,
+                                            pl_round_up(offset + segment->size, page));
+    pl_register_device_segment(segment, &memory, own->why_unregistered,
+                               sizeof own->why_unregistered);
+    if (memory.dmabuf >= 0)
+        close(memory.dmabuf);
+}
+
+const char *pl_why_unregistered(const struct pli_segment *segment)
+{
+    return ((const struct device_segment *)segment)->why_unregistered;
+}
+
+static int find_memory(struct pl_device *device, struct pli_segment *segment)
+{
+    if (segment->origin == PL_BORROWED)
+        return device->ops->adopt(device, segment->base, segment->size);
+    int error = device->ops->allocate(device, segment->size, &segment->base);
+    if (!error && (error = device->ops->adopt(device, segment->base, segment->size)))
+        device->ops->free(device, segment->base);
+    return error;
+}
+
+static int create(struct pli_memory_kind *kind, void *address, size_t size,
+                  struct pli_segment **segment_p)
+{
+    PL_NO_CANCELLATION;
+    struct pl_device *device = pl_device_of(kind);
+    if (!pl_device_hold(device))
+        return pl_error(GASNET_ERR_BAD_ARG, "gex_Segment_Create: the kind has been destroyed.");
+    struct pli_segment made = {.base = address,
+                               .size = size,
+                               .origin = address ? PL_BORROWED : PL_ALLOCATED,
+                               .kind = kind};
+    int error = find_memory(device, &made);
+    if (error) {
+        pl_device_release(device, "gex_Segment_Create");
+        return error;
+    }
+    struct device_segment *own = pl_calloc(1, sizeof *own);
+    own->segment = made;
+    try_to_register(device, own);
+    pl_offer_make(&own->offer, &own->segment);
+    *segment_p = &own->segment;
+    return GASNET_OK;
+}
+
+static void show(struct pli_segment *segment, gex_EP_Index_t endpoint)
+{
+    pl_offer_show(&((struct device_segment *)segment)->offer, endpoint);
+}
+
+static void destroy(struct pli_segment *segment)
+{
+    PL_NO_CANCELLATION;
+    struct pl_device *device = pl_device_of(segment->kind);
+    pl_offer_withdraw(&((struct device_segment *)segment)->offer);
+    if (segment->origin == PL_ALLOCATED)
+        device->ops->free(device, segment->base);
+    pl_device_release(device, "gex_Segment_Destroy");
+}
+
+const struct pli_memory_kind pl_device_segments = {
+    .create_segment = create, .segment_bound = show, .destroy_segment = destroy};

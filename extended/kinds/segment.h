@@ -1,0 +1,12 @@
+/* Device segments. */
+#ifndef PL_KINDS_SEGMENT_H
+#define PL_KINDS_SEGMENT_H
+
+#include "kinds/class.h"
+
+extern const struct pli_memory_kind pl_device_segments;
+
+/* For a device segment that the network has not registered. */
+const char *pl_why_unregistered(const struct pli_segment *segment);
+
+#endif
