@@ -44,6 +44,7 @@ include faults/module.am
 include install/module.am
 include rigs/module.am
 include rigs/late/module.am
+include rigs/cuda/module.am
 include rigs/strict/module.am
 include scale/module.am
 
