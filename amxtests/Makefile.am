@@ -7,6 +7,7 @@ REFUSAL_TESTS =
 include tests.am
 
 check_PROGRAMS =
+EXTRA_PROGRAMS =
 check_LIBRARIES = libharness.a
 libharness_a_SOURCES = harness.c harness.h apputils.c apputils.h spmd.c spmd.h
 
