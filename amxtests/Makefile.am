@@ -17,7 +17,7 @@ libtests_a_SOURCES = $(SEQ_TESTS) $(PAR_TESTS) $(REFUSAL_TESTS)
 
 EXTRA_DIST = runner.sh default-variants.sh
 check_DATA = $(RUNNER_NEEDS)
-RUNNER_NEEDS = run $(LINKED) $(DIRECT) $(CONDUIT_JOBS) $(COARRAY_JOBS) \
+RUNNER_NEEDS = run $(LINKED) $(DIRECT) $(CONDUIT_JOBS) $(COARRAY_JOBS) $(DEVICE_JOBS) \
 	$(filter %-ibv,$(FAULT_BINARIES))
 CLEANFILES = run
 
@@ -38,6 +38,7 @@ find_archive = . $1 && folder=$(abspath $(dir $1))/.libs && \
 LINK_JOB = $(CC) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@
 
 include coarray/module.am
+include devices/module.am
 include conformance/module.am
 include conduits/module.am
 include fabric/module.am
@@ -64,6 +65,7 @@ run: Makefile
 		'par_tests=(conformance $(PAR_TESTS:.c=))' \
 		'refusal_tests=($(REFUSAL_TESTS:.c=))' \
 		'coarray_tests=($(if $(coarray_interface),$(COARRAY_TESTS)))' \
+		'device_tests=($(DEVICE_NAMES))' \
 		'source "$$source_dir/amxtests/runner.sh"' \
 		>$@ && chmod +x $@
 

@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # Runs amxtests. The build tree's amxtests/run sets source_dir, build_dir, conduits, seq_tests,
-# par_tests, refusal_tests and coarray_tests, and then sources this file. docs/testing.md is the manual.
+# par_tests, refusal_tests, coarray_tests and device_tests, and then sources this file.
+# docs/testing.md is the manual.
 #
 # Each variant is a second copy of this script, inside the variant's wrapper. It reports on its
 # standard output alone, since the wrapper may be a guest machine that shares nothing else.
@@ -356,6 +357,16 @@ coarrays() {
         matches "$1" "${want_variants:-*}"; then
         report SKIP "$1" 'gfortran 12 to 16 is not installed'
     fi
+}
+
+# devices NAME OPTION...: a variant of the programs for device memory, if Plenum has that. They run on
+# the driver's double. The variant "gpu" runs again as "gpu-real" where there is a real driver.
+devices() {
+    ((${#device_tests[@]})) || return 0
+    local seq_tests=(testdevice testdeviceerrors) par_tests=(testdevicethreads)
+    local refusal_tests=(refusedevice) double=$build_dir/amxtests/rigs/cuda/.libs
+    variant "$1" --env "LD_LIBRARY_PATH=$double${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" "${@:2}"
+    [[ $1 != gpu || ! -e /dev/nvidiactl || ${SOFTROCE_GUEST-} ]] || variant gpu-real "${@:2}"
 }
 
 script() {

@@ -317,7 +317,8 @@ static void try_non_contiguous(void)
 static void try_memory_kinds(void)
 {
     gex_MK_t kind = GEX_MK_INVALID;
-    gex_MK_Create_args_t args = {.gex_class = GEX_MK_CLASS_CUDA_UVA};
+    gex_MK_Create_args_t args = {.gex_class = GEX_MK_CLASS_CUDA_UVA,
+                                 .gex_args.gex_class_cuda_uva.gex_CUdevice = -1};
     CHECK_EQ(gex_MK_Create(&kind, test.client, &args, 0), GASNET_ERR_BAD_ARG);
     args.gex_class = GEX_MK_CLASS_HOST;
     CHECK_OK(gex_MK_Create(&kind, test.client, &args, 0));

@@ -20,6 +20,7 @@ if has_adapter && [[ -z ${SOFTROCE_GUEST-} ]]; then
     variant starved --ranks 5 "${network[@]}" --env PLENUM_IBV_RECEIVE_BUFFERS=8 --scale 10
     segment_modes --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2
     coarrays coarrays "${network[@]}" --refusals
+    devices gpu "${network[@]}" --refusals
     two_devices=("${guest[@]}")
 else
     [[ ${SOFTROCE_GUEST-} ]] || all_inside "${guest[@]}"
@@ -34,6 +35,7 @@ else
     segment_modes --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2 "${emulated[@]}" \
         --only 'testatomic testmessages testrma'
     coarrays coarrays "${network[@]}" "${emulated[@]}"
+    devices gpu "${network[@]}" "${emulated[@]}" --except testdeviceerrors
     two_devices=()
 fi
 

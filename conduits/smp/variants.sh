@@ -16,6 +16,12 @@ coarrays coarrays --refusals
 coarrays coarrays-reference --ranks 3 --env PLENUM_REFERENCE=1 --scale 30
 # Too many for the collectives of small teams.
 coarrays coarrays-many --ranks 9 --scale 10
+devices gpu --ranks '1 2 3' --refusals
+devices gpu-staged --ranks 3 --env PLENUM_GPU_IPC=no --env PLENUM_GPU_STAGING=128KB \
+    --env PLENUM_ENDLESS_NAPS=1 --scale 30 --except testdeviceerrors
+devices gpu-reference --env PLENUM_REFERENCE=1 --scale 30 --only testdevice
+devices gpu-no-peers --ranks 3 --env CUDA_DOUBLE_PEERS=0 --env PLENUM_CROSS_PROCESS_COPY=0 \
+    --env AMXTEST_SEGMENT=everything --scale 30 --only testdevice
 variant fork --ranks 3 --launcher fork --only 'testharness testgetput testoutput'
 variant hydra --ranks 4 --launcher hydra --only 'testharness testgetput testoutput'
 variant hydra-port --ranks 4 --launcher hydra-port --only 'testharness testgetput testoutput'

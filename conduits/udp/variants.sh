@@ -19,6 +19,9 @@ variant many --ranks 64 --env GASNET_SUPERNODE_MAXSIZE=4 --only testsection --sc
     --time-limit 600
 coarrays coarrays "${apart[@]}" --refusals
 coarrays coarrays-mixed --ranks 5 --env GASNET_SUPERNODE_MAXSIZE=2 --env PLENUM_UDP_LOSS=2 --scale 20
+devices gpu --ranks 3 "${apart[@]}" --env PLENUM_ENDLESS_NAPS=1 --scale 30 --refusals
+devices gpu-lossy --ranks 3 --env GASNET_SUPERNODE_MAXSIZE=2 --env PLENUM_UDP_LOSS=2 \
+    --env PLENUM_UDP_MTU=1500 --env PLENUM_BUFFER_BUDGET=300KB --scale 10 --except testdeviceerrors
 
 # Three hosts, by each way of starting a job there. All of them need Open MPI's mpirun.
 

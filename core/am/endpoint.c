@@ -58,15 +58,15 @@ int gex_EP_BindSegment(gex_EP_t ep, gex_Segment_t segment, gex_Flags_t flags)
     if (!ep || !segment || flags)
         return pl_error(GASNET_ERR_BAD_ARG,
                         "%s: the endpoint and the segment must be valid, and flags 0.", __func__);
-    if (ep->segment)
-        return pl_error(GASNET_ERR_BAD_ARG,
-                        "%s: endpoint %u has a segment. Create another endpoint.", __func__,
-                        ep->index);
     if (segment->kind && !ep->index)
         return pl_error(GASNET_ERR_BAD_ARG,
                         "%s: the first endpoint cannot have device memory. Bind it to one from "
                         "gex_EP_Create.",
                         __func__);
+    if (ep->segment)
+        return pl_error(GASNET_ERR_BAD_ARG,
+                        "%s: endpoint %u has a segment. Create another endpoint.", __func__,
+                        ep->index);
     pl_bind_segment(ep, segment);
     if (segment->kind) {
         pl_close_windows(ep);

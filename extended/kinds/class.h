@@ -53,8 +53,9 @@ struct pl_device_class {
 
     int (*allocate)(struct pl_device *device, size_t size, char **base_p);
     void (*free)(struct pl_device *device, char *base);
-    /* Checks that the range is this device's, and prepares it to be a segment. */
-    int (*adopt)(struct pl_device *device, char *base, size_t size);
+    /* Checks that the range is this device's, and prepares it to be a segment. Memory is "guarded"
+     * if the process's other devices may be unable to copy with it. */
+    int (*adopt)(struct pl_device *device, char *base, size_t size, bool *is_guarded_p);
     /* Host memory for quick copies. */
     int (*allocate_pinned)(struct pl_device *device, size_t size, char **base_p);
     void (*free_pinned)(struct pl_device *device, char *base);

@@ -297,7 +297,7 @@ static const char *fault_in(const struct pl_device *device, const struct piece *
     return NULL;
 }
 
-static int adopt(struct pl_device *device, char *base, size_t size)
+static int adopt(struct pl_device *device, char *base, size_t size, bool *is_guarded_p)
 {
     IN_CONTEXT_OF(device);
     CUdeviceptr start = (CUdeviceptr)base, at = start;
@@ -312,6 +312,7 @@ static int adopt(struct pl_device *device, char *base, size_t size)
             break;
         }
     }
+    *is_guarded_p = !piece.context; /* by cuMemSetAccess */
     /* Otherwise the client's plain cuMemcpy may return before its bytes are where we read them.
      * Mapped pieces do not have this switch. */
     if (!error && !fault && piece.context)

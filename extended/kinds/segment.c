@@ -10,6 +10,7 @@
 struct device_segment {
     struct pli_segment segment;
     struct pl_offer offer;
+    bool is_guarded;
     char why_unregistered[320];
 };
 
@@ -53,12 +54,21 @@ const char *pl_why_unregistered(const struct pli_segment *segment)
     return ((const struct device_segment *)segment)->why_unregistered;
 }
 
-static int find_memory(struct pl_device *device, struct pli_segment *segment)
+bool pl_is_guarded(const struct pli_segment *segment)
 {
-    if (segment->origin == PL_BORROWED)
-        return device->ops->adopt(device, segment->base, segment->size);
-    int error = device->ops->allocate(device, segment->size, &segment->base);
-    if (!error && (error = device->ops->adopt(device, segment->base, segment->size)))
+    return ((const struct device_segment *)segment)->is_guarded;
+}
+
+static int find_memory(struct pl_device *device, struct device_segment *own)
+{
+    struct pli_segment *segment = &own->segment;
+    bool allocates = segment->origin == PL_ALLOCATED;
+    int error =
+        allocates ? device->ops->allocate(device, segment->size, &segment->base) : GASNET_OK;
+    if (error)
+        return error;
+    error = device->ops->adopt(device, segment->base, segment->size, &own->is_guarded);
+    if (error && allocates)
         device->ops->free(device, segment->base);
     return error;
 }
@@ -70,17 +80,17 @@ static int create(struct pli_memory_kind *kind, void *address, size_t size,
     struct pl_device *device = pl_device_of(kind);
     if (!pl_device_hold(device))
         return pl_error(GASNET_ERR_BAD_ARG, "gex_Segment_Create: the kind has been destroyed.");
-    struct pli_segment made = {.base = address,
-                               .size = size,
-                               .origin = address ? PL_BORROWED : PL_ALLOCATED,
-                               .kind = kind};
-    int error = find_memory(device, &made);
+    struct device_segment *own = pl_calloc(1, sizeof *own);
+    own->segment = (struct pli_segment){.base = address,
+                                        .size = size,
+                                        .origin = address ? PL_BORROWED : PL_ALLOCATED,
+                                        .kind = kind};
+    int error = find_memory(device, own);
     if (error) {
+        free(own);
         pl_device_release(device, "gex_Segment_Create");
         return error;
     }
-    struct device_segment *own = pl_calloc(1, sizeof *own);
-    own->segment = made;
     try_to_register(device, own);
     pl_offer_make(&own->offer, &own->segment);
     *segment_p = &own->segment;

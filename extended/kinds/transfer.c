@@ -24,6 +24,24 @@ static struct route staged(const char *why)
     return (struct route){.kind = PLENUM_ROUTE_STAGED, .why_staged = why};
 }
 
+/* The remote side is this rank's, or a neighbour's host memory that this process has mapped. */
+static struct route route_within_process(const struct pl_device_transfer *transfer)
+{
+    struct route route = {.kind = PLENUM_ROUTE_COPY,
+                          .copier = transfer->local_device,
+                          .mapped = transfer->target.local};
+    if (!transfer->remote_is_device)
+        return route;
+    const struct pli_segment *remote = pl_endpoints[transfer->remote_endpoint]->segment;
+    if (route.copier && route.copier != pl_device_of(remote->kind) &&
+        pl_is_guarded(pl_endpoints[transfer->target.initiator]->segment))
+        return pl_is_guarded(remote) ? staged("two GPUs' memory from cuMemMap may be out of each "
+                                              "other's reach")
+                                     : route;
+    route.copier = pl_device_of(remote->kind);
+    return route;
+}
+
 static struct route route_to_neighbours_device(const struct pl_device_transfer *transfer,
                                                gex_EP_Location_t owner)
 {
@@ -54,11 +72,7 @@ static struct route find_route(const struct pl_device_transfer *transfer)
     if (pl_reference_only)
         return staged("PLENUM_REFERENCE is on");
     if (transfer->target.local)
-        return (struct route){.kind = PLENUM_ROUTE_COPY,
-                              .mapped = transfer->target.local,
-                              .copier = transfer->local_device
-                                            ? transfer->local_device
-                                            : pl_device_of(pl_endpoints[owner.gex_ep_index]->kind)};
+        return route_within_process(transfer);
     if (!pl_is_neighbour(owner.gex_rank))
         return route_between_hosts(transfer);
     if (!transfer->remote_is_device)
@@ -174,14 +188,11 @@ static bool start(const struct pl_device_transfer *transfer, const struct route 
     return accepted;
 }
 
-static void set_local_side(struct pl_device_transfer *transfer, const void *local,
-                           gex_Flags_t flags, const char *call)
+static void set_local_side(struct pl_device_transfer *transfer, const void *local, const char *call)
 {
     const struct pli_endpoint *own = pl_endpoints[transfer->target.initiator];
     transfer->local = (char *)local;
-    if (flags & PLI_FLAG_VALUE)
-        transfer->local_device = NULL;
-    else if (transfer->local_device && !pl_own_device_holding(own->index, local, transfer->size))
+    if (transfer->local_device && !pl_own_device_holding(own->index, local, transfer->size))
         pl_fatal(
             "%s: %zu bytes at %p lie outside the device segment of this rank's endpoint %u, "
             "which has %zu bytes from %p. For host memory, make the pair with an endpoint that "
@@ -214,7 +225,7 @@ gex_Event_t pl_device_put(gex_EP_Index_t initiator, gex_EP_Location_t owner, voi
 {
     struct pl_device_transfer transfer = describe(initiator, owner, dest, size, call);
     transfer.is_put = true;
-    set_local_side(&transfer, source, flags, call);
+    set_local_side(&transfer, source, call);
     return run(&transfer, lc_opt, flags, sync, call);
 }
 
@@ -223,6 +234,6 @@ gex_Event_t pl_device_get(gex_EP_Index_t initiator, gex_EP_Location_t owner, voi
                           const char *call)
 {
     struct pl_device_transfer transfer = describe(initiator, owner, source, size, call);
-    set_local_side(&transfer, dest, flags, call);
+    set_local_side(&transfer, dest, call);
     return run(&transfer, GEX_EVENT_DEFER, flags, sync, call);
 }

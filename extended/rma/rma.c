@@ -133,6 +133,12 @@ static bool travels_better_packed(size_t size, enum pli_sync sync)
     return size < pl_min_transfer && sync != PLI_BLOCKING;
 }
 
+/* A value is in host memory, as all of the first endpoint's is. */
+PL_INLINE gex_EP_Index_t initiator_for(gex_TM_t tm, gex_Flags_t flags)
+{
+    return PL_HAS_DEVICES && flags & PLI_FLAG_VALUE ? 0 : pl_initiator(tm);
+}
+
 gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source, size_t size,
                     gex_Event_t *lc_opt, gex_Flags_t flags, enum pli_sync sync)
 {
@@ -142,10 +148,10 @@ gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source
     pli_locally_complete(lc_opt);
     if (!size)
         return GEX_EVENT_INVALID;
-    if (pl_involves_device(pl_initiator(tm), owner))
-        return pl_device_put(pl_initiator(tm), owner, dest, source, size, lc_opt, flags, sync,
-                             call);
-    struct pl_target target = pl_resolve(pl_initiator(tm), owner, dest, size, call);
+    gex_EP_Index_t initiator = initiator_for(tm, flags);
+    if (pl_involves_device(initiator, owner))
+        return pl_device_put(initiator, owner, dest, source, size, lc_opt, flags, sync, call);
+    struct pl_target target = pl_resolve(initiator, owner, dest, size, call);
     if (target.local) {
         memmove(target.local, source, size);
         PLI_FENCE(__ATOMIC_RELEASE);
@@ -192,9 +198,10 @@ gex_Event_t pli_get(gex_TM_t tm, void *dest, gex_Rank_t rank, const void *source
         return GEX_EVENT_INVALID;
     if (!dest)
         pl_fatal("%s: the destination of %zu bytes is null.", call, size);
-    if (pl_involves_device(pl_initiator(tm), owner))
-        return pl_device_get(pl_initiator(tm), owner, dest, source, size, flags, sync, call);
-    struct pl_target target = pl_resolve(pl_initiator(tm), owner, source, size, call);
+    gex_EP_Index_t initiator = initiator_for(tm, flags);
+    if (pl_involves_device(initiator, owner))
+        return pl_device_get(initiator, owner, dest, source, size, flags, sync, call);
+    struct pl_target target = pl_resolve(initiator, owner, source, size, call);
     if (target.local) {
         memmove(dest, target.local, size);
         PLI_FENCE(__ATOMIC_ACQUIRE);
