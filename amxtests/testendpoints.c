@@ -182,6 +182,8 @@ static void set_up_calls_return_errors(void)
     CHECK_EQ(gex_Segment_Attach(&segment, test.tm, test.segment_size), GASNET_ERR_BAD_ARG);
     CHECK_EQ(gex_Segment_Create(&segment, test.client, NULL, 0, GEX_MK_HOST, 0),
              GASNET_ERR_BAD_ARG);
+    CHECK_EQ(gex_Segment_Create(&segment, test.client, NULL, 1, (gex_MK_t)2, 0),
+             GASNET_ERR_BAD_ARG);
     CHECK_EQ(gex_Segment_Create(&segment, test.client, NULL, SIZE_MAX, GEX_MK_HOST, 0),
              GASNET_ERR_RESOURCE);
     while (gex_EP_QueryIndex(endpoint) < GASNET_MAXEPS - 1)

@@ -21,6 +21,7 @@
 #include "job/fatal.h"
 #include "job/job.h"
 #include "job/share.h"
+#include "job/system.h"
 #include "tools/ticks.h"
 
 #endif

@@ -74,24 +74,34 @@ static void destroy_twice(void)
     gex_MK_Destroy(device.kind, 0);
 }
 
-static void put_after_failure_of(const char *call)
+static void put_after_failure_of(const char *call, CUresult error)
 {
     if (!cuda.cuda_double_fail) {
         puts("SKIPPED: only the driver's double fails on request");
         gasnet_exit(77);
     }
-    cuda.cuda_double_fail(call, CUDA_ERROR_ILLEGAL_ADDRESS);
+    cuda.cuda_double_fail(call, error);
     gex_RMA_PutBlocking(pair_of(&host, &device), 0, device.base, host.base, 100, 0);
 }
 
 static void copy_does_not_start(void)
 {
-    put_after_failure_of("cuMemcpyHtoDAsync_v2");
+    put_after_failure_of("cuMemcpyHtoDAsync_v2", CUDA_ERROR_ILLEGAL_ADDRESS);
 }
 
 static void copy_fails(void)
 {
-    put_after_failure_of("cuEventQuery");
+    put_after_failure_of("cuEventQuery", CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+static void memory_has_gone(void)
+{
+    put_after_failure_of("cuMemcpyHtoDAsync_v2", CUDA_ERROR_INVALID_VALUE);
+}
+
+static void driver_has_ended(void)
+{
+    put_after_failure_of("cuCtxPushCurrent_v2", CUDA_ERROR_DEINITIALIZED);
 }
 
 int main(int argc, char **argv)
@@ -106,8 +116,11 @@ int main(int argc, char **argv)
         {"vector", vector_from_device, "endpoint 1 of rank 0 has device memory, which only"},
         {"destroy-twice", destroy_twice, "gex_MK_Destroy: .* was destroyed before"},
         {"copy-does-not-start", copy_does_not_start,
-         "cuMemcpyHtoDAsync_v2 on CUDA device 0 gave CUDA_ERROR_ILLEGAL_ADDRESS"},
-        {"copy-fails", copy_fails, "A copy on CUDA device 0 gave CUDA_ERROR_ILLEGAL_ADDRESS"},
+         "starting a copy on CUDA device 0 gave CUDA_ERROR_ILLEGAL_ADDRESS"},
+        {"copy-fails", copy_fails, "a copy on CUDA device 0 gave CUDA_ERROR_ILLEGAL_ADDRESS"},
+        {"memory-has-gone", memory_has_gone,
+         "CUDA device 0 cannot copy 100 bytes .* Keep a segment"},
+        {"driver-has-ended", driver_has_ended, "the driver has ended. Pass a barrier"},
     };
     return test_refusals(argc, argv, prepare, cases, COUNT(cases));
 }

@@ -11,7 +11,7 @@ enum { INSPECT = TEST_FIRST_HANDLER, DONE };
 enum { AREA = (2 << 20) + 4096, SIZE = 2 * AREA, USUAL = 200000, FENCE_SIZE = 16, FENCE_SEED = 7 };
 
 static struct memory memories[ORIGINS];
-static bool answered, may_take_descriptors;
+static bool answered, is_in_immediate_call, may_take_descriptors;
 
 /* Odd sorts live on a rank's second device. */
 static int device_of(enum origin origin, gex_Rank_t rank)
@@ -37,6 +37,7 @@ static void inspect(const struct memory *memory, size_t offset, size_t size, uin
 static void on_order(gex_Token_t token, gex_AM_Arg_t origin, gex_AM_Arg_t offset, gex_AM_Arg_t size,
                      gex_AM_Arg_t seed)
 {
+    CHECK(!is_in_immediate_call);
     if (seed)
         inspect(&memories[origin], (size_t)offset, (size_t)size, (uint64_t)seed);
     else
@@ -85,6 +86,7 @@ static bool put(const struct move *move, gex_Flags_t flags)
     bool refused;
     if (move->way == REGION)
         gex_NBI_BeginAccessRegion(0);
+    is_in_immediate_call = flags && move->way != BLOCKING;
     if (move->way == BLOCKING)
         refused = gex_RMA_PutBlocking(tm, move->rank, dest, source, move->size, flags);
     else if (move->way <= NB_LEAF)
@@ -92,6 +94,7 @@ static bool put(const struct move *move, gex_Flags_t flags)
                                          flags)) == GEX_EVENT_NO_OP;
     else
         refused = gex_RMA_PutNBI(tm, move->rank, dest, source, move->size, lc_opt, flags);
+    is_in_immediate_call = false;
     if (move->way == REGION)
         event = gex_NBI_EndAccessRegion(0);
     if (refused)
@@ -269,6 +272,24 @@ static void move_between_all(gex_Rank_t rank)
     count_copies(rank);
 }
 
+/* The driver refuses a copy that runs out of such memory. */
+static void partly_pinned(void)
+{
+    const struct memory *host = &memories[PRIVATE], *device = &memories[ALLOCATED];
+    enter_device(device->device);
+    CHECK_CUDA(cuMemHostRegister_v2(host->base, (size_t)getpagesize(), 0));
+    leave_device(device->device);
+    for (enum way way = 0; way < WAYS; way++) {
+        there_and_back(&(struct move){host, device, test.rank, 100, AREA + 100, USUAL, way, 0});
+        there_and_back(
+            &(struct move){device, host, test.rank, 100, 100, USUAL, way, GEX_FLAG_IMMEDIATE});
+    }
+    enter_device(device->device);
+    CHECK_CUDA(cuMemHostUnregister(host->base));
+    leave_device(device->device);
+    test_barrier();
+}
+
 /* More operations at once than any queue holds. */
 static void flood(void)
 {
@@ -313,32 +334,35 @@ static void await_rousing(bool polls, const char *victim)
     is_roused = false;
 }
 
-static void work_beside_deaf_rank(void)
+static void work_beside_deaf_rank(const struct memory *memory, gex_Event_t *lc_opt,
+                                  gex_Flags_t flags)
 {
-    const struct memory *memory = &memories[ALLOCATED];
-    gex_TM_t tm = pair_of(memory, memory);
-    char *remote = base_at(memory, 1) + AREA;
+    gex_TM_t tm = pair_of(memory, &memories[ALLOCATED]);
+    char *remote = base_at(&memories[ALLOCATED], 1) + AREA;
     bool is_staged = plenum_device_route(tm, 1, NULL) == PLENUM_ROUTE_STAGED;
     fill_memory(memory, 0, AREA, 5);
-    gex_Event_t event = gex_RMA_PutNB(tm, 1, remote, memory->base, AREA, GEX_EVENT_DEFER, 0);
+    gex_Event_t event = gex_RMA_PutNB(tm, 1, remote, memory->base, AREA, lc_opt, flags);
+    CHECK(event != GEX_EVENT_NO_OP);
     if (is_staged)
         CHECK(gex_RMA_PutNBI(tm, 1, remote, memory->base, 1, GEX_EVENT_DEFER, GEX_FLAG_IMMEDIATE));
     else
         gex_Event_Wait(gex_Event_QueryLeaf(event, GEX_EC_PUT));
     if (test.size > 2)
-        gex_RMA_PutBlocking(tm, 2, base_at(memory, 2) + AREA, memory->base, AREA, 0);
+        gex_RMA_PutBlocking(tm, 2, base_at(&memories[ALLOCATED], 2) + AREA, memory->base, AREA, 0);
     rouse(1);
     gex_Event_Wait(event);
 }
 
-static void deaf_target(void)
+static void deaf_target(enum origin source, gex_Event_t *lc_opt, gex_Flags_t flags)
 {
+    fill_memory(&memories[ALLOCATED], AREA, AREA, 0);
+    test_barrier();
     if (test.rank == 1) {
         rouse(0);
         await_rousing(false, "a put beside a rank that does not poll");
     } else if (test.rank == 0) {
         await_rousing(true, "a barrier");
-        work_beside_deaf_rank();
+        work_beside_deaf_rank(&memories[source], lc_opt, flags);
     }
     test_barrier();
     if (test.rank == 1 || test.rank == 2)
@@ -405,6 +429,25 @@ static void from_rank_without_device(void)
     test_barrier();
 }
 
+/* It runs after the job's end, when rank 0 may be gone with its mapping. */
+static void destroy_at_exit(void)
+{
+    if (test.rank == 1) {
+        test_sleep_ms(20);
+        destroy_memory(&memories[ALLOCATED]);
+    }
+}
+
+static void leave_memory_mapped(void)
+{
+    struct memory *memory = &memories[ALLOCATED];
+    if (test.rank != 1)
+        create_memory(memory, ALLOCATED, 0, SIZE);
+    gex_TM_t tm = pair_of(memory, memory);
+    if (test.rank == 0)
+        gex_RMA_PutBlocking(tm, 1, base_at(memory, 1), memory->base, 1, 0);
+}
+
 static void destroy_all(void)
 {
     for (enum origin origin = 0; origin < ORIGINS; origin++)
@@ -432,6 +475,7 @@ int main(int argc, char **argv)
 {
     gex_AM_Entry_t handlers[] = {HANDLER(INSPECT, on_order, REQUEST, SHORT, 4),
                                  HANDLER(DONE, on_done, REPLY, SHORT, 0)};
+    CHECK_EQ(atexit(destroy_at_exit), 0);
     test_start(&argc, &argv, SIZE);
     start_driver();
     signal(SIGUSR2, on_signal);
@@ -444,17 +488,22 @@ int main(int argc, char **argv)
     test_register(handlers, COUNT(handlers));
 
     move_between_all(test.rank);
+    partly_pinned();
     flood();
     if (test.size > 1) {
         move_between_all(test.next);
-        deaf_target();
+        deaf_target(ALLOCATED, GEX_EVENT_DEFER, 0);
+        deaf_target(ALLOCATED, GEX_EVENT_NOW, GEX_FLAG_IMMEDIATE);
+        deaf_target(ATTACHED, GEX_EVENT_NOW, GEX_FLAG_IMMEDIATE);
         for (enum origin origin = ALLOCATED; origin <= MAPPED; origin++)
             replace_memory(origin);
         teams_older_than_the_segment();
     }
     destroy_all();
-    if (test.size > 1)
+    if (test.size > 1) {
         from_rank_without_device();
+        leave_memory_mapped();
+    }
     free(pids);
     return test_finish();
 }

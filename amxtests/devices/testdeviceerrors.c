@@ -121,6 +121,7 @@ int main(int argc, char **argv)
     REFUSED(gex_MK_Create(&kind, test.client,
                           &(gex_MK_Create_args_t){.gex_class = GEX_MK_CLASS_HIP}, 0),
             BAD_ARG, "no memory of class");
+    REFUSED(try_segment((gex_MK_t)2, 0, SIZE), BAD_ARG, "did not come from gex_MK_Create");
     if (cuda.cuda_double_fail)
         kinds_on_a_failing_driver();
     CHECK_OK(try_kind(0, &kind));

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "am/directory.h"
+#include "am/segment.h"
 #include "am/thread.h"
 #include "job/fatal.h"
 #include "job/job.h"
@@ -70,7 +71,7 @@ int gex_EP_BindSegment(gex_EP_t ep, gex_Segment_t segment, gex_Flags_t flags)
     pl_bind_segment(ep, segment);
     if (segment->kind) {
         pl_close_windows(ep);
-        segment->kind->segment_bound(segment, ep->index);
+        pl_device_segments.bound(segment, ep->index);
     }
     return GASNET_OK;
 }

@@ -25,16 +25,6 @@ struct pli_segment {
     struct pli_memory_kind *kind; /* null for host memory */
 };
 
-/* A device's memory, which the layer above provides. Core never touches such a segment. */
-struct pli_memory_kind {
-    /* As gex_Segment_Create. The segment comes from malloc. */
-    int (*create_segment)(struct pli_memory_kind *kind, void *address, size_t size,
-                          struct pli_segment **segment_p);
-    void (*segment_bound)(struct pli_segment *segment, gex_EP_Index_t endpoint);
-    /* Once no endpoint has it, and the network has let go of it. */
-    void (*destroy_segment)(struct pli_segment *segment);
-};
-
 #ifdef GASNET_HAVE_MK_CLASS_MULTIPLE
 #define PL_HAS_DEVICES true
 #else

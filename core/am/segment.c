@@ -17,6 +17,8 @@
 
 void (*gasnet_client_attach_hook)(void *base, uintptr_t size);
 
+struct pl_device_segment_ops pl_device_segments;
+
 static size_t max_global_segment;
 
 static bool is_everything(void)
@@ -259,7 +261,7 @@ int gex_Segment_Attach(gex_Segment_t *segment_p, gex_TM_t tm, uintptr_t size)
 static void release(struct pli_segment *segment)
 {
     if (segment->kind)
-        segment->kind->destroy_segment(segment);
+        pl_device_segments.destroy(segment);
     else if (segment->origin == PL_ALLOCATED)
         munmap(segment->base, segment->size);
     free(segment);
@@ -275,7 +277,7 @@ int gex_Segment_Create(gex_Segment_t *segment_p, gex_Client_t client, gex_Addr_t
                         __func__);
     pl_check_may_block(__func__);
     if (kind != GEX_MK_HOST)
-        return kind->create_segment(kind, address, size, segment_p);
+        return pl_device_segments.create(kind, address, size, segment_p);
     struct pli_segment made = {.base = address, .size = size, .origin = PL_BORROWED};
     if (!address) {
         const char *source;

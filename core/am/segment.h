@@ -11,6 +11,16 @@ void pl_segments_agree(void);
  * under GASNET_SEGMENT_EVERYTHING. */
 int pl_segment_attach(struct pli_segment **segment_p, size_t size, const char *call);
 
+/* Device memory is the business of the layer above. Core never touches such a segment. */
+struct pl_device_segment_ops {
+    /* As gex_Segment_Create, for a kind that is not checked yet. The segment comes from malloc. */
+    int (*create)(gex_MK_t kind, void *address, size_t size, struct pli_segment **segment_p);
+    void (*bound)(struct pli_segment *segment, gex_EP_Index_t endpoint);
+    /* Once no endpoint has it, and the network has let go of it. */
+    void (*destroy)(struct pli_segment *segment);
+};
+extern struct pl_device_segment_ops pl_device_segments;
+
 bool pl_network_takes_devices(void);
 
 /* If it does. Afterwards the segment is registered, or the text says why not. */

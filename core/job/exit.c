@@ -135,7 +135,7 @@ static __attribute__((constructor)) void take_over_failures(void)
 
 /* exit, and a return from main. */
 
-static bool is_released(void)
+bool pl_job_is_over(void)
 {
     return pl_holds(PL_RELEASED);
 }
@@ -153,7 +153,7 @@ static void finish(int status)
     flush_streams(ends_job ? 0 : status & 0xff);
 
     if (!ends_job && catches_exit)
-        pl_this_rank.given.hooks->serve_until(is_released);
+        pl_this_rank.given.hooks->serve_until(pl_job_is_over);
     pl_await(PL_RELEASED, PL_NEVER);
     if (pl_holds(PL_QUITTING))
         depart();

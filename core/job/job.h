@@ -82,6 +82,9 @@ void pl_job_start_thread(void *(*run)(void *), void *argument);
  * the others have ended or their time is up, so that what it has sent still arrives. */
 _Noreturn void pl_job_exit(int status);
 
+/* In the exit handlers that run after Plenum's own: the other ranks may be gone. */
+bool pl_job_is_over(void);
+
 /* For a handler of SIGQUIT: the status with which another rank has ended the job, or else 0. */
 int pl_job_exit_status(void);
 

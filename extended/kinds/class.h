@@ -11,7 +11,6 @@ enum pl_direction { PL_TO_DEVICE, PL_TO_HOST, PL_BETWEEN_DEVICES, PL_DIRECTIONS 
 
 /* A gex_MK_t. There is one for each device, which lasts for ever, and is open while it is used. */
 struct pl_device {
-    struct pli_memory_kind kind;
     const struct pl_device_class *ops;
     struct pli_device_facts facts;
     void *state; /* the class's own */
@@ -62,7 +61,8 @@ struct pl_device_class {
 
     /* Starts a copy that waits for none of the client's work, and returns a mark for it. Copies in
      * one direction end in order. The mark is spent once has_ended has said so, and any kernel
-     * that is launched from then on sees the bytes. */
+     * that is launched from then on sees the bytes. Returns null if the driver will not take those
+     * ranges, as when host memory is pinned only in part. */
     void *(*copy)(struct pl_device *device, enum pl_direction direction, void *to, const void *from,
                   size_t size);
     bool (*has_ended)(struct pl_device *device, void *mark);

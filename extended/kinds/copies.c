@@ -1,8 +1,11 @@
 #include "kinds/copies.h"
 
+#include <sched.h>
+
 #include "util/cancel.h"
 
-static struct pl_hook hook = {.run = pl_copies_collect, .watches_device = true};
+static bool collect(void);
+static struct pl_hook hook = {.run = collect, .watches_device = true};
 static struct pl_lock lock;
 static atomic_size_t under_way;
 
@@ -32,19 +35,30 @@ static struct copier *copier_of(struct pl_device *device)
 
 /* The driver is called outside the lock, since it may do a copy of pageable memory there and then.
  * Two threads' copies may thus queue in the wrong order, which only delays the first one's end. */
-void pl_copy_start(struct pl_copy *copy, struct pl_device *device, enum pl_direction direction,
-                   void *to, const void *from, size_t size)
+bool pl_copy_try(struct pl_copy *copy, struct pl_device *device, enum pl_direction direction,
+                 void *to, const void *from, size_t size)
 {
     PL_NO_CANCELLATION;
-    device->busy++;
     copy->device = device;
-    copy->mark = device->ops->copy(device, direction, to, from, size);
+    if (!(copy->mark = device->ops->copy(device, direction, to, from, size)))
+        return false;
+    device->busy++;
     pl_lock(&lock, PL_INNER_LEVEL);
     pl_queue_push(&copier_of(device)->copies[direction], &copy->node);
     pl_count_up(&under_way, 1);
     pl_activate_hook(&hook, true);
     pl_unlock(&lock, PL_INNER_LEVEL);
     pl_wake_threads(); /* a sleeper may be the only thread that will poll */
+    return true;
+}
+
+void pl_copy_start(struct pl_copy *copy, struct pl_device *device, enum pl_direction direction,
+                   void *to, const void *from, size_t size)
+{
+    if (!pl_copy_try(copy, device, direction, to, from, size))
+        pl_fatal("%s device %d cannot copy %zu bytes from %p to %p. Keep a segment's memory until "
+                 "gex_Segment_Destroy.",
+                 device->ops->name, device->facts.number, size, from, to);
 }
 
 size_t pl_copies_under_way(void)
@@ -61,7 +75,7 @@ static void take_ended(struct pl_queue *copies, struct pl_queue *ended)
     }
 }
 
-bool pl_copies_collect(void)
+static bool collect(void)
 {
     PL_NO_CANCELLATION;
     if (!pl_trylock(&lock, PL_INNER_LEVEL))
@@ -80,4 +94,12 @@ bool pl_copies_collect(void)
         device->busy--;
     }
     return any;
+}
+
+void pl_copies_wait_step(void)
+{
+    if (collect())
+        pl_announce_work();
+    else
+        sched_yield();
 }

@@ -69,6 +69,11 @@ static struct error_text text_of(CUresult error)
 
 static void check(const struct pl_device *device, CUresult error, const char *call)
 {
+    if (pl_unlikely(error == CUDA_ERROR_DEINITIALIZED))
+        pl_fatal(
+            "a put or get needs CUDA device %d, but this rank is exiting, and the driver has "
+            "ended. Pass a barrier after the last transfer, before any rank returns from main.",
+            device->facts.number);
     if (pl_unlikely(error))
         pl_fatal("%s on CUDA device %d gave %s. The cause may be an earlier kernel of the "
                  "program's, which compute-sanitizer finds, or memory or a context that was freed "
@@ -357,12 +362,16 @@ static void *copy(struct pl_device *device, enum pl_direction direction, void *t
 {
     IN_CONTEXT_OF(device);
     CUstream stream = ((struct state *)device->state)->streams[direction];
+    CUresult error;
     if (direction == PL_TO_DEVICE)
-        MUST(device, cuMemcpyHtoDAsync_v2, (CUdeviceptr)to, from, size, stream);
+        error = driver.cuMemcpyHtoDAsync_v2((CUdeviceptr)to, from, size, stream);
     else if (direction == PL_TO_HOST)
-        MUST(device, cuMemcpyDtoHAsync_v2, to, (CUdeviceptr)from, size, stream);
+        error = driver.cuMemcpyDtoHAsync_v2(to, (CUdeviceptr)from, size, stream);
     else
-        MUST(device, cuMemcpyDtoDAsync_v2, (CUdeviceptr)to, (CUdeviceptr)from, size, stream);
+        error = driver.cuMemcpyDtoDAsync_v2((CUdeviceptr)to, (CUdeviceptr)from, size, stream);
+    if (error == CUDA_ERROR_INVALID_VALUE)
+        return NULL;
+    check(device, error, "starting a copy");
     CUevent event = take_event(device);
     MUST(device, cuEventRecord, event, stream);
     return event;
@@ -374,7 +383,7 @@ static bool has_ended(struct pl_device *device, void *event)
     CUresult state = driver.cuEventQuery(event);
     if (state == CUDA_ERROR_NOT_READY)
         return false;
-    check(device, state, "A copy");
+    check(device, state, "a copy");
     keep_event(device->state, event);
     return true;
 }

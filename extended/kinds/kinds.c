@@ -24,6 +24,7 @@ static pthread_mutex_t devices_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void pl_kinds_start(void)
 {
+    pl_device_segments_start();
     if (!PL_HAS_DEVICES)
         return;
     pl_copies_start();
@@ -49,7 +50,7 @@ static struct pl_device *device_for(const struct pl_device_class *ops, int numbe
         at = &(*at)->next;
     if (!*at) {
         *at = pl_malloc(sizeof **at);
-        **at = (struct pl_device){.kind = pl_device_segments, .ops = ops};
+        **at = (struct pl_device){.ops = ops};
         ops->describe(number, &(*at)->facts);
     }
     return *at;
@@ -81,7 +82,7 @@ static int create(const struct pl_device_class *ops, int number, gex_MK_t *kind_
     if (!error) {
         device->users++;
         device->handles++;
-        *kind_p = &device->kind;
+        *kind_p = (gex_MK_t)device;
     }
     pthread_mutex_unlock(&devices_lock);
     return error;
@@ -99,14 +100,27 @@ int gex_MK_Create(gex_MK_t *kind_p, gex_Client_t client, const gex_MK_Create_arg
         return GASNET_OK;
     }
     PL_NO_CANCELLATION;
-    for (const struct pl_device_class *const *ops = classes; *ops; ops++)
-        if ((*ops)->id == args->gex_class)
-            return create(*ops, (*ops)->number_in(args), kind_p);
+    for (const struct pl_device_class *const *ops = classes; *ops; ops++) {
+        if ((*ops)->id == args->gex_class) {
+            sigset_t before = pl_block_signals(); /* for the threads that a driver starts */
+            int error = create(*ops, (*ops)->number_in(args), kind_p);
+            pthread_sigmask(SIG_SETMASK, &before, NULL);
+            return error;
+        }
+    }
     if (args->gex_class == GEX_MK_CLASS_CUDA_UVA)
         return pl_error(GASNET_ERR_BAD_ARG, "gex_MK_Create: " NO_CUDA ". Build it with that.");
     return pl_error(GASNET_ERR_BAD_ARG,
                     "gex_MK_Create: Plenum has no memory of class %d; use GEX_MK_HOST",
                     (int)args->gex_class);
+}
+
+static struct pl_device *find_handle(gex_MK_t kind)
+{
+    struct pl_device *device = devices;
+    while (device && device != pl_device_of(kind))
+        device = device->next;
+    return device && device->handles ? device : NULL;
 }
 
 void gex_MK_Destroy(gex_MK_t kind, gex_Flags_t flags)
@@ -116,26 +130,24 @@ void gex_MK_Destroy(gex_MK_t kind, gex_Flags_t flags)
         return;
     pl_check_may_block(__func__);
     pthread_mutex_lock(&devices_lock);
-    struct pl_device *device = devices;
-    while (device && &device->kind != kind)
-        device = device->next;
-    bool is_valid = device && device->handles;
-    if (is_valid)
+    struct pl_device *device = find_handle(kind);
+    if (device)
         device->handles--;
     pthread_mutex_unlock(&devices_lock);
-    if (!is_valid)
+    if (!device)
         pl_fatal("gex_MK_Destroy: %p did not come from gex_MK_Create, or was destroyed before",
                  (void *)kind);
     pl_device_release(device, __func__);
 }
 
-bool pl_device_hold(struct pl_device *device)
+struct pl_device *pl_device_hold(gex_MK_t kind)
 {
     pthread_mutex_lock(&devices_lock);
-    bool is_valid = device->handles;
-    device->users += is_valid;
+    struct pl_device *device = find_handle(kind);
+    if (device)
+        device->users++;
     pthread_mutex_unlock(&devices_lock);
-    return is_valid;
+    return device;
 }
 
 struct pl_device *pl_device_hold_nearest(gex_MK_Class_t memory_class, const char *bus_id)

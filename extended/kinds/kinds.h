@@ -4,8 +4,8 @@
 
 #include "kinds/class.h"
 
-/* Returns false if the client has destroyed all its handles of the device. */
-bool pl_device_hold(struct pl_device *device);
+/* Returns null unless the client has such a handle. */
+struct pl_device *pl_device_hold(gex_MK_t kind);
 
 /* Holds an open device of that class: the one at that bus address if possible. Or returns null. */
 struct pl_device *pl_device_hold_nearest(gex_MK_Class_t memory_class, const char *bus_id);

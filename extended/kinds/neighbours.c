@@ -96,14 +96,17 @@ static void withdraw(struct showing *showing)
         pl_wait_step(&wait);
 }
 
-void pl_offer_withdraw(struct pl_offer *offer)
+bool pl_offer_withdraw(struct pl_offer *offer)
 {
     if (!offer->is_exported)
-        return;
+        return true;
+    if (pl_job_is_over())
+        return false;
     for (size_t endpoint = 0; endpoint < GASNET_MAXEPS; endpoint++)
         if (offer->is_shown_at[endpoint])
             withdraw(&boards[pl_job.nbrhd.index].by_endpoint[endpoint]);
     close_descriptors(&offer->ticket, offer->ticket.piece_count);
+    return true;
 }
 
 /* The neighbours' side. */

@@ -18,8 +18,9 @@ void pl_neighbours_start(void);
 void pl_offer_make(struct pl_offer *offer, const struct pli_segment *segment);
 void pl_offer_show(struct pl_offer *offer, gex_EP_Index_t endpoint);
 
-/* Returns once no neighbour has the memory mapped, whether or not they poll. */
-void pl_offer_withdraw(struct pl_offer *offer);
+/* Returns once no neighbour has the memory mapped, whether or not they poll. After the job's end
+ * they may be gone, and then it returns false. */
+bool pl_offer_withdraw(struct pl_offer *offer);
 
 bool pl_is_neighbour(pl_rank rank);
 

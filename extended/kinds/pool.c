@@ -1,7 +1,5 @@
 #include "kinds/pool.h"
 
-#include <sched.h>
-
 struct pl_pool {
     char *memory;
     struct pl_lock lock;
@@ -61,8 +59,7 @@ struct pl_buffer *pl_buffer_for_handler(struct pl_device *device)
 {
     struct pl_buffer *buffer;
     while (!(buffer = take(device, true)))
-        if (!pl_copies_collect())
-            sched_yield();
+        pl_copies_wait_step();
     return buffer;
 }
 

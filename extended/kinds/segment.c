@@ -77,9 +77,12 @@ static int create(struct pli_memory_kind *kind, void *address, size_t size,
                   struct pli_segment **segment_p)
 {
     PL_NO_CANCELLATION;
-    struct pl_device *device = pl_device_of(kind);
-    if (!pl_device_hold(device))
-        return pl_error(GASNET_ERR_BAD_ARG, "gex_Segment_Create: the kind has been destroyed.");
+    struct pl_device *device = pl_device_hold(kind);
+    if (!device)
+        return pl_error(GASNET_ERR_BAD_ARG,
+                        "gex_Segment_Create: the kind %p did not come from gex_MK_Create, or has "
+                        "been destroyed.",
+                        (void *)kind);
     struct device_segment *own = pl_calloc(1, sizeof *own);
     own->segment = (struct pli_segment){.base = address,
                                         .size = size,
@@ -106,11 +109,14 @@ static void destroy(struct pli_segment *segment)
 {
     PL_NO_CANCELLATION;
     struct pl_device *device = pl_device_of(segment->kind);
-    pl_offer_withdraw(&((struct device_segment *)segment)->offer);
+    if (!pl_offer_withdraw(&((struct device_segment *)segment)->offer))
+        return; /* the process is ending, and its memory with it */
     if (segment->origin == PL_ALLOCATED)
         device->ops->free(device, segment->base);
     pl_device_release(device, "gex_Segment_Destroy");
 }
 
-const struct pli_memory_kind pl_device_segments = {
-    .create_segment = create, .segment_bound = show, .destroy_segment = destroy};
+void pl_device_segments_start(void)
+{
+    pl_device_segments = (struct pl_device_segment_ops){create, show, destroy};
+}

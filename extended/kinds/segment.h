@@ -4,7 +4,7 @@
 
 #include "kinds/class.h"
 
-extern const struct pli_memory_kind pl_device_segments;
+void pl_device_segments_start(void);
 
 /* For a device segment that the network has not registered. */
 const char *pl_why_unregistered(const struct pli_segment *segment);

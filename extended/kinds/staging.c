@@ -11,7 +11,7 @@
 #include "kinds/pool.h"
 #include "rma/rma.h"
 
-/* Limits of each line. A small part counts as LEAST_CHARGE bytes. */
+/* Limits of each line. A small message counts as LEAST_CHARGE bytes, and a buffer as full. */
 enum { WINDOW = 1 << 20, LEAST_CHARGE = 4096, MAX_WAITING = 256 };
 
 struct pl_staged {
@@ -19,6 +19,8 @@ struct pl_staged {
     struct pl_device_transfer rest; /* what has not started */
     size_t unread, unfinished;
     struct pl_counter *done, *source_read;
+    void *snapshot;
+    size_t snapshot_size;
 };
 
 /* The transfers with one peer that travel in one way. */
@@ -39,7 +41,7 @@ static struct pl_queue travelling;    /* buffers that a one-sided transfer is us
 
 static bool is_by_message(const struct pl_device_transfer *transfer)
 {
-    return !transfer->target.one_sided && !transfer->target.crosses;
+    return !transfer->local_device || (!transfer->target.one_sided && !transfer->target.crosses);
 }
 
 static struct line *line_of(const struct pl_device_transfer *transfer)
@@ -51,7 +53,7 @@ static struct line *line_of(const struct pl_device_transfer *transfer)
 
 static size_t charge_for(const struct pl_part *part)
 {
-    return PL_MAX(part->size, LEAST_CHARGE);
+    return is_by_message(&part->transfer->rest) ? PL_MAX(part->size, LEAST_CHARGE) : PL_BUFFER_SIZE;
 }
 
 static struct pl_message message_of(pl_handler_id handler, const struct pl_part *part,
@@ -153,6 +155,8 @@ static void finish_under_lock(const struct pl_part *part)
     line_of(&transfer->rest)->under_way -= charge_for(part);
     if (!(transfer->unfinished -= part->size)) {
         pl_counter_finish(transfer->done, 1);
+        pl_budget_refund(PL_WAITING_REQUESTS, transfer->snapshot_size);
+        free(transfer->snapshot);
         free(transfer);
     }
 }
@@ -335,7 +339,7 @@ static bool move_on(void)
 {
     pl_choose_worker();
     if (!pl_trylock(&lock, PL_OBJECT_LEVEL))
-        return false;
+        return true; /* the holder may not be doing this work, so nobody must go to sleep on it */
     bool moved = take_arrived_buffers();
     moved |= start_parts();
     pl_activate_hook(&hook, waiting_lines.first || travelling.first);
@@ -353,21 +357,15 @@ bool pl_staging_has_room(const struct pl_device_transfer *transfer, bool at_once
     return has_room;
 }
 
-void pl_stage(const struct pl_device_transfer *transfer, struct pl_counter *done,
-              struct pl_counter *source_read)
+static void enqueue(struct pl_staged wanted)
 {
     struct pl_staged *staged = pl_malloc(sizeof *staged);
-    *staged = (struct pl_staged){.rest = *transfer,
-                                 .unread = transfer->size,
-                                 .unfinished = transfer->size,
-                                 .done = done,
-                                 .source_read = source_read};
-    done->started++;
-    if (source_read)
-        source_read->started++;
+    *staged = wanted;
+    staged->unread = staged->unfinished = wanted.rest.size;
+    staged->done->started++;
     pl_choose_worker();
     pl_lock(&lock, PL_OBJECT_LEVEL);
-    struct line *line = line_of(transfer);
+    struct line *line = line_of(&staged->rest);
     if (!line->waiting_count++)
         pl_queue_push(&waiting_lines, &line->node);
     pl_queue_push(&line->waiting, &staged->node);
@@ -376,6 +374,21 @@ void pl_stage(const struct pl_device_transfer *transfer, struct pl_counter *done
     pl_unlock(&lock, PL_OBJECT_LEVEL);
     if (started)
         pl_wake_threads(); /* the parts may have been other threads' */
+}
+
+void pl_stage(const struct pl_device_transfer *transfer, struct pl_counter *done,
+              struct pl_counter *source_read)
+{
+    if (source_read)
+        source_read->started++;
+    enqueue((struct pl_staged){.rest = *transfer, .done = done, .source_read = source_read});
+}
+
+void pl_stage_snapshot(const struct pl_device_transfer *put, struct pl_counter *done)
+{
+    pl_budget_charge(PL_WAITING_REQUESTS, put->size);
+    enqueue((struct pl_staged){
+        .rest = *put, .done = done, .snapshot = put->local, .snapshot_size = put->size});
 }
 
 void pl_staging_start(void)

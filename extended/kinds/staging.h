@@ -2,18 +2,7 @@
 #ifndef PL_STAGING_H
 #define PL_STAGING_H
 
-#include "kinds/class.h"
-
-/* A put or get with device memory on at least one side. */
-struct pl_device_transfer {
-    bool is_put;
-    char *local, *remote;
-    size_t size;
-    struct pl_device *local_device; /* null for host memory */
-    bool remote_is_device;
-    gex_EP_Index_t remote_endpoint;
-    struct pl_target target;
-};
+#include "kinds/route.h"
 
 void pl_staging_start(void);
 
@@ -24,5 +13,8 @@ bool pl_staging_has_room(const struct pl_device_transfer *transfer, bool at_once
  * put's source is free. It never waits. */
 void pl_stage(const struct pl_device_transfer *transfer, struct pl_counter *done,
               struct pl_counter *source_read);
+
+/* A put from host memory that malloc has given, and that is freed at the end. */
+void pl_stage_snapshot(const struct pl_device_transfer *put, struct pl_counter *done);
 
 #endif

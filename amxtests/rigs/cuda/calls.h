@@ -11,8 +11,6 @@
 #include "../../../extended/kinds/cuda_driver.h"
 
 #define TEST_CUDA_CONSTANTS(X)                                              \
-    X(CUDA_ERROR_INVALID_VALUE, 1)                                          \
-    X(CUDA_ERROR_DEINITIALIZED, 4)                                          \
     X(CUDA_ERROR_INVALID_DEVICE, 101)                                       \
     X(CUDA_ERROR_INVALID_CONTEXT, 201)                                      \
     X(CUDA_ERROR_MAP_FAILED, 205)                                           \
@@ -52,6 +50,8 @@
     X(cuMemcpyHtoD_v2, CUdeviceptr, const void *, size_t)                               \
     X(cuMemcpyDtoH_v2, void *, CUdeviceptr, size_t)                                     \
     X(cuMemcpyDtoD_v2, CUdeviceptr, CUdeviceptr, size_t)                                \
+    X(cuMemHostRegister_v2, void *, size_t, unsigned)                                   \
+    X(cuMemHostUnregister, void *)                                                      \
     X(cuMemAllocManaged, CUdeviceptr *, size_t, unsigned)                               \
     X(cuPointerGetAttribute, void *, CUpointer_attribute, CUdeviceptr)                  \
     X(cuMemCreate, CUmemGenericAllocationHandle *, size_t, const CUmemAllocationProp *, \

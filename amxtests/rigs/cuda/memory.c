@@ -71,6 +71,29 @@ CUresult cuMemHostAlloc(void **pointer, size_t size, unsigned flags)
     return error;
 }
 
+CUresult cuMemHostRegister_v2(void *pointer, size_t size, unsigned flags)
+{
+    ENTER(NEEDS_CONTEXT);
+    REQUIRE_VALID(pointer && size && !flags && !region_at((uintptr_t)pointer));
+    add_region((struct region){.origin = PINNED,
+                               .base = (uintptr_t)pointer,
+                               .size = size,
+                               .view = pointer,
+                               .file = -1,
+                               .device = current_context()->device});
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostUnregister(void *pointer)
+{
+    ENTER(NEEDS_CONTEXT);
+    struct region *region = region_from((uintptr_t)pointer, PINNED);
+    REQUIRE_VALID(region && !region->context);
+    settle_memory(region->view, region->size, "host memory was unregistered with a copy pending");
+    remove_region(region);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemFree_v2(CUdeviceptr base)
 {
     ENTER(NEEDS_CONTEXT);
