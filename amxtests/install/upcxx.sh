@@ -99,6 +99,34 @@ test_upcxx_obeys() {
     diff usual variables
 }
 
+# kinds_after COUNT OPTION...: the fragment, and the copied header as text, show so many macros.
+kinds_after() {
+    local flags macro='define GASNET_HAVE_MK_CLASS_(CUDA_UVA|MULTIPLE) '
+    stand_in "${@:2}"
+    for flags in CPPFLAGS CXXCPPFLAGS; do
+        $cc -E -dM $(sed -n "s/^GASNET_$flags=//p" variables) "$includedir/gasnet_mk.h" >macros
+        [[ $(grep -cE "$macro" macros) == "$1" ]] || fail "not $1 kinds in $flags after: ${*:2}"
+    done
+    [[ $(grep -cE "$macro" tree/gasnet_config.h) == "$1" ]] || fail "the copy differs after: ${*:2}"
+}
+
+test_upcxx_kinds() {
+    local option installed=0
+    $cc -E -dM "$includedir/gasnet_config.h" >macros
+    ! grep -q GASNET_HAVE_MK_CLASS_CUDA_UVA macros || installed=2
+    kinds_after 0
+    kinds_after 0 --disable-kind-cuda-uva --enable-memory-kinds
+    for option in --enable-{kind-cuda-uva,memory-kinds}; do
+        kinds_after $installed "$option=probe"
+        if ((installed)); then
+            kinds_after 2 --disable-memory-kinds "$option"
+        else
+            refused "error: $option: .*Configure Plenum with --enable-kind-cuda-uva" stand_in "$option"
+            [[ ! -e tree/gasnet_config.h ]]
+        fi
+    done
+}
+
 test_upcxx_refuses() {
     local options reason
     while IFS=: read -r options reason; do
@@ -119,8 +147,9 @@ test_upcxx_refuses() {
 --with-gasnet-cspawn-cmd=srun: GASNET_CSPAWN_CMD
 --with-ibv-ports=mlx5_0: GASNET_IBV_PORTS
 --with-ibv-spawner=mpi:finds its launcher
---enable-kind-cuda-uva:no device memory
---enable-memory-kinds:no device memory
+--enable-kind-hip:no device memory but CUDA's
+--enable-kind-ze:no device memory but CUDA's
+--enable-kind-cuda-uva=maybe:give yes or no
 --enable-trace:no such build
 --with-maxeps=257:limit is 256
 --with-ibv-max-medium=much:limit is 65536

@@ -13,6 +13,7 @@ This stands in for GASNet's configure, and uses the Plenum in $includedir. It ob
   --(en|dis)able-CONDUIT          $conduits; also --disable-auto-conduit-detect
   --(en|dis)able-MODE             seq, par or parsync; also --disable-pthreads
   --(en|dis)able-segment-MODE     fast, large or everything
+  --enable-kind-cuda-uva          show clients CUDA device memory; also --enable-memory-kinds
 It accepts an option that asks for what Plenum does anyway, and refuses the others. After
 --disable-option-checking, one that it does not know only gets a warning.
 END
@@ -54,7 +55,8 @@ take() {
         given[$name]=$value
         ;;
     debug) if [[ $value == no ]]; then optimise=-O3; else optimise='-O0 -g'; fi ;;
-    seq | par | parsync | pthreads | auto-conduit-detect | segment-@(fast|large|everything))
+    seq | par | parsync | pthreads | auto-conduit-detect | segment-@(fast|large|everything) | \
+        memory-kinds | kind-cuda-uva)
         [[ $value == @(yes|no|probe) ]] || refuse "give yes or no"
         wanted[$name]=$value
         ;;
@@ -69,7 +71,7 @@ take() {
     ibv-atomics | fork | mmap | tls | pdeathsig | backtrace)
         only_on "Plenum cannot be built without that. Leave this option out."
         ;;
-    memory-kinds | kind-*) only_off "Plenum has no device memory." ;;
+    kind-*) only_off "Plenum has no device memory but CUDA's." ;;
     trace | stats | srclines | gasnet-verbose | debug-malloc | system-debug-malloc | valgrind)
         only_off "Plenum has no such build."
         ;;
@@ -125,6 +127,19 @@ read_options() {
         *) unknown ;;
         esac
     done
+}
+
+# Sets shows_cuda and hides_cuda. As in GASNet, the kind is off unless an option asks for it.
+choose_kinds() {
+    local name=kind-cuda-uva has_cuda='' macros
+    [[ ${wanted[$name]-} ]] || name=memory-kinds
+    macros=$(macros_of "${given[cc]:-cc}" "$includedir/gasnet_config.h")
+    [[ $macros != *GASNET_HAVE_MK_CLASS_CUDA_UVA* ]] || has_cuda=yes
+    [[ $has_cuda || ${wanted[$name]-} != yes ]] ||
+        fail "--enable-$name: this Plenum has no device memory." \
+            'Configure Plenum with --enable-kind-cuda-uva and install it again, or leave this option out.'
+    shows_cuda=$has_cuda hides_cuda=''
+    [[ ${wanted[$name]:-no} != no ]] || shows_cuda='' hides_cuda=$has_cuda
 }
 
 # Sets chosen_conduits, thread_modes and segment_mode.
