@@ -76,6 +76,13 @@ static void gather_segment(struct facts *facts, const struct pl_resources *resou
     facts->unshared_memory = pl_cross_describe();
 }
 
+static void gather_gpus(struct facts *facts)
+{
+    size_t count =
+        pli_list_devices(facts->gpus, MAX_GPUS, facts->no_gpu_reason, sizeof facts->no_gpu_reason);
+    facts->gpu_count = PL_MIN(count, MAX_GPUS);
+}
+
 void gather_facts(struct facts *facts)
 {
     struct pl_resources resources;
@@ -87,4 +94,5 @@ void gather_facts(struct facts *facts)
     pl_describe_handover(facts->launcher, sizeof facts->launcher);
     pl_describe_bootstrap(facts->bootstrap, sizeof facts->bootstrap);
     pl_describe_network(facts->network, sizeof facts->network);
+    gather_gpus(facts); /* after the fork of gather_segment, as the driver starts threads */
 }

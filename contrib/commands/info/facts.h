@@ -4,9 +4,13 @@
 
 #include "util/base.h"
 
+#include <plenum/device.h>
+
 #include <sys/utsname.h>
 
 #define UNLIMITED UINT64_MAX
+
+enum { MAX_GPUS = 256 };
 
 struct facts {
     const char *compiler, *pmix, *segment_mode;
@@ -23,6 +27,10 @@ struct facts {
     uint64_t huge_page; /* of an attached segment, or 0 */
     char huge_page_reason[256];
     const char *unshared_memory; /* how neighbours reach it */
+
+    struct pli_device_facts gpus[MAX_GPUS];
+    size_t gpu_count;
+    char no_gpu_reason[512];
 };
 
 /* Call review_settings first. */

@@ -68,6 +68,24 @@ static void print_job(const struct facts *facts)
     json_close('}');
 }
 
+static void print_gpus(const struct facts *facts)
+{
+    json_open("gpus", '[');
+    for (size_t i = 0; i < facts->gpu_count; i++) {
+        const struct pli_device_facts *gpu = &facts->gpus[i];
+        json_open(NULL, '{');
+        json_number("number", (uint64_t)gpu->number);
+        json_text("name", gpu->name);
+        json_text("bus_id", gpu->bus_id);
+        json_number("memory_bytes", gpu->memory);
+        json_switch("offers_rdma", gpu->offers_rdma);
+        json_switch("offers_dmabuf", gpu->offers_dmabuf);
+        json_close('}');
+    }
+    json_close(']');
+    json_text("no_gpu_reason", facts->gpu_count ? NULL : facts->no_gpu_reason);
+}
+
 static void print_conduits(void)
 {
     json_open("conduits", '[');
@@ -118,6 +136,7 @@ void print_json(const struct facts *facts)
         print_build(facts);
         print_host(facts);
         print_job(facts);
+        print_gpus(facts);
         print_conduits();
     }
     json_open("settings", '[');

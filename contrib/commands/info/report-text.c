@@ -70,6 +70,32 @@ static void print_job(const struct facts *facts)
     printf("  a neighbour's unshared memory: %s\n", facts->unshared_memory);
 }
 
+/* What the driver says must not steer the terminal. */
+static void print_escaped(const char *text)
+{
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+        printf(*at >= ' ' && *at <= '~' ? "%c" : "\\x%02x", *at);
+}
+
+static void print_gpus(const struct facts *facts)
+{
+    printf("\nGPUs\n");
+    for (size_t i = 0; i < facts->gpu_count; i++) {
+        const struct pli_device_facts *gpu = &facts->gpus[i];
+        printf("  %d: ", gpu->number);
+        print_escaped(gpu->name);
+        printf(" at ");
+        print_escaped(gpu->bus_id);
+        printf(", %zu MiB; the driver offers RDMA: %s, dmabuf: %s\n", gpu->memory >> 20,
+               gpu->offers_rdma ? "yes" : "no", gpu->offers_dmabuf ? "yes" : "no");
+    }
+    if (facts->gpu_count == 0) {
+        printf("  none: ");
+        print_escaped(facts->no_gpu_reason);
+        putchar('\n');
+    }
+}
+
 static void print_devices(void)
 {
     for (size_t i = 0; i < PL_COUNT(conduits); i++)
@@ -112,6 +138,7 @@ void print_text(const struct facts *facts)
         print_build(facts);
         print_host(facts);
         print_job(facts);
+        print_gpus(facts);
         print_devices();
     }
     printf("\nSettings (* marks those that differ from their defaults)\n");
