@@ -4,6 +4,7 @@
  *   FAULT_LINKS=LIST  each rank's link, as NAME,MTU,rank|host|none,RISE, separated by spaces
  *   FAULT=slow        time stands still, but a request takes 20 us, or 100 us between ranks 0 and 2
  *   FAULT=corrupt     one bit flips in rank 0's first transfer of more than 8 bytes
+ *   FAULT=shift       the first implicit put, and get, with each endpoint reads one byte too late
  */
 #include <plenum.h>
 #include <stdbool.h>
@@ -15,6 +16,7 @@ WRAP(gasnett_gethostname);
 WRAP(pli_request_medium);
 WRAP(pli_request_long);
 WRAP(pli_put);
+WRAP(pli_get);
 WRAP(pli_query_link);
 WRAP(plenum_wtime);
 WRAP(plenum_section_multicast);
@@ -81,9 +83,35 @@ int __wrap_pli_request_long(gex_TM_t tm, gex_Rank_t rank, unsigned call, const i
                                    flags);
 }
 
+/* Unlike spoil, this does not touch the data, which may be in a GPU. */
+static const void *shift(gex_TM_t tm, gex_Rank_t rank, bool is_put, enum pli_sync sync,
+                         const char *source)
+{
+    static struct way {
+        gex_TM_t tm;
+        gex_Rank_t rank;
+        bool is_put;
+    } seen[64];
+    static size_t count;
+    if (sync != PLI_IMPLICIT || count == sizeof seen / sizeof *seen || !has_fault("shift"))
+        return source;
+    for (const struct way *way = seen; way < seen + count; way++)
+        if (way->tm == tm && way->rank == rank && way->is_put == is_put)
+            return source;
+    seen[count++] = (struct way){tm, rank, is_put};
+    return source + 1;
+}
+
+gex_Event_t __wrap_pli_get(gex_TM_t tm, void *dest, gex_Rank_t rank, const void *source,
+                           size_t size, gex_Flags_t flags, enum pli_sync sync)
+{
+    return __real_pli_get(tm, dest, rank, shift(tm, rank, false, sync, source), size, flags, sync);
+}
+
 gex_Event_t __wrap_pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source,
                            size_t size, gex_Event_t *lc_opt, gex_Flags_t flags, enum pli_sync sync)
 {
+    source = shift(tm, rank, true, sync, source);
     return __real_pli_put(tm, rank, dest, spoil(rank, source, size), size, lc_opt, flags, sync);
 }
 

@@ -88,8 +88,10 @@ static int name_figure(const struct change *change, char name[NAME_SIZE])
     if (at->member)
         return snprintf(name, NAME_SIZE, "%s %s, rank %u on %s", at->table, change->key,
                         at->member->rank, at->member->host_name);
-    if (at->size)
+    if (at->size && strcmp(at->table, "sizes") == 0)
         return snprintf(name, NAME_SIZE, "%s, %.0f bytes", change->key, at->size);
+    if (at->size)
+        return snprintf(name, NAME_SIZE, "%s %s, %.0f bytes", at->table, change->key, at->size);
     return snprintf(name, NAME_SIZE, "%s%s%s", at->table, *at->table ? " " : "", change->key);
 }
 

@@ -13,6 +13,7 @@
 
 enum { EXIT_FINDING = 1, EXIT_USAGE = 2, EXIT_INCOMPARABLE = 3 };
 enum mode { CHAOTIC = 1, SCHEDULED = 2 };
+enum { MAX_GPUS = 64 };
 
 /* Those of the test that is running. */
 extern struct options {
@@ -23,11 +24,12 @@ extern struct options {
     size_t size, deviation, depth;
     enum mode modes;
     double rate, slot;
+    size_t gpus[MAX_GPUS], gpu_count; /* 0 if not given */
     double outlier, max_slowdown;
     double max_latency, min_bandwidth, max_error; /* 0 if not given */
 } options;
 
-enum { COMMANDS = 5 };
+enum { COMMANDS = 6 };
 
 /* The tests to run: one, or all. */
 extern struct plan {
@@ -40,8 +42,8 @@ extern struct plan {
 enum {
     PAIRS_HANDLERS = GEX_AM_INDEX_BASE,
     ALLTOALL_HANDLERS = PAIRS_HANDLERS + 8,
-    RDMA_HANDLERS = ALLTOALL_HANDLERS + 8,
-    TIMESYNC_HANDLERS = RDMA_HANDLERS + 8,
+    SWEEP_HANDLERS = ALLTOALL_HANDLERS + 8,
+    TIMESYNC_HANDLERS = SWEEP_HANDLERS + 8,
 };
 
 struct command {
@@ -51,13 +53,17 @@ struct command {
     size_t size, depth;
     size_t max_size;
     gex_Rank_t min_members;
-    const char *figures[2];     /* the keys of its main results in JSON */
+    bool is_not_in_all;
+    const char *figures[6];     /* the keys of its main results in JSON */
     size_t (*inbox_size)(void); /* may be null */
+    /* May be null. It is collective, and comes before any report. Rank 0 returns why the test
+     * cannot run, or null. */
+    const char *(*prepare)(void);
     void (*run)(void);
 };
 
 extern const struct command pairs_command, alltoall_command, multicast_command, rdma_command,
-    timesync_command;
+    timesync_command, gpu_command;
 
 extern const char conduit_name[];
 
@@ -96,6 +102,7 @@ void barrier(void);
 void broadcast(void *data, size_t size);
 /* Rank 0 gets the members' data in order, to free; the others get null. */
 void *gather(const void *mine, size_t size);
+void *gather_all(const void *mine, size_t size); /* the same for every rank */
 void register_handlers(gex_AM_Entry_t *table, size_t count);
 
 #define HANDLER(index, function, direction, shape, nargs)                                         \
@@ -112,6 +119,8 @@ size_t largest_payload(void);
 size_t payload_offset(uint32_t serial);
 const char *payload(uint32_t serial);
 void check_payload(gex_Rank_t sender, uint32_t serial, const void *data, size_t size);
+/* Says which payloads are checked from now on, for a report of corruption. */
+void name_payloads(const char *name);
 /* Collective. */
 void report_corruption(void);
 

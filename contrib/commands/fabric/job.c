@@ -15,6 +15,7 @@ static char *pool;
 static struct corruption {
     uint64_t count;
     uint64_t sender, size, offset; /* of the first */
+    char name[64];                 /* or that of the present ones, if all were intact */
 } corruption;
 
 void barrier(void)
@@ -27,13 +28,25 @@ void broadcast(void *data, size_t size)
     gex_Event_Wait(gex_Coll_BroadcastNB(job.tm, 0, data, data, size, 0));
 }
 
+static void *keep_members(char *all, size_t size)
+{
+    for (gex_Rank_t i = 0; all && i < job.count; i++)
+        memmove(all + i * size, all + job.members[i].rank * size, size);
+    return all;
+}
+
 void *gather(const void *mine, size_t size)
 {
     char *all = job.rank == 0 ? allocate(job.size, size) : NULL;
     gasnet_coll_gather(GASNET_TEAM_ALL, 0, all, (void *)mine, size, COLLECTIVE);
-    for (gex_Rank_t i = 0; all && i < job.count; i++)
-        memmove(all + i * size, all + job.members[i].rank * size, size);
-    return all;
+    return keep_members(all, size);
+}
+
+void *gather_all(const void *mine, size_t size)
+{
+    char *all = allocate(job.size, size);
+    gasnet_coll_gather_all(GASNET_TEAM_ALL, all, (void *)mine, size, COLLECTIVE);
+    return keep_members(all, size);
 }
 
 void register_handlers(gex_AM_Entry_t *table, size_t count)
@@ -125,6 +138,12 @@ void check_payload(gex_Rank_t sender, uint32_t serial, const void *data, size_t 
         corruption.offset++;
 }
 
+void name_payloads(const char *name)
+{
+    if (corruption.count == 0)
+        snprintf(corruption.name, sizeof corruption.name, ", %s", name);
+}
+
 void report_corruption(void)
 {
     struct corruption *all = gather(&corruption, sizeof corruption);
@@ -137,10 +156,10 @@ void report_corruption(void)
         for (gex_Rank_t from = 0; all[i].count && from < job.count; from++)
             if (job.members[from].rank == all[i].sender)
                 report_failure("rank %u on %s received %" PRIu64 " corrupt payloads, the first "
-                               "from rank %u on %s, at byte %" PRIu64 " of %" PRIu64,
+                               "from rank %u on %s, at byte %" PRIu64 " of %" PRIu64 "%s",
                                job.members[i].rank, job.members[i].host_name, all[i].count,
                                job.members[from].rank, job.members[from].host_name, all[i].offset,
-                               all[i].size);
+                               all[i].size, all[i].name);
     }
     report_note("%s", "");
     report_value((struct column){"corrupt_payloads", "Corrupt payloads", 0, UNCOMPARED}, total);

@@ -78,6 +78,11 @@ int main(int argc, char **argv)
     refuse_if(prepare(argc, argv, chosen));
     meet_members(chosen);
     free(chosen);
+    for (size_t i = 0; i < plan.count; i++) {
+        options = plan.tests[i];
+        if (options.command->prepare)
+            refuse_if(options.command->prepare());
+    }
     gather_links();
     if (job.rank == 0) {
         report_begin();

@@ -7,8 +7,9 @@
 struct options options;
 struct plan plan;
 
-static const struct command *const commands[COMMANDS] = {
-    &pairs_command, &alltoall_command, &multicast_command, &rdma_command, &timesync_command};
+static const struct command *const commands[COMMANDS] = {&pairs_command,     &alltoall_command,
+                                                         &multicast_command, &rdma_command,
+                                                         &timesync_command,  &gpu_command};
 
 static const char common_options[] = "crjSgCXpt";
 
@@ -25,13 +26,14 @@ static const struct choice {
     {'X', "max-slowdown", "FACTOR", "fail if a figure is this much worse than it was then (1.5)"},
     {'p', "progress", NULL, "show progress on standard error, even without a terminal"},
     {'t', "time", "TIME", "how long each measurement lasts, as in 2s or 50ms"},
-    {'s', "size", "BYTES", "the size of a message, as in 8KB; for rdma, the largest"},
+    {'s', "size", "BYTES", "the size of a message, as in 8KB; for rdma and gpu, the largest"},
     {'d', "depth", "COUNT", "messages that a rank keeps in flight"},
     {'o', "outlier", "FACTOR", "name pairs this much worse than is typical (1.75)"},
     {'m', "mode", "MODE", "chaotic, scheduled or both (both)"},
     {'v', "deviation", "BYTES", "vary the size, with this standard deviation"},
     {'a', "rate", "MB/S", "what each rank offers (all that it can)"},
     {'w', "slot", "TIME", "the length of a scheduled slot (1ms)"},
+    {'G', "gpus", "LIST", "the GPUs that a host's ranks take in turn, as in 0,2 (all)"},
     {'L', "max-latency", "US", "fail if a latency or delay is above this"},
     {'B', "min-bandwidth", "MB/S", "fail if a bandwidth is below this"},
     {'E', "max-error", "US", "fail if a clock is further off than this"},
@@ -58,13 +60,14 @@ static void print_help(void)
                 printf(" --%s", choice->name);
         putchar('\n');
     }
-    printf("  %-10s %s\n", "all", "all of those in one job; each takes the options that it lists");
+    printf("  %-10s %s\n", "all",
+           "all of those but gpu in one job; each takes the options that it lists");
     puts("\nOptions of every command:");
     print_choices(true);
     puts("\nOptions of the commands that list them:");
     print_choices(false);
-    puts("\nThe status is 1 after corrupt data or a result past a threshold, 2 after bad usage,\n"
-         "and 3 if the earlier run is not comparable.\n"
+    puts("\nThe status is 1 after corrupt data or a result past a threshold, 2 after bad usage\n"
+         "or without a usable GPU, and 3 if the earlier run is not comparable.\n"
          "Example: plenum-run -n 4 plenum-fabric all --save today.json --compare last.json");
 }
 
@@ -137,6 +140,30 @@ static const char *read_factor(const char *text, double *value)
     return read_positive(text, value) || *value <= 1 ? "a factor above 1" : NULL;
 }
 
+static bool read_index(const char **text, unsigned long *index)
+{
+    char *end;
+    *text += strspn(*text, " ");
+    if (**text < '0' || **text > '9')
+        return false;
+    *index = strtoul(*text, &end, 10);
+    *text = end + strspn(end, " ");
+    return true;
+}
+
+static const char *read_gpus(const char *text)
+{
+    options.gpu_count = 0;
+    for (unsigned long number; options.gpu_count < MAX_GPUS && read_index(&text, &number);) {
+        options.gpus[options.gpu_count++] = number;
+        if (!*text)
+            return NULL;
+        if (*text++ != ',')
+            break;
+    }
+    return "up to 64 numbers that plenum-info lists, such as 0,2";
+}
+
 static const char *read_value(int letter, const char *text)
 {
     int64_t count = 0;
@@ -183,6 +210,8 @@ static const char *read_value(int letter, const char *text)
         return options.modes != (CHAOTIC | SCHEDULED) || strcasecmp(text, "both") == 0
                    ? NULL
                    : "chaotic, scheduled or both";
+    case 'G':
+        return read_gpus(text);
     case 'o':
         return read_factor(text, &options.outlier);
     case 'X':
@@ -206,7 +235,7 @@ static const char *choose_command(const char *name)
         const struct command *command = commands[i];
         size_t length = strlen(known);
         snprintf(known + length, sizeof known - length, "%s, ", command->name);
-        if (!all && (!name || strcasecmp(name, command->name) != 0))
+        if (all ? command->is_not_in_all : !name || strcasecmp(name, command->name) != 0)
             continue;
         plan.name = all ? "all" : command->name;
         plan.tests[plan.count++] = (struct options){.command = command,
@@ -277,26 +306,15 @@ const char *parse_options(int argc, char **argv)
     return NULL;
 }
 
-static bool read_rank(const char **text, unsigned long *rank)
-{
-    char *end;
-    *text += strspn(*text, " ");
-    if (**text < '0' || **text > '9')
-        return false;
-    *rank = strtoul(*text, &end, 10);
-    *text = end + strspn(end, " ");
-    return true;
-}
-
 const char *parse_ranks(const char *list, gex_Rank_t job_size, bool *chosen)
 {
     memset(chosen, !list, job_size);
     for (const char *text = list; text; text = *text ? text + 1 : NULL) {
         unsigned long first = 0;
-        bool valid = read_rank(&text, &first);
+        bool valid = read_index(&text, &first);
         unsigned long last = first;
         if (valid && *text == '-')
-            text++, valid = read_rank(&text, &last);
+            text++, valid = read_index(&text, &last);
         if (!valid || last < first || (*text && *text != ','))
             return fault("--ranks \"%s\": give a list such as 0,2,8-15.", list);
         if (last >= job_size)
