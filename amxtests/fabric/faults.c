@@ -4,7 +4,7 @@
  *   FAULT_LINKS=LIST  each rank's link, as NAME,MTU,rank|host|none,RISE, separated by spaces
  *   FAULT=slow        time stands still, but a request takes 20 us, or 100 us between ranks 0 and 2
  *   FAULT=corrupt     one bit flips in rank 0's first transfer of more than 8 bytes
- *   FAULT=shift       the first implicit put, and get, with each endpoint reads one byte too late
+ *   FAULT=misread     the first implicit put, and get, with each endpoint reads one byte too late
  */
 #include <plenum.h>
 #include <stdbool.h>
@@ -93,7 +93,7 @@ static const void *shift(gex_TM_t tm, gex_Rank_t rank, bool is_put, enum pli_syn
         bool is_put;
     } seen[64];
     static size_t count;
-    if (sync != PLI_IMPLICIT || count == sizeof seen / sizeof *seen || !has_fault("shift"))
+    if (sync != PLI_IMPLICIT || count == sizeof seen / sizeof *seen || !has_fault("misread"))
         return source;
     for (const struct way *way = seen; way < seen + count; way++)
         if (way->tm == tm && way->rank == rank && way->is_put == is_put)
