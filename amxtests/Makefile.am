@@ -7,6 +7,7 @@ REFUSAL_TESTS =
 include tests.am
 
 check_PROGRAMS =
+EXTRA_PROGRAMS =
 check_LIBRARIES = libharness.a
 libharness_a_SOURCES = harness.c harness.h apputils.c apputils.h spmd.c spmd.h
 
@@ -44,6 +45,7 @@ include faults/module.am
 include install/module.am
 include rigs/module.am
 include rigs/late/module.am
+include rigs/cuda/module.am
 include rigs/strict/module.am
 include scale/module.am
 
