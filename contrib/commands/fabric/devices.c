@@ -36,7 +36,7 @@ static bool choose_device(void)
     size_t count = pli_list_devices(list, MAX_DEVICES, why, sizeof why);
     count = PL_MIN(count, MAX_DEVICES);
     if (count == 0)
-        return give_up("has no GPU: %s", why);
+        return give_up("has no GPU: %s.", why);
     gex_Rank_t turn;
     gex_System_QueryHostInfo(NULL, NULL, &turn);
     size_t number = options.gpu_count ? options.gpus[turn % options.gpu_count] : turn % count;
@@ -79,30 +79,38 @@ static void fill_pool(void)
     check_payload(job.rank, 0, me->inbox, options.size);
 }
 
-static const char *first_problem(void)
+static const char *describe_failure(gex_Rank_t first, gex_Rank_t count)
 {
-    gex_Rank_t first = 0, count = 0;
-    for (gex_Rank_t i = 0; i < job.count; i++)
-        if (*devices[i].problem && count++ == 0)
-            first = i;
     char others[64] = "";
     if (count > 1)
-        snprintf(others, sizeof others, " (%u of %u ranks failed)", count, job.count);
-    return count ? fault("rank %u on %s %s%s", job.members[first].rank,
-                         job.members[first].host_name, devices[first].problem, others)
-                 : NULL;
+        snprintf(others, sizeof others, " In all, %u of %u ranks failed.", count, job.count);
+    return fault("rank %u on %s %s%s", job.members[first].rank, job.members[first].host_name,
+                 devices[first].problem, others);
 }
 
 const char *open_devices(void)
 {
-    bool is_open = job.me != NOT_A_MEMBER && choose_device() && take_memory();
+    int is_verbose = gex_System_GetVerboseErrors();
+    gex_System_SetVerboseErrors(false);
+    bool has_device = job.me != NOT_A_MEMBER && choose_device();
+    bool is_open = has_device && take_memory();
+    gex_System_SetVerboseErrors(is_verbose);
+    devices = gather_all(&mine, sizeof mine);
+
+    gex_Rank_t first = 0, failed = 0;
+    for (gex_Rank_t i = 0; i < job.count; i++)
+        if (*devices[i].problem && failed++ == 0)
+            first = i;
+    if (failed) {
+        if (job.me == first && has_device)
+            take_memory(); /* aloud, so that the library gives its cause once, and not for each */
+        return describe_failure(first, failed);
+    }
+    if (gex_EP_PublishBoundSegment(job.tm, &device_ep, is_open, 0) != GASNET_OK)
+        gasnett_fatalerror("cannot publish the GPU's segment");
     if (is_open)
         fill_pool();
-    devices = gather_all(&mine, sizeof mine);
-    const char *message = first_problem();
-    if (!message && gex_EP_PublishBoundSegment(job.tm, &device_ep, is_open, 0) != GASNET_OK)
-        gasnett_fatalerror("cannot publish the GPU's segment");
-    return message;
+    return NULL;
 }
 
 struct memory device_memory(gex_Rank_t member)
