@@ -8,6 +8,7 @@
 #include "job/resources.h"
 #include "job/share.h"
 #include "launch/handover.h"
+#include "library.h"
 #include "net/choice.h"
 
 #include <gasnet_config.h>
@@ -16,6 +17,9 @@
 
 #include <sys/resource.h>
 #include <unistd.h>
+
+/* No job starts here, but pli_list_devices is linked with code that refers to this. */
+const struct pl_library pl_library = {0};
 
 static void gather_build(struct facts *facts)
 {
@@ -76,6 +80,13 @@ static void gather_segment(struct facts *facts, const struct pl_resources *resou
     facts->unshared_memory = pl_cross_describe();
 }
 
+static void gather_gpus(struct facts *facts)
+{
+    size_t count =
+        pli_list_devices(facts->gpus, MAX_GPUS, facts->no_gpu_reason, sizeof facts->no_gpu_reason);
+    facts->gpu_count = PL_MIN(count, MAX_GPUS);
+}
+
 void gather_facts(struct facts *facts)
 {
     struct pl_resources resources;
@@ -87,4 +98,5 @@ void gather_facts(struct facts *facts)
     pl_describe_handover(facts->launcher, sizeof facts->launcher);
     pl_describe_bootstrap(facts->bootstrap, sizeof facts->bootstrap);
     pl_describe_network(facts->network, sizeof facts->network);
+    gather_gpus(facts); /* after the fork of gather_segment, as the driver starts threads */
 }
