@@ -1,4 +1,4 @@
-/* A class of devices is one table of operations, in one file, and a line in kinds.c. */
+/* A class of devices is one table of operations, in one file, and a line in class.c. */
 #ifndef PL_CLASS_H
 #define PL_CLASS_H
 
@@ -78,6 +78,9 @@ struct pl_device_class {
 };
 
 extern const struct pl_device_class pl_cuda;
+
+/* For gex_MK_Create. Returns null, after pl_error, if this build lacks the class. */
+const struct pl_device_class *pl_class_for(gex_MK_Class_t id);
 
 static inline struct pl_device *pl_device_of(struct pli_memory_kind *kind)
 {

@@ -1,8 +1,6 @@
 /* Memory kinds: opening and closing devices. */
 #include "kinds/kinds.h"
 
-#include <stdio.h>
-
 #include "extended.h"
 #include "kinds/copies.h"
 #include "kinds/neighbours.h"
@@ -10,14 +8,6 @@
 #include "kinds/segment.h"
 #include "kinds/staging.h"
 #include "util/cancel.h"
-
-static const struct pl_device_class *const classes[] = {
-#ifdef GASNET_HAVE_MK_CLASS_CUDA_UVA
-    &pl_cuda,
-#endif
-    NULL};
-
-#define NO_CUDA "this Plenum was configured without --enable-kind-cuda-uva"
 
 static struct pl_device *devices;
 static pthread_mutex_t devices_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -30,17 +20,6 @@ void pl_kinds_start(void)
     pl_copies_start();
     pl_staging_start();
     pl_neighbours_start();
-}
-
-size_t pli_list_devices(struct pli_device_facts *list, size_t max, char *why, size_t why_size)
-{
-    size_t total = 0;
-    snprintf(why, why_size, NO_CUDA);
-    for (const struct pl_device_class *const *ops = classes; *ops; ops++)
-        for (int number = 0, count = (*ops)->count(why, why_size); number < count; number++)
-            if (total++ < max)
-                (*ops)->describe(number, &list[total - 1]);
-    return total;
 }
 
 static struct pl_device *device_for(const struct pl_device_class *ops, int number)
@@ -99,20 +78,14 @@ int gex_MK_Create(gex_MK_t *kind_p, gex_Client_t client, const gex_MK_Create_arg
         *kind_p = GEX_MK_HOST;
         return GASNET_OK;
     }
+    const struct pl_device_class *ops = pl_class_for(args->gex_class);
+    if (!ops)
+        return GASNET_ERR_BAD_ARG;
     PL_NO_CANCELLATION;
-    for (const struct pl_device_class *const *ops = classes; *ops; ops++) {
-        if ((*ops)->id == args->gex_class) {
-            sigset_t before = pl_block_signals(); /* for the threads that a driver starts */
-            int error = create(*ops, (*ops)->number_in(args), kind_p);
-            pthread_sigmask(SIG_SETMASK, &before, NULL);
-            return error;
-        }
-    }
-    if (args->gex_class == GEX_MK_CLASS_CUDA_UVA)
-        return pl_error(GASNET_ERR_BAD_ARG, "gex_MK_Create: " NO_CUDA ". Build it with that.");
-    return pl_error(GASNET_ERR_BAD_ARG,
-                    "gex_MK_Create: Plenum has no memory of class %d; use GEX_MK_HOST",
-                    (int)args->gex_class);
+    sigset_t before = pl_block_signals(); /* for the threads that a driver starts */
+    int error = create(ops, ops->number_in(args), kind_p);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
 }
 
 static struct pl_device *find_handle(gex_MK_t kind)

@@ -8,7 +8,6 @@
 #include "job/resources.h"
 #include "job/share.h"
 #include "launch/handover.h"
-#include "library.h"
 #include "net/choice.h"
 
 #include <gasnet_config.h>
@@ -17,9 +16,6 @@
 
 #include <sys/resource.h>
 #include <unistd.h>
-
-/* No job starts here, but pli_list_devices is linked with code that refers to this. */
-const struct pl_library pl_library = {0};
 
 static void gather_build(struct facts *facts)
 {
