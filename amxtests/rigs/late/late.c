@@ -2,6 +2,7 @@
 #include "late.h"
 
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -267,11 +268,21 @@ static bool register_on_demand(void *base, size_t size, struct pl_region *region
            late_register(base, size, region);
 }
 
+static bool register_device_memory(const struct pl_device_memory *memory, struct pl_region *region,
+                                   char *why, size_t why_size)
+{
+    if (!(pl_job.rank == 1 && getenv("LATE_REFUSES_DEVICES")))
+        return late_register_device(memory, region, why, why_size);
+    snprintf(why, why_size, "LATE_REFUSES_DEVICES is set");
+    return false;
+}
+
 const struct pl_conduit pl_conduit_late = {
     .open = late_open,
     .wake = late_wake,
     .register_memory = late_register,
     .register_on_demand = register_on_demand,
+    .register_device_memory = register_device_memory,
     .deregister_memory = late_deregister,
     .channels = &channel_ops,
 };

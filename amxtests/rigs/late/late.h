@@ -17,7 +17,7 @@ struct header {
     uint64_t job_key;
     pl_rank sender;
     uint32_t kind, size; /* of the message, the transfer or the word */
-    uint32_t detail;     /* a message's lane, or an atomic's operation */
+    uint32_t detail;     /* a message's lane, an atomic's operation, or remote_is_device */
     struct pl_credit_grant grant;
     uint32_t operation; /* its index at the initiator */
     uint64_t key, offset, operand, swap;
@@ -77,10 +77,23 @@ void late_send_posted(struct pl_channel *channel);
 void late_receive(struct pl_channel *channel, void (*take)(struct pl_channel *, struct packet *));
 void late_wake(pl_rank peer);
 
-/* onesided.c */
+/* regions.c */
+
+struct place {
+    void *address;  /* as core knows it */
+    uint8_t *bytes; /* where this conduit reads and writes */
+    bool is_device;
+};
 
 bool late_register(void *base, size_t size, struct pl_region *region);
+bool late_register_device(const struct pl_device_memory *memory, struct pl_region *region,
+                          char *why, size_t why_size);
 void late_deregister(struct pl_region *region);
+/* Ends the job unless the region holds those bytes. */
+struct place late_locate(uint64_t key, uint64_t offset, size_t size, const char *side);
+
+/* onesided.c */
+
 size_t late_start_transfer(struct pl_channel *channel, enum kind kind,
                            const struct pl_transfer *transfer);
 bool late_start_atomic(struct pl_channel *channel, const struct pl_atomic *atomic);

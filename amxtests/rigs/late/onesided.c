@@ -5,51 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_REGIONS = 1024 };
-
-/* A key is a slot's number plus a multiple of MAX_REGIONS, and is never used twice. */
-static struct slot {
-    _Atomic uint64_t key; /* 0 while free; publishes the rest to other channels */
-    uint8_t *base;
-    size_t size;
-} slots[MAX_REGIONS];
-
-bool late_register(void *base, size_t size, struct pl_region *region)
-{
-    static uint64_t registered;
-    for (struct slot *slot = slots; slot < slots + MAX_REGIONS; slot++)
-        if (!slot->key) {
-            slot->base = base;
-            slot->size = size;
-            /* The rank is in it, so that one rank's key fits no other. */
-            slot->key = (++registered * PL_MAX_RANKS + pl_job.rank) * MAX_REGIONS +
-                        (uint64_t)(slot - slots);
-            *region = (struct pl_region){.key = slot->key, .handle = slot};
-            return true;
-        }
-    pl_warn("the late conduit has no room for more than %d regions.", MAX_REGIONS);
-    return false;
-}
-
-static uint8_t *locate(uint64_t key, uint64_t offset, size_t size, const char *side)
-{
-    const struct slot *slot = &slots[key % MAX_REGIONS];
-    if (!key || slot->key != key)
-        pl_fatal("the late conduit was given the %s key %#" PRIx64 ", which names no region.", side,
-                 key);
-    if (offset > slot->size || size > slot->size - offset)
-        pl_fatal("the late conduit was given %zu bytes at the %s offset %" PRIu64
-                 ", in a region of %zu.",
-                 size, side, offset, slot->size);
-    return (uint8_t *)((uintptr_t)slot->base + offset); /* the base may be null */
-}
-
-void late_deregister(struct pl_region *region)
-{
-    locate(region->key, 0, 0, "local");
-    ((struct slot *)region->handle)->key = 0;
-}
-
 static uint64_t random_below(struct pl_channel *channel, uint64_t bound)
 {
     channel->random = channel->random * UINT64_C(6364136223846793005) + 1;
@@ -78,6 +33,30 @@ static struct operation *delay(struct pl_channel *channel, enum kind kind, pl_ra
     return NULL;
 }
 
+static void check_side(const char *side, bool said_to_be_device, bool is_device)
+{
+    if (said_to_be_device != is_device)
+        pl_fatal("the late conduit was given a transfer %s %s_is_device, whose %s side is %s "
+                 "device region.",
+                 said_to_be_device ? "with" : "without", side, side, is_device ? "a" : "no");
+}
+
+static uint8_t *local_bytes(const struct pl_transfer *transfer)
+{
+    const struct pl_region *region = transfer->local_region;
+    struct place place = {.address = transfer->local, .bytes = transfer->local};
+    if (region)
+        place = late_locate(region->key, transfer->local_offset, transfer->size, "local");
+    if (place.address != transfer->local)
+        pl_fatal("the late conduit was given the local offset %" PRIu64
+                 ", which does not lead to the local address %p.",
+                 transfer->local_offset, transfer->local);
+    check_side("local", transfer->local_is_device, place.is_device);
+    if (place.is_device && transfer->copy)
+        pl_fatal("the late conduit was asked to copy a device's memory.");
+    return place.bytes;
+}
+
 size_t late_start_transfer(struct pl_channel *channel, enum kind kind,
                            const struct pl_transfer *transfer)
 {
@@ -86,11 +65,7 @@ size_t late_start_transfer(struct pl_channel *channel, enum kind kind,
         pl_fatal("the late conduit was given a transfer of %zu bytes with rank %u, which it need "
                  "not carry.",
                  transfer->size, transfer->peer);
-    if (region &&
-        locate(region->key, transfer->local_offset, transfer->size, "local") != transfer->local)
-        pl_fatal("the late conduit was given the local offset %" PRIu64
-                 ", which does not lead to the local address %p.",
-                 transfer->local_offset, transfer->local);
+    uint8_t *local = local_bytes(transfer);
 
     size_t size = PL_MIN(transfer->size, MAX_PAYLOAD);
     if (random_below(channel, 3) == 0)
@@ -103,10 +78,11 @@ size_t late_start_transfer(struct pl_channel *channel, enum kind kind,
     packet->header.key = transfer->key;
     packet->header.offset = transfer->remote_offset;
     packet->header.size = (uint32_t)size;
+    packet->header.detail = transfer->remote_is_device;
     if (kind == PUT && transfer->copy) {
-        memcpy(packet->payload, transfer->local, size);
+        memcpy(packet->payload, local, size);
     } else {
-        operation->local = transfer->local;
+        operation->local = local;
         operation->local_key = region ? region->key : 0;
     }
     return size;
@@ -144,7 +120,7 @@ uint64_t late_next_due(const struct pl_channel *channel)
 static void *local_memory(const struct operation *operation)
 {
     if (operation->local_key)
-        locate(operation->local_key, 0, 0, "local");
+        late_locate(operation->local_key, 0, 0, "local");
     return operation->local;
 }
 
@@ -204,7 +180,12 @@ static void read_memory(uint8_t *dest, const uint8_t *memory, size_t size)
 void late_serve(struct pl_channel *channel, struct packet *packet)
 {
     const struct header *header = &packet->header;
-    uint8_t *memory = locate(header->key, header->offset, header->size, "remote");
+    struct place place = late_locate(header->key, header->offset, header->size, "remote");
+    if (header->kind != ATOMIC)
+        check_side("remote", header->detail, place.is_device);
+    else if (place.is_device)
+        pl_fatal("the late conduit was given an atomic on a device region.");
+    uint8_t *memory = place.bytes;
     struct packet *answer = late_packet(ANSWER, header->kind == PUT ? 0 : header->size);
     answer->header.operation = header->operation;
     if (header->kind == PUT)
