@@ -242,6 +242,36 @@ static void keep_old_pages(void)
     conduit.register_on_demand = register_other_pages;
 }
 
+static bool (*register_device_soundly)(const struct pl_device_memory *, struct pl_region *, char *,
+                                       size_t);
+
+static bool register_from_the_page(const struct pl_device_memory *memory, struct pl_region *region,
+                                   char *why, size_t why_size)
+{
+    struct pl_device_memory changed = *memory;
+    changed.dmabuf_offset -= changed.dmabuf_offset % 4096;
+    return register_device_soundly(&changed, region, why, why_size);
+}
+
+static void round_the_dmabuf_offset(void)
+{
+    register_device_soundly = conduit.register_device_memory;
+    conduit.register_device_memory = register_from_the_page;
+}
+
+static bool refuse_silently(const struct pl_device_memory *memory, struct pl_region *region,
+                            char *why, size_t why_size)
+{
+    (void)memory, (void)region;
+    memset(why, 0, why_size);
+    return false;
+}
+
+static void give_no_reason(void)
+{
+    conduit.register_device_memory = refuse_silently;
+}
+
 static size_t get_too_little(struct pl_channel *on, const struct pl_transfer *transfer)
 {
     struct pl_transfer changed = *transfer;
@@ -399,6 +429,8 @@ static const struct fault faults[] = {
     FAULT(offsets, "", .ops.put = put_from_the_base),
     FAULT(unaided, "", .ops.tend = tend_idly, .scenario = "only tends"),
     FAULT(paging, "", .tamper = keep_old_pages),
+    FAULT(device, "-offset", .tamper = round_the_dmabuf_offset),
+    FAULT(device, "-reason", .tamper = give_no_reason),
     FAULT(ordering, "", .tamper = claim_order),
     FAULT(arithmetic, "-result", .ops.atomic = atomic_or_for_xor),
     FAULT(arithmetic, "-width", .ops.atomic = atomic_fetching_wide),

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* Each channel has a part of every region and of the buffer to itself. */
 enum { LARGEST = 300000, MARGIN = 64, PART = 5 << 16, REGION_SIZE = CHANNELS * PART };
@@ -237,6 +238,76 @@ static void put_on_demand(bool is_whole)
     memset(buffer, 0, SIZE);
 }
 
+/* Stands in for a GPU: a memfd is the dmabuf, and the region's own address faults. Returns a view
+ * of the bytes, or null if any rank refuses, as real adapters do. */
+static uint8_t *make_device_region(struct region *region)
+{
+    enum { INTO_DMABUF = (64 << 10) + 256, SIZE = INTO_DMABUF + PART };
+    int dmabuf = memfd_create("device", MFD_CLOEXEC);
+    uint8_t *view = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, dmabuf, 0);
+    uint8_t *address = mmap(NULL, SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (view == MAP_FAILED || address == MAP_FAILED || ftruncate(dmabuf, SIZE))
+        pl_fatal("cannot map a memfd");
+    region->memory = address + INTO_DMABUF;
+    struct pl_device_memory memory = {
+        .base = region->memory, .size = PART, .dmabuf = dmabuf, .dmabuf_offset = INTO_DMABUF};
+    char why[512] = "";
+    bool taken =
+        subject.conduit->register_device_memory(&memory, &region->registered, why, sizeof why);
+    close(dmabuf);
+    if (!taken && !*why)
+        broken(RULE_device, "register_device_memory refused, and did not say why");
+
+    bool *all = pl_calloc(pl_job.size, sizeof *all);
+    gather(&taken, sizeof taken, all, keep_polling);
+    bool everywhere = !memchr(all, false, pl_job.size);
+    free(all);
+    if (everywhere)
+        publish(region, region->memory);
+    else if (taken)
+        subject.conduit->deregister_memory(&region->registered);
+    return everywhere ? view + INTO_DMABUF : NULL;
+}
+
+/* With a null "local", between the buffer and the remote device. */
+static void move_on_device(enum direction direction, const struct region *local,
+                           const struct region *remote, size_t offset, size_t size)
+{
+    struct pl_transfer transfer = between(local ? local->memory + 3 : buffer, remote, offset, size);
+    transfer.local_region = local ? &local->registered : NULL;
+    transfer.local_offset = local ? 3 : 0;
+    transfer.local_is_device = local;
+    transfer.remote_is_device = remote != &first;
+    move(direction, transfer);
+    meet(keep_polling);
+}
+
+/* The bytes go from a host to a device, on to a host, back to a device, and back to a host. */
+static void use_device_memory(void)
+{
+    begin(RULE_device, "moving data to and from device memory");
+    struct region device = {0};
+    uint8_t *view = make_device_region(&device);
+    if (!view)
+        return;
+    static const size_t sizes[] = {1, 32, 1001, LARGEST};
+    for (const size_t *size = sizes; size < sizes + PL_COUNT(sizes); size++) {
+        fill(buffer, *size, *size);
+        move_on_device(PUT, NULL, &device, 3, *size);
+        memset(buffer, 0, *size);
+        move_on_device(PUT, &device, &first, 517, *size);
+        verify(RULE_device, view, 3, *size, *size);
+        move_on_device(GET, &device, &first, 517, *size);
+        verify(RULE_device, first.memory, 517, *size, *size);
+        move_on_device(GET, NULL, &device, 3, *size);
+        verify(RULE_device, view, 3, *size, *size);
+        verify(RULE_device, buffer, 0, *size, *size);
+        meet(keep_polling);
+    }
+    subject.conduit->deregister_memory(&device.registered);
+    free(device.of);
+}
+
 void reach_an_idle_rank(void)
 {
     begin(RULE_unaided, "the target of one-sided operations only tends");
@@ -273,6 +344,8 @@ void check_one_sided(void)
             put_on_demand(false);
         if (subject.limits.paging == PL_PAGES_ALL)
             put_on_demand(true);
+        if (subject.conduit->register_device_memory)
+            use_device_memory();
     }
 
     if (subject.limits.atomics)
