@@ -96,6 +96,8 @@ struct ibv_qp *pl_ibv_create_qp(struct pl_channel *channel, enum ibv_qp_type typ
 {
     struct pl_ibv_rail *rail = channel->rail;
     *granted = wanted_capacity(channel, type);
+    /* Never sq_sig_all: mlx5 would then put a small read in its completion, and have the processor
+     * copy it to the destination, which may be a GPU's memory. */
     struct ibv_qp_init_attr request = {.qp_type = type,
                                        .send_cq = channel->cq,
                                        .recv_cq = channel->cq,

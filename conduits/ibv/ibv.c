@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "gpu.h"
+
 struct pl_ibv pl_ibv;
 
 _Static_assert(sizeof(struct pl_ibv_peer) <= 256, "an untouched peer must stay cheap");
@@ -261,4 +263,5 @@ const struct pl_conduit pl_conduit_ibv = {
     .channels = &channel_ops,
     .register_on_demand = pl_ibv_register_on_demand,
     .link = pl_ibv_link,
+    .register_device_memory = pl_ibv_register_device_memory,
 };

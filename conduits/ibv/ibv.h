@@ -142,6 +142,7 @@ struct pl_ibv_region {
     uint32_t lkeys[PL_IBV_MAX_RAILS];
     struct ibv_mr *registered[PL_IBV_MAX_RAILS];
     uint32_t entry;
+    bool locked; /* it counts against ulimit -l */
 };
 
 struct pl_ibv_keys {

@@ -2,6 +2,7 @@
  *
  * The adapter reaches only registered memory. Other local memory goes inline, through a bounce
  * buffer, or is registered for one transfer; no registration is cached, so munmap is harmless. */
+#include "gpu.h"
 #include "ibv.h"
 
 /* Lets the adapter use the client's memory itself, if it can. Access 0 suits read-only pages. */
@@ -38,9 +39,9 @@ static size_t start(struct pl_channel *channel, const struct pl_transfer *transf
                     enum ibv_wr_opcode opcode)
 {
     struct pl_ibv_connection *connection = pl_ibv_ready(channel, transfer->peer);
-    if (!connection)
+    bool put = opcode == IBV_WR_RDMA_WRITE, confirmed = put && transfer->remote_is_device;
+    if (!connection || (pl_unlikely(confirmed) && !pl_ibv_has_room_to_confirm(channel, connection)))
         return 0;
-    bool put = opcode == IBV_WR_RDMA_WRITE;
     struct ibv_sge piece = {.addr = (uintptr_t)transfer->local,
                             .length = PL_MIN(transfer->size, pl_ibv.max_transfer)};
     if (pl_unlikely(piece.length >= 2 * PL_IBV_LEAST_STRIPE)) {
@@ -49,7 +50,7 @@ static size_t start(struct pl_channel *channel, const struct pl_transfer *transf
             return outcome == PL_IBV_STRIPED ? piece.length : 0;
     }
     struct pl_ibv_work work = {.reported = true, .cookie = transfer->cookie};
-    bool inlined = put && piece.length <= connection->inline_bytes;
+    bool inlined = put && piece.length <= connection->inline_bytes && !transfer->local_is_device;
     bool bounced =
         !inlined && ((put && transfer->copy) || !use_in_place(channel, transfer, &piece, &work,
                                                               put ? 0 : IBV_ACCESS_LOCAL_WRITE));
@@ -62,10 +63,15 @@ static size_t start(struct pl_channel *channel, const struct pl_transfer *transf
             work.dest = transfer->local;
         channel->counts.bounced++;
     }
-    struct ibv_send_wr *request = pl_ibv_add(channel, connection, opcode, piece, &work);
+    struct ibv_send_wr *request = pl_ibv_add(
+        channel, connection, opcode, piece,
+        confirmed ? &(struct pl_ibv_work){.pool = work.pool, .buffer = work.buffer} : &work);
     request->send_flags |= inlined ? IBV_SEND_INLINE : 0;
     request->wr.rdma.remote_addr = transfer->remote;
     request->wr.rdma.rkey = (uint32_t)transfer->key;
+    if (pl_unlikely(confirmed))
+        pl_ibv_confirm_write(channel, connection, transfer->remote + piece.length - 1,
+                             (uint32_t)transfer->key, &work);
     pl_ibv_flush(channel);
     ++*(put ? &channel->counts.puts : &channel->counts.gets);
     return piece.length;

@@ -63,13 +63,13 @@ static struct ibv_mr *page(const struct pl_ibv_rail *rail, void *base, size_t si
     return registered;
 }
 
-static void release(struct pl_ibv_region *own, bool on_demand)
+static void release(struct pl_ibv_region *own)
 {
     for (unsigned rail = 0; rail < pl_ibv.rail_count && own->registered[rail]; rail++) {
-        if (on_demand)
-            pl_ibv_check(&pl_ibv.rails[rail], ibv_dereg_mr(own->registered[rail]), "ibv_dereg_mr");
-        else
+        if (own->locked)
             pl_ibv_deregister(&pl_ibv.rails[rail], own->registered[rail]);
+        else
+            pl_ibv_check(&pl_ibv.rails[rail], ibv_dereg_mr(own->registered[rail]), "ibv_dereg_mr");
     }
     free(own);
 }
@@ -77,11 +77,12 @@ static void release(struct pl_ibv_region *own, bool on_demand)
 static bool register_on_all_rails(void *base, size_t size, bool on_demand, struct pl_region *region)
 {
     struct pl_ibv_region *own = pl_calloc(1, sizeof *own);
+    own->locked = !on_demand;
     struct pl_ibv_keys keys = {{0}};
     for (unsigned rail = 0; rail < pl_ibv.rail_count; rail++) {
         own->registered[rail] = (on_demand ? page : pin)(&pl_ibv.rails[rail], base, size);
         if (!own->registered[rail]) {
-            release(own, on_demand);
+            release(own);
             return false;
         }
         own->lkeys[rail] = own->registered[rail]->lkey;
@@ -109,10 +110,9 @@ bool pl_ibv_register_on_demand(void *base, size_t size, struct pl_region *region
 void pl_ibv_deregister_memory(struct pl_region *region)
 {
     struct pl_ibv_region *own = region->handle;
-    bool on_demand = own == pl_ibv.on_demand;
-    if (on_demand)
+    if (own == pl_ibv.on_demand)
         pl_ibv.on_demand = NULL;
     if (own->entry)
         pl_ibv.directory[own->entry] = (struct pl_ibv_keys){{0}};
-    release(own, on_demand);
+    release(own);
 }

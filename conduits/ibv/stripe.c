@@ -140,7 +140,7 @@ enum pl_ibv_striping pl_ibv_stripe(struct pl_channel *channel, const struct pl_t
     uint32_t entry = (uint32_t)(transfer->key >> 32);
     bool put = opcode == IBV_WR_RDMA_WRITE;
     bool in_place = !(put && transfer->copy) && (transfer->local_region || pl_ibv_pins(size));
-    if (!entry || !in_place)
+    if (!entry || !in_place || transfer->local_is_device)
         return PL_IBV_NOT_STRIPED;
     struct stripe plan = {.opcode = opcode, .cookie = transfer->cookie};
     choose_rails(&plan, channel, transfer->peer, size);

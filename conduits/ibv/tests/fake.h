@@ -61,6 +61,7 @@ extern struct fake {
     bool cut;               /* nothing is delivered */
     bool old_kernel;        /* fork does not copy registered pages */
     bool one_neighbourhood;
+    bool takes_dmabuf, takes_peer_memory;
     rlim_t locked_limit;
     size_t locked_by_others; /* of that limit, in each rank */
     bool locks_queues;       /* they count against it too, as with mlx5 */
@@ -120,6 +121,25 @@ size_t fake_locked(void);
 /* Whether a region with that key and access holds the range. */
 bool fake_is_registered(const struct ibv_pd *pd, uint32_t key, uint64_t address, size_t size,
                         unsigned access);
+
+/* fake_gpu.c */
+
+/* A GPU's own address faults. Writes to it stay on the bus until their adapter reads from it. */
+struct fake_gpu {
+    uint8_t *address, *bytes;
+    int dmabuf;
+};
+
+enum { FAKE_GPU_SIZE = 4 << 20 };
+
+struct fake_gpu *fake_add_gpu(void);
+void fake_reset_gpus(void);
+
+/* Null if the address is the host's. */
+struct fake_gpu *fake_gpu_at(uint64_t address);
+
+/* Where an adapter finds the bytes of an address. */
+void *fake_dma(uint64_t address);
 
 /* fake_queues.c */
 

@@ -11,6 +11,7 @@
 struct region {
     struct ibv_mr verbs;
     unsigned access;
+    bool locked;
     struct region *next;
 };
 
@@ -260,15 +261,53 @@ int ibv_dealloc_pd(struct ibv_pd *pd)
     return 0;
 }
 
+static struct ibv_mr *add_region(struct ibv_pd *pd, void *addr, size_t length, unsigned access,
+                                 bool is_locked)
+{
+    struct domain *domain = (struct domain *)pd;
+    static uint32_t key;
+    key += 2;
+    struct region *region = fake_alloc(sizeof *region);
+    *region = (struct region){
+        {.pd = pd, .addr = addr, .length = length, .lkey = key, .rkey = key + 1},
+        access,
+        is_locked,
+        domain->regions,
+    };
+    domain->regions = region;
+    fake.regions++;
+    fake.relaxed_regions += !!(access & IBV_ACCESS_RELAXED_ORDERING);
+    return &region->verbs;
+}
+
+#ifdef HAVE_IBV_REG_DMABUF_MR
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+                                 int fd, int access)
+{
+    const struct fake_gpu *gpu = fake_gpu_at(iova);
+    assert_non_null(gpu);
+    assert_int_equal(fd, gpu->dmabuf);
+    assert_int_equal(offset, iova - (uintptr_t)gpu->address);
+    errno = EOPNOTSUPP;
+    if (!fake.takes_dmabuf || fake_fails(__func__))
+        return NULL;
+    return add_region(pd, (void *)(uintptr_t)iova, length, (unsigned)access, false);
+}
+#endif
+
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
                                 unsigned int access)
 {
-    struct domain *domain = (struct domain *)pd;
     assert_int_equal(iova, (uintptr_t)addr);
     if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC))
         assert_true(access & IBV_ACCESS_LOCAL_WRITE);
     if (access & IBV_ACCESS_REMOTE_ATOMIC)
         assert_int_not_equal(device_of(pd->context)->attributes.atomic_cap, IBV_ATOMIC_NONE);
+    if (fake_gpu_at(iova)) {
+        errno = EFAULT;
+        bool takes = fake.takes_peer_memory && !fake_fails("ibv_reg_mr");
+        return takes ? add_region(pd, addr, length, access, false) : NULL;
+    }
     errno = EINVAL;
     bool pins = !(access & IBV_ACCESS_ON_DEMAND), implicit = !addr && length == SIZE_MAX;
     if (!pins)
@@ -277,18 +316,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
     if (fake_fails("ibv_reg_mr") ||
         (pins && (length > device_of(pd->context)->attributes.max_mr_size || !fake_lock(length))))
         return NULL;
-    static uint32_t key;
-    key += 2;
-    struct region *region = fake_alloc(sizeof *region);
-    *region = (struct region){
-        {.pd = pd, .addr = addr, .length = length, .lkey = key, .rkey = key + 1},
-        access,
-        domain->regions,
-    };
-    domain->regions = region;
-    fake.regions++;
-    fake.relaxed_regions += !!(access & IBV_ACCESS_RELAXED_ORDERING);
-    return &region->verbs;
+    return add_region(pd, addr, length, access, pins);
 }
 
 struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int access)
@@ -298,7 +326,7 @@ struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int ac
 
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
-    if (!(((struct region *)mr)->access & IBV_ACCESS_ON_DEMAND))
+    if (((struct region *)mr)->locked)
         fake_unlock(mr->length);
     mr->length = 0;
     fake.regions--;

@@ -57,6 +57,7 @@ int fake_reset(void **state)
                          .now = PL_SECOND,
                          .random = 1};
     fake_reset_queues();
+    fake_reset_gpus();
     fake_reset_devices();
     return 0;
 }

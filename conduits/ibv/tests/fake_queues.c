@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <sys/eventfd.h>
 
-enum { MAX_INLINE = 256, ROUTING_HEADER = 40 };
+enum { MAX_INLINE = 256, ROUTING_HEADER = 40, MAX_SCATTER = 64 };
 enum { COMPLETION_BYTES = 64, RECEIVE_BYTES = 32, SEND_BYTES = 512 };
 
 /* Positions in a ring count up for ever. */
@@ -39,6 +39,7 @@ struct qp {
     struct ibv_qp_cap cap;
     struct ibv_qp_attr attributes;
     struct receives *receives;
+    bool signals_all;
     size_t posted, executed, freed;
     struct request ring[];
 };
@@ -51,6 +52,7 @@ struct handle {
 
 static struct late_write {
     const struct ibv_context *adapter;
+    const struct fake_gpu *gpu; /* or null */
     void *dest, *data;
     size_t size;
     struct late_write *next;
@@ -256,6 +258,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
                                 .qp_num = qp_count,
                                 .qp_type = wanted->qp_type};
     qp->cap = wanted->cap;
+    qp->signals_all = wanted->sq_sig_all;
     qp->receives = wanted->srq
                        ? (struct receives *)wanted->srq
                        : new_receives(pd, wanted->cap.max_recv_wr, wanted->cap.max_recv_sge);
@@ -372,6 +375,7 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
         if (wr->send_flags & IBV_SEND_INLINE) {
             assert_true(wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_RDMA_WRITE);
             assert_in_range(request->piece.length, 1, PL_MIN(qp->cap.max_inline_data, MAX_INLINE));
+            assert_null(fake_gpu_at(request->piece.addr));
             memcpy(request->inlined, (void *)(uintptr_t)request->piece.addr, request->piece.length);
             request->piece.addr = (uintptr_t)request->inlined;
             fake.inlined++;
@@ -436,19 +440,22 @@ static void run_datagram(struct qp *qp, const struct request *request)
         deliver(&request->piece, ROUTING_HEADER, to);
 }
 
-static void write_late(const struct ibv_context *adapter, void *dest, const void *data, size_t size)
+static void write_late(const struct ibv_context *adapter, uint64_t dest, const void *data,
+                       size_t size)
 {
     struct late_write **end = &late_writes;
     while (*end)
         end = &(*end)->next;
     *end = fake_alloc(sizeof **end);
-    **end = (struct late_write){adapter, dest, memcpy(fake_alloc(size), data, size), size, NULL};
+    **end = (struct late_write){adapter,        fake_gpu_at(dest),
+                                fake_dma(dest), memcpy(fake_alloc(size), data, size),
+                                size,           NULL};
 }
 
-static void land_writes(const struct ibv_context *adapter)
+static void land_writes(const struct ibv_context *adapter, const struct fake_gpu *gpu)
 {
     for (struct late_write **at = &late_writes, *write; (write = *at);) {
-        if (write->adapter == adapter) {
+        if (write->adapter == adapter && write->gpu == gpu) {
             memcpy(write->dest, write->data, write->size);
             *at = write->next;
         } else {
@@ -469,10 +476,12 @@ static enum ibv_wc_status run_one_sided(const struct request *request, const str
     if (!(to->attributes.qp_access_flags & access) ||
         !fake_is_registered(to->verbs.pd, key, address, request->piece.length, access))
         return IBV_WC_REM_ACCESS_ERR;
-    void *local = (void *)(uintptr_t)request->piece.addr, *remote = (void *)(uintptr_t)address;
+    void *local = fake_dma(request->piece.addr), *remote = fake_dma(address);
     ((struct fake_context *)to->verbs.context)->served += request->piece.length;
-    if (write && fake.late_writes)
-        write_late(to->verbs.context, remote, local, request->piece.length);
+    if (read && fake_gpu_at(address))
+        land_writes(to->verbs.context, fake_gpu_at(address));
+    if (write && (fake.late_writes || fake_gpu_at(address)))
+        write_late(to->verbs.context, address, local, request->piece.length);
     else
         memcpy(write ? remote : local, write ? local : remote, request->piece.length);
     if (write || read)
@@ -501,7 +510,11 @@ static enum ibv_wc_status run_reliable(struct qp *qp, const struct request *requ
     assert_in_range(request->piece.length, 1, port_of(to)->attributes.max_msg_sz);
     assert_in_range(qp->attributes.max_rd_atomic, 1, to->attributes.max_dest_rd_atomic);
     if (request->wr.opcode != IBV_WR_RDMA_WRITE)
-        land_writes(to->verbs.context);
+        land_writes(to->verbs.context, NULL);
+    /* On such a queue pair, mlx5 has the processor copy a small read out of its completion. */
+    if (qp->signals_all && request->wr.opcode == IBV_WR_RDMA_READ &&
+        request->piece.length <= MAX_SCATTER)
+        assert_null(fake_gpu_at(request->piece.addr));
     if (request->wr.opcode != IBV_WR_SEND)
         return run_one_sided(request, to);
     return deliver(&request->piece, 0, to) ? IBV_WC_SUCCESS : IBV_WC_RNR_RETRY_EXC_ERR;
@@ -529,7 +542,7 @@ static bool run_next(struct qp *qp)
     qp->executed++;
     /* The opcode is undefined after an error, so the model never gives it. */
     struct ibv_wc wc = {.wr_id = wr->wr_id, .status = status, .qp_num = qp->verbs.qp_num};
-    if (wr->send_flags & IBV_SEND_SIGNALED || status != IBV_WC_SUCCESS)
+    if (wr->send_flags & IBV_SEND_SIGNALED || qp->signals_all || status != IBV_WC_SUCCESS)
         complete(qp->verbs.send_cq, (struct completion){wc, qp, qp->executed});
     return true;
 }
