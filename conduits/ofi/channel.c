@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "gpu.h"
 #include "util/sparse.h"
 
 static size_t channel_bytes(void)
@@ -69,6 +70,8 @@ static const char *set_up(struct pl_channel *channel, int *error)
     if ((*error = fi_ep_bind(channel->endpoint, &channel->addresses->fid, 0)) ||
         (*error = fi_ep_bind(channel->endpoint, &channel->completions->fid, FI_TRANSMIT | FI_RECV)))
         return "fi_ep_bind";
+    if (!channel->index)
+        pl_ofi_prepare_for_gpus(channel->endpoint);
     if ((*error = fi_enable(channel->endpoint)))
         return "fi_enable";
     if ((*error = fi_getname(&channel->endpoint->fid, &channel->name, &name_size)))

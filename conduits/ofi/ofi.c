@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "gpu.h"
 #include "net/address.h"
 
 struct pl_ofi pl_ofi;
@@ -216,8 +217,8 @@ static void report(int fd)
 {
     if (!pl_ofi.cards)
         return;
-    pl_print(fd, "  ofi: provider %s on %s\n", pl_ofi.info->fabric_attr->prov_name,
-             pl_ofi.info->domain_attr->name);
+    pl_print(fd, "  ofi: provider %s on %s%s\n", pl_ofi.info->fabric_attr->prov_name,
+             pl_ofi.info->domain_attr->name, pl_ofi.gpu_obstacle ? "" : ", with FI_HMEM");
     for (unsigned index = 0; index < PL_MAX_CHANNELS; index++)
         if (pl_ofi.channels[index])
             report_channel(fd, pl_ofi.channels[index]);
@@ -278,4 +279,5 @@ const struct pl_conduit pl_conduit_ofi = {
     .deregister_memory = pl_ofi_deregister_memory,
     .channels = &channel_ops,
     .link = describe_link,
+    .register_device_memory = pl_ofi_register_device_memory,
 };

@@ -113,7 +113,15 @@ struct pl_ofi_transfer {
     struct fid_mr *pinned;        /* registered for this transfer alone, or null */
     struct iovec local;
     void *descriptor;
-    uint64_t words[3]; /* an atomic's, or a small transfer's bounce buffer */
+    uint64_t words[3];     /* an atomic's, or a small transfer's bounce buffer */
+    bool needs_confirming; /* it is a put to a GPU, from which this byte is read next */
+    uint64_t last_byte, key;
+};
+
+/* The handle of a struct pl_region. */
+struct pl_ofi_region {
+    struct fid_mr *registered;
+    struct pl_ofi_gpu_region *gpu; /* null for the host's memory */
 };
 
 /* One channel's view of a peer. It is made on first use and never freed. */
@@ -162,6 +170,9 @@ struct pl_channel {
     /* onesided.c */
     const char *unpinnable_end;
 
+    /* gpu.c */
+    struct pl_queue unconfirmed; /* puts that have been written, and wait for their read to start */
+
     /* progress.c */
     struct pl_queue ready, delivered, unposted;
     unsigned polls;
@@ -193,6 +204,7 @@ extern struct pl_ofi {
     struct fid_fabric *fabric;
     struct fid_domain *domain;
     int mr_mode;
+    const char *gpu_obstacle; /* said of the provider; null if GPUs' memory may be registered */
     size_t packet_size, inject_size, max_transfer, window;
     unsigned receives;
     uint64_t timeout;
@@ -330,7 +342,14 @@ void pl_ofi_send(struct pl_channel *channel, struct pl_ofi_packet *packet);
 
 /* onesided.c */
 
-/* Returns 0 or a negative error. Under FI_MR_ENDPOINT the region is for that channel alone. */
+#define PL_OFI_SEGMENT_ACCESS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+uint64_t pl_ofi_next_key(uint64_t access);
+struct pl_region pl_ofi_new_region(struct fid_mr *registered, struct pl_ofi_gpu_region *gpu);
+
+/* These two return 0 or a negative error. Under FI_MR_ENDPOINT the region is for that channel
+ * alone. The first closes what was made if it fails. */
+int pl_ofi_enable_region(struct pl_channel *channel, struct fid_mr *made, struct fid_mr **region);
 int pl_ofi_register(struct pl_channel *channel, void *base, size_t size, uint64_t access,
                     struct fid_mr **region);
 bool pl_ofi_register_memory(void *base, size_t size, struct pl_region *region);

@@ -5,53 +5,73 @@
  * itself may do so for writing, which fails on read-only pages: those are bounced too. */
 #include "ofi.h"
 
+#include <stdlib.h>
+
+#include "gpu.h"
 #include "util/hash.h"
 
 /* From this size on, a transfer is registered rather than copied. */
 enum { PIN_SIZE = 256 << 10 };
 
 /* Keys count up, since cxi's first hundred are its fastest. Wide ones are also hard to guess. */
-static uint64_t next_key(bool is_remote)
+uint64_t pl_ofi_next_key(uint64_t access)
 {
     static atomic_uint remote_keys, local_keys;
     size_t bytes = pl_ofi.info->domain_attr->mr_key_size;
     uint32_t half = UINT32_C(1) << (bytes >= sizeof(uint32_t) || !bytes ? 31 : 8 * bytes - 1);
-    uint64_t key = is_remote ? remote_keys++ % half : half + local_keys++ % (half - 1);
+    uint64_t key =
+        access & FI_REMOTE_WRITE ? remote_keys++ % half : half + local_keys++ % (half - 1);
     return bytes >= sizeof(uint64_t) ? key | pl_mix(pl_job.key) << 33 >> 1 : key;
+}
+
+int pl_ofi_enable_region(struct pl_channel *channel, struct fid_mr *made, struct fid_mr **region)
+{
+    int error = 0;
+    if (pl_ofi.mr_mode & FI_MR_ENDPOINT &&
+        ((error = fi_mr_bind(made, &channel->endpoint->fid, 0)) || (error = fi_mr_enable(made))))
+        fi_close(&made->fid);
+    else
+        *region = made;
+    return error;
 }
 
 int pl_ofi_register(struct pl_channel *channel, void *base, size_t size, uint64_t access,
                     struct fid_mr **region)
 {
     struct fid_mr *made;
-    int error = fi_mr_reg(pl_ofi.domain, base, size, access, 0, next_key(access & FI_REMOTE_WRITE),
-                          0, &made, NULL);
-    if (!error && pl_ofi.mr_mode & FI_MR_ENDPOINT &&
-        ((error = fi_mr_bind(made, &channel->endpoint->fid, 0)) || (error = fi_mr_enable(made))))
-        fi_close(&made->fid);
-    if (!error)
-        *region = made;
-    return error;
+    int error =
+        fi_mr_reg(pl_ofi.domain, base, size, access, 0, pl_ofi_next_key(access), 0, &made, NULL);
+    return error ? error : pl_ofi_enable_region(channel, made, region);
+}
+
+struct pl_region pl_ofi_new_region(struct fid_mr *registered, struct pl_ofi_gpu_region *gpu)
+{
+    struct pl_ofi_region *own = pl_malloc(sizeof *own);
+    *own = (struct pl_ofi_region){registered, gpu};
+    return (struct pl_region){.key = fi_mr_key(registered), .handle = own};
 }
 
 bool pl_ofi_register_memory(void *base, size_t size, struct pl_region *region)
 {
     struct fid_mr *made;
-    int error = pl_ofi_register(pl_ofi.channels[0], base, size,
-                                FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE, &made);
+    int error = pl_ofi_register(pl_ofi.channels[0], base, size, PL_OFI_SEGMENT_ACCESS, &made);
     if (error) {
         char why[PL_OFI_WHY_SIZE];
         pl_ofi_explain(error, "fi_mr_reg", why);
         pl_warn("cannot register a segment of %zu bytes: %s", size, why);
         return false;
     }
-    *region = (struct pl_region){.key = fi_mr_key(made), .handle = made};
+    *region = pl_ofi_new_region(made, NULL);
     return true;
 }
 
 void pl_ofi_deregister_memory(struct pl_region *region)
 {
-    pl_ofi_check(fi_close(&((struct fid_mr *)region->handle)->fid), "fi_close");
+    struct pl_ofi_region *own = region->handle;
+    pl_ofi_check(fi_close(&own->registered->fid), "fi_close");
+    if (own->gpu)
+        pl_ofi_forget_gpu_region(own->gpu);
+    free(own);
 }
 
 /* Returns null if the peer or the channel cannot take one more now. */
@@ -109,7 +129,8 @@ static const char *end_of(const struct pl_transfer *wanted)
 static bool use_in_place(struct pl_channel *channel, const struct pl_transfer *wanted,
                          struct pl_ofi_transfer *transfer, uint64_t access)
 {
-    struct fid_mr *region = wanted->local_region ? wanted->local_region->handle : NULL;
+    const struct pl_ofi_region *own = wanted->local_region ? wanted->local_region->handle : NULL;
+    struct fid_mr *region = own ? own->registered : NULL;
     bool may_pin = end_of(wanted) != channel->unpinnable_end;
     transfer->descriptor = NULL;
     if (!pl_ofi_pins())
@@ -159,9 +180,12 @@ static size_t start(struct pl_channel *channel, const struct pl_transfer *wanted
         return 0;
     transfer->local = (struct iovec){wanted->local, PL_MIN(wanted->size, pl_ofi.max_transfer)};
     /* efa-direct, which is known by FI_MR_LOCAL, injects messages but no puts. */
-    bool injects = is_put && wanted->size <= pl_ofi.inject_size && !(pl_ofi.mr_mode & FI_MR_LOCAL);
+    bool injects = is_put && wanted->size <= pl_ofi.inject_size &&
+                   !(pl_ofi.mr_mode & FI_MR_LOCAL) && !wanted->local_is_device;
     if (injects) {
         transfer->descriptor = NULL;
+    } else if (pl_unlikely(wanted->local_is_device)) {
+        transfer->descriptor = pl_ofi_gpu_descriptor(channel, wanted->local_region->handle);
     } else if ((is_put && wanted->copy) ||
                !use_in_place(channel, wanted, transfer, is_put ? FI_WRITE : FI_READ)) {
         if (!use_buffer(channel, transfer))
@@ -186,12 +210,18 @@ static size_t start(struct pl_channel *channel, const struct pl_transfer *wanted
                         ? fi_writemsg(channel->endpoint, &request,
                                       FI_COMPLETION | FI_DELIVERY_COMPLETE | (injects * FI_INJECT))
                         : fi_readmsg(channel->endpoint, &request, FI_COMPLETION);
-    if (error == -FI_EFAULT && transfer->local.iov_base == wanted->local && !injects) {
+    if (error == -FI_EFAULT && transfer->local.iov_base == wanted->local && !injects &&
+        !wanted->local_is_device) {
         channel->unpinnable_end = end_of(wanted);
         error = -FI_EAGAIN;
     }
     if (!has_started(channel, transfer, error))
         return 0;
+    if (pl_unlikely(is_put && wanted->remote_is_device)) {
+        transfer->needs_confirming = true;
+        transfer->last_byte = remote.addr + size - 1;
+        transfer->key = remote.key;
+    }
     if (size == wanted->size && end_of(wanted) == channel->unpinnable_end)
         channel->unpinnable_end = NULL;
     ++*(is_put ? &channel->counts.puts : &channel->counts.gets);

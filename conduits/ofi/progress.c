@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "gpu.h"
+
 enum { BATCH = 16, POLLS_PER_WATCH = 256 };
 
 /* Where the provider has no alarm, or has refused a packet. */
@@ -106,7 +108,8 @@ static void take_completion(struct pl_channel *channel, const struct fi_cq_msg_e
     work->peer->silent_rounds = 0;
     work->peer->moving -= transfer->local.iov_len;
     pl_ofi_end_transfer(channel, transfer);
-    pl_queue_push(&channel->ready, &work->node);
+    pl_queue_push(transfer->needs_confirming ? &channel->unconfirmed : &channel->ready,
+                  &work->node);
 }
 
 static PL_COLD void take_error(struct pl_channel *channel)
@@ -137,6 +140,8 @@ static bool take_completions(struct pl_channel *channel, bool must_wait)
         fi_cq_read(channel->completions, completions, PL_MIN(BATCH, pl_ofi.receives / 2));
     for (ssize_t i = 0; i < count; i++)
         take_completion(channel, &completions[i], must_wait);
+    if (pl_unlikely(channel->unconfirmed.first))
+        pl_ofi_confirm_puts(channel);
     if (pl_unlikely(count == -FI_EAVAIL))
         take_error(channel);
     else if (count != -FI_EAGAIN)
@@ -212,7 +217,8 @@ static struct pl_alarm set_alarm(struct pl_channel *channel, bool *found)
             alarm.fd = channel->alarm_fd = -1;
         if (error == -FI_EAGAIN)
             alarm.deadline = 0;
-        else if (alarm.fd < 0 || channel->unsent.first || channel->unposted.first)
+        else if (alarm.fd < 0 || channel->unsent.first || channel->unposted.first ||
+                 channel->unconfirmed.first)
             alarm.deadline = PL_MIN(alarm.deadline, pl_now_ns() + NAP);
     }
     pl_ofi_leave(channel);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "gpu.h"
 #include "net/address.h"
 
 /* Best first. Any other provider is taken for a native one, in the place of the null name. */
@@ -62,7 +63,8 @@ static struct fi_info **ask_for(const struct wish *wish, enum fi_threading threa
     hints->domain_attr->av_type = FI_AV_TABLE;
     hints->domain_attr->mr_mode = wish->mr_mode | FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
                                   FI_MR_PROV_KEY | FI_MR_RMA_EVENT | FI_MR_ENDPOINT | FI_MR_HMEM;
-    if (pl_ofi_library.getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, end))
+    uint32_t version = wish->caps & FI_HMEM ? pl_ofi_gpu_version() : FI_VERSION(1, 17);
+    if (pl_ofi_library.getinfo(version, NULL, NULL, 0, hints, end))
         *end = NULL;
     pl_ofi_library.freeinfo(hints);
     while (*end)
@@ -251,6 +253,41 @@ static const char no_provider[] =
     "a libfabric for this network in LD_LIBRARY_PATH; FI_LOG_LEVEL=info shows what each provider "
     "lacks.";
 
+static void keep(const struct fi_info *offer)
+{
+    pl_ofi.info = pl_ofi_library.dupinfo(offer);
+    if (!pl_ofi.info)
+        pl_fatal("out of memory for libfabric's offer. Check ulimit -v.");
+}
+
+/* Whether a rank with either talks to the same peers, and names their memory in the same way. */
+static bool is_twin_of(const struct fi_info *offer, const struct fi_info *other)
+{
+    return is_on_device_of(offer, other) && is_on_fabric_of(offer, other) &&
+           offer->addr_format == other->addr_format &&
+           offer->ep_attr->protocol == other->ep_attr->protocol &&
+           !((offer->domain_attr->mr_mode ^ other->domain_attr->mr_mode) & ~FI_MR_HMEM);
+}
+
+/* It comes after the choice, so that ranks with and without a GPU make the same one. */
+static void ask_for_gpus(void)
+{
+    struct fi_info *plain = pl_ofi.info, *offers;
+    struct wish wish = {.caps = (plain->caps & (FI_MSG | FI_RMA | FI_ATOMIC)) | FI_HMEM};
+    ask_for(&wish, plain->domain_attr->threading, &offers);
+    const struct fi_info *offer = offers;
+    while (offer && !(offer->caps & FI_HMEM && is_twin_of(offer, plain)))
+        offer = offer->next;
+    if (offer) {
+        keep(offer);
+        pl_ofi_library.freeinfo(plain);
+    } else {
+        pl_ofi.gpu_obstacle = "offers no FI_HMEM; it needs CUDA in libfabric, and NVIDIA's open "
+                              "driver or the module nvidia-peermem";
+    }
+    pl_ofi_library.freeinfo(offers);
+}
+
 void pl_ofi_choose_provider(void)
 {
     struct fi_info *offers = ask(), *chosen = choose(offers);
@@ -263,10 +300,10 @@ void pl_ofi_choose_provider(void)
     /* opx pays no heed to the domain's name. */
     if (!strncmp(wanted_device(), "hfi1_", strlen("hfi1_")))
         setenv("FI_OPX_HFI_SELECT", wanted_device() + strlen("hfi1_"), 0);
-    pl_ofi.info = pl_ofi_library.dupinfo(chosen);
-    if (!pl_ofi.info)
-        pl_fatal("out of memory for libfabric's offer. Check ulimit -v.");
+    keep(chosen);
     pl_ofi_library.freeinfo(offers);
+    if (pl_ofi_wants_gpus())
+        ask_for_gpus();
 }
 
 void pl_ofi_describe(int fd)
