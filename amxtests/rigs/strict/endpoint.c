@@ -54,6 +54,16 @@ static int get_option(fid_t fid, int level, int name, void *value, size_t *size)
     return -FI_ENOPROTOOPT;
 }
 
+/* Only FI_OPT_CUDA_API_PERMITTED, which headers before 1.18 lack. */
+static int set_option(fid_t fid, int level, int name, const void *value, size_t size)
+{
+    REQUIRE(level == FI_OPT_ENDPOINT && name == FI_OPT_XPU_TRIGGER + 1 && size == sizeof(bool) &&
+                *(const bool *)value,
+            "this option is not modelled");
+    REQUIRE(!((struct endpoint *)fid)->enabled, "fi_setopt after fi_enable");
+    return profile.lacks_cuda ? -FI_EOPNOTSUPP : 0;
+}
+
 static void discard_operations(struct endpoint *endpoint, struct queue *queue)
 {
     for (struct operation *operation; (operation = pop(queue));)
@@ -108,7 +118,7 @@ int open_endpoint(struct fid_domain *fid, struct fi_info *info, struct fid_ep **
 {
     static struct fi_ops base = {
         .close = close_endpoint, .bind = bind_endpoint, .control = control_endpoint};
-    static struct fi_ops_ep options = {.getopt = get_option};
+    static struct fi_ops_ep options = {.getopt = get_option, .setopt = set_option};
     static struct fi_ops_cm naming = {.getname = get_name};
     static atomic_uint_least64_t opened;
     struct domain *domain = (struct domain *)fid;

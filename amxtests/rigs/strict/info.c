@@ -47,13 +47,18 @@ static bool allows(const char *wanted, const char *name)
     return !wanted || !strcmp(wanted, name);
 }
 
+static int needed_mr_mode(const struct fi_info *hints)
+{
+    return profile.mr_mode | (hints->caps & FI_HMEM ? profile.mr_mode_with_hmem : 0);
+}
+
 static bool suits(const struct fi_info *hints)
 {
     const struct fi_domain_attr *domain = hints->domain_attr;
     const struct fi_tx_attr *tx = hints->tx_attr;
     const struct fi_rx_attr *rx = hints->rx_attr;
     return !((hints->caps | tx->caps | rx->caps | domain->caps) & ~profile.caps) &&
-           !(profile.mode & ~hints->mode) && !(profile.mr_mode & ~domain->mr_mode) &&
+           !(profile.mode & ~hints->mode) && !(needed_mr_mode(hints) & ~domain->mr_mode) &&
            !((tx->msg_order | rx->msg_order) & ~profile.order) && !tx->comp_order &&
            !rx->comp_order && tx->inject_size <= profile.max_inject &&
            tx->size <= profile.queue_size && rx->size <= profile.queue_size && tx->iov_limit <= 1 &&
@@ -91,7 +96,7 @@ static struct fi_info *describe(const struct fi_info *hints, const char *name, c
     info->fabric_attr->name = strdup(profile.name);
 
     const struct fi_domain_attr *wanted = hints->domain_attr;
-    int mr_mode = profile.mr_mode | (profile.mr_mode_if_accepted & wanted->mr_mode);
+    int mr_mode = needed_mr_mode(hints) | (profile.mr_mode_if_accepted & wanted->mr_mode);
     *info->domain_attr = (struct fi_domain_attr){
         .name = strdup(name),
         .threading = wanted->threading ? wanted->threading : FI_THREAD_DOMAIN,

@@ -162,6 +162,8 @@ ssize_t post(struct fid_ep *fid, struct request request)
                               .context = request.context,
                               .flags = flags_of(&request)};
     find_regions(endpoint, &request, draft.regions);
+    draft.source = local_memory(draft.regions[0], request.source);
+    draft.result = local_memory(draft.regions[2], request.result);
     if (profile.pins_sources_for_writing && request.source && !draft.regions[0] &&
         request.size > profile.max_inject && !is_writable(request.source, request.size))
         return -FI_EFAULT;

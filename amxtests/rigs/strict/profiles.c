@@ -11,7 +11,7 @@
 
 static const struct profile profiles[] = {
     {.name = "cxi",
-     .caps = MESSAGES | RMA | FI_ATOMIC,
+     .caps = MESSAGES | RMA | FI_ATOMIC | FI_HMEM,
      .order = FI_ORDER_SAS | FI_ORDER_WAW | FI_ORDER_RMA_WAW | FI_ORDER_RMA_RAR | ATOMIC_ORDER,
      .mr_mode = FI_MR_ENDPOINT | FI_MR_ALLOCATED,
      .mr_mode_if_accepted = FI_MR_PROV_KEY,
@@ -26,9 +26,10 @@ static const struct profile profiles[] = {
      .wait_fd = true,
      .pins_sources_for_writing = true},
     {.name = "efa",
-     .caps = MESSAGES | RMA | FI_ATOMIC,
+     .caps = MESSAGES | RMA | FI_ATOMIC | FI_HMEM,
      .order = FI_ORDER_SAS | ATOMIC_ORDER,
      .mr_mode = VERBS_MEMORY,
+     .mr_mode_with_hmem = FI_MR_HMEM,
      .address_size = 32,
      .queue_size = 4096,
      .max_inject = 4096,
@@ -77,6 +78,8 @@ static void vary(const char *word)
         profile.caps &= ~(RMA | FI_ATOMIC);
     else if (!strcmp(word, "no-atomics"))
         profile.caps &= ~FI_ATOMIC;
+    else if (!strcmp(word, "no-cuda"))
+        profile.lacks_cuda = true;
     else if (!strcmp(word, "no-wait-fd"))
         profile.wait_fd = false;
     else if (!strcmp(word, "not-thread-safe"))

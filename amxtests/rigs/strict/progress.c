@@ -113,6 +113,11 @@ static void serve_link(struct endpoint *endpoint, struct link *link)
 /* A long write may show its second half first. Returns whether all of it has landed. */
 static bool land(struct endpoint *endpoint, struct packet *packet)
 {
+    struct region *region = remote_region(endpoint, &packet->header, FI_REMOTE_WRITE);
+    if (region->gpu_view) {
+        hold_write(region, packet);
+        return true;
+    }
     char *target = remote_memory(endpoint, &packet->header, FI_REMOTE_WRITE);
     size_t size = packet->header.size, half = size / 16 * 8;
     if (half && packet->header.lane == NO_LANE && !packet->half_written) {

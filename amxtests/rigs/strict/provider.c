@@ -39,12 +39,11 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
                        void *context)
 {
     static struct fi_ops base = {.close = close_domain};
-    static struct fi_ops_mr memory = {.reg = register_region};
+    static struct fi_ops_mr memory = {.reg = register_region, .regattr = register_gpu_region};
     static struct fi_ops_domain methods = {.av_open = open_av,
                                            .cq_open = open_cq,
                                            .endpoint = open_endpoint,
                                            .query_atomic = query_atomic};
-    (void)fabric;
     if (profile.needs_uuid)
         check_uuid();
     if (setting("STRICT_TRACE", 0))
@@ -56,6 +55,8 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
     pthread_mutex_init(&domain->lock, NULL);
     domain->serialized = info->domain_attr->threading != FI_THREAD_SAFE;
     domain->may_overrun = profile.may_overrun || info->domain_attr->resource_mgmt != FI_RM_ENABLED;
+    domain->has_hmem = info->caps & FI_HMEM;
+    domain->api_version = fabric->api_version;
     domain->mr_mode = info->domain_attr->mr_mode;
     domain->key_size = info->domain_attr->mr_key_size;
     domain->random = setting("AMXTEST_SEED", 1);

@@ -78,25 +78,19 @@ static int close_region(struct fid *fid)
         place = &(*place)->next;
     *place = region->next;
     region->domain->children--;
-    pinned -= region->size;
+    if (region->gpu_view)
+        close_gpu_region(region);
+    else
+        pinned -= region->size;
     free(region);
     return 0;
 }
 
-int register_region(struct fid *fid, const void *base, size_t size, uint64_t access,
-                    uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **result,
-                    void *context)
+struct region *add_region(struct domain *domain, const void *base, size_t size, uint64_t access,
+                          uint64_t key, void *context)
 {
     static struct fi_ops methods = {
         .close = close_region, .bind = bind_region, .control = control_region};
-    struct domain *domain = (struct domain *)fid;
-    INSIDE(domain);
-    REQUIRE(!offset && !flags, "the offset and flags of fi_mr_reg are not modelled");
-    if (domain->mr_mode & FI_MR_ALLOCATED) {
-        REQUIRE(size && is_mapped(base, size), "FI_MR_ALLOCATED: a region is empty or not mapped");
-        if (access & (FI_RECV | FI_READ | FI_REMOTE_WRITE) && !is_writable(base, size))
-            return -FI_EFAULT;
-    }
     if (domain->mr_mode & FI_MR_PROV_KEY) {
         /* Processes share the seed, and must not get away with using their own key for a peer's. */
         key = draw(domain) ^ (uint64_t)getpid() << 20;
@@ -104,10 +98,6 @@ int register_region(struct fid *fid, const void *base, size_t size, uint64_t acc
         REQUIRE(domain->key_size >= sizeof key || !(key >> 8 * domain->key_size),
                 "a requested key exceeds mr_key_size");
         REQUIRE(!find_key(domain, key), "a requested key is in use");
-    }
-    if (atomic_fetch_add(&pinned, size) + size > setting("STRICT_MEMLOCK", SIZE_MAX)) {
-        pinned -= size;
-        return -FI_ENOMEM;
     }
 
     struct region *region = allocate(sizeof *region);
@@ -122,7 +112,26 @@ int register_region(struct fid *fid, const void *base, size_t size, uint64_t acc
         enable(region);
     domain->regions = region;
     domain->children++;
-    *result = &region->fid;
+    return region;
+}
+
+int register_region(struct fid *fid, const void *base, size_t size, uint64_t access,
+                    uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **result,
+                    void *context)
+{
+    struct domain *domain = (struct domain *)fid;
+    INSIDE(domain);
+    REQUIRE(!offset && !flags, "the offset and flags of fi_mr_reg are not modelled");
+    if (domain->mr_mode & FI_MR_ALLOCATED) {
+        REQUIRE(size && is_mapped(base, size), "FI_MR_ALLOCATED: a region is empty or not mapped");
+        if (access & (FI_RECV | FI_READ | FI_REMOTE_WRITE) && !is_writable(base, size))
+            return -FI_EFAULT;
+    }
+    if (atomic_fetch_add(&pinned, size) + size > setting("STRICT_MEMLOCK", SIZE_MAX)) {
+        pinned -= size;
+        return -FI_ENOMEM;
+    }
+    *result = &add_region(domain, base, size, access, key, context)->fid;
     return 0;
 }
 
@@ -137,10 +146,21 @@ static void check_use(const struct region *region, const struct endpoint *endpoi
     REQUIRE(!(access & ~region->access), "the %s region lacks the access right", side);
 }
 
+static bool is_gpu_memory(const struct domain *domain, const void *address)
+{
+    const struct region *region = domain->regions;
+    while (region &&
+           !(region->gpu_view && (uintptr_t)address - (uintptr_t)region->base < region->size))
+        region = region->next;
+    return region;
+}
+
 /* A descriptor that is not demanded must still be valid, as from libfabric 1.22. */
 struct region *local_region(struct endpoint *endpoint, const void *base, size_t size, void *desc,
                             uint64_t access)
 {
+    REQUIRE((desc && size) || !is_gpu_memory(endpoint->domain, base),
+            "a GPU's memory is injected, or has no descriptor");
     if (!base || !size)
         return NULL;
     if (!desc) {
@@ -156,13 +176,33 @@ struct region *local_region(struct endpoint *endpoint, const void *base, size_t 
     return region;
 }
 
+void *local_memory(const struct region *region, const void *base)
+{
+    return region && region->gpu_view ? region->gpu_view + ((char *)base - region->base)
+                                      : (void *)base;
+}
+
+size_t offset_in(const struct region *region, const struct header *header)
+{
+    return header->address -
+           (region->domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)region->base : 0);
+}
+
+struct region *remote_region(struct endpoint *endpoint, const struct header *header,
+                             uint64_t access)
+{
+    struct region *region = find_key(endpoint->domain, header->key);
+    REQUIRE(region, "the target has no region with key %#zx", (size_t)header->key);
+    check_use(region, endpoint, offset_in(region, header), header->size, access, "target");
+    return region;
+}
+
 char *remote_memory(struct endpoint *endpoint, const struct header *header, uint64_t access)
 {
-    const struct region *region = find_key(endpoint->domain, header->key);
-    REQUIRE(region, "the target has no region with key %#zx", (size_t)header->key);
-    size_t offset = header->address;
-    if (endpoint->domain->mr_mode & FI_MR_VIRT_ADDR)
-        offset -= (uintptr_t)region->base;
-    check_use(region, endpoint, offset, header->size, access, "target");
-    return region->base + offset;
+    struct region *region = remote_region(endpoint, header, access);
+    if (!region->gpu_view)
+        return region->base + offset_in(region, header);
+    REQUIRE(header->kind == READ, "atomics on a GPU's memory are not modelled");
+    push_writes(region);
+    return region->gpu_view + offset_in(region, header);
 }

@@ -18,12 +18,12 @@
 struct profile {
     const char *name;
     uint64_t caps, mode, order;
-    int mr_mode, mr_mode_if_accepted;
+    int mr_mode, mr_mode_if_accepted, mr_mode_with_hmem;
     size_t own_key_size, address_size, queue_size;
     size_t max_inject, max_rma_inject, max_send, max_rma;
     uint32_t atomic_ops; /* a bit for each fi_op */
     bool wait_fd, may_overrun, pins_sources_for_writing, target_knows_initiator, needs_uuid;
-    bool not_thread_safe;
+    bool not_thread_safe, lacks_cuda;
 };
 
 struct node {
@@ -88,13 +88,16 @@ struct region {
     size_t size, users;
     uint64_t access, key;
     bool enabled;
+    char *gpu_view; /* where a GPU's bytes are reached; null for the host's */
+    struct queue held_writes;
 };
 
 struct domain {
     struct fid_domain fid;
     pthread_mutex_t lock;
     atomic_int callers;
-    bool serialized, may_overrun;
+    bool serialized, may_overrun, has_hmem;
+    uint32_t api_version;
     int mr_mode;
     size_t key_size, children;
     uint64_t random, arrivals, silent_after;
@@ -177,10 +180,24 @@ bool knows(const struct av *av, uint32_t port);
 int register_region(struct fid *fid, const void *base, size_t size, uint64_t access,
                     uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **result,
                     void *context);
+struct region *add_region(struct domain *domain, const void *base, size_t size, uint64_t access,
+                          uint64_t key, void *context);
 bool is_writable(const void *base, size_t size);
 struct region *local_region(struct endpoint *endpoint, const void *base, size_t size, void *desc,
                             uint64_t access);
+/* Where the bytes of a local buffer are reached. The region may be null. */
+void *local_memory(const struct region *region, const void *base);
+struct region *remote_region(struct endpoint *endpoint, const struct header *header,
+                             uint64_t access);
+size_t offset_in(const struct region *region, const struct header *header);
 char *remote_memory(struct endpoint *endpoint, const struct header *header, uint64_t access);
+
+/* gpu.c */
+int register_gpu_region(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
+                        struct fid_mr **result);
+void hold_write(struct region *region, const struct packet *packet);
+void push_writes(struct region *region);
+void close_gpu_region(struct region *region);
 
 /* endpoint.c */
 int open_endpoint(struct fid_domain *fid, struct fi_info *info, struct fid_ep **result,
