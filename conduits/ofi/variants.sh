@@ -9,7 +9,8 @@ strict=(--env FI_PROVIDER=strict --env "FI_PROVIDER_PATH=$build_dir/amxtests/rig
 movers=(--only 'conformance testmessages testflood testrma testatomic testmanysegments testmix')
 
 if compgen -G '/dev/cxi*' >/dev/null || compgen -G '/dev/infiniband/uverbs*' >/dev/null; then
-    variant native --ranks "2 $crowd" "${apart[@]}" --scale 100
+    # The conformance test's stand-in for a GPU would mislead a provider that registers blindly.
+    variant native --ranks "2 $crowd" "${apart[@]}" --scale 100 --env PLENUM_GPU_RDMA=no
 fi
 variant network --ranks 3 "${apart[@]}" "${tcp[@]}"
 variant rxd "${apart[@]}" --env 'FI_PROVIDER=udp;ofi_rxd'
@@ -32,7 +33,7 @@ variant starved --ranks 4 "${apart[@]}" "${strict[@]}" --env STRICT_PROFILE=cxi 
     --env STRICT_VARY=own-keys --env STRICT_QUEUE_SIZE=8 --env STRICT_MAX_SIZE=5000 \
     --env PLENUM_OFI_PACKET_SIZE=512 --env PLENUM_OFI_RECEIVE_BUFFERS=4 "${movers[@]}"
 
-for case in providers adapters fallbacks small-puts locked-memory computing silence strangers; do
+for case in providers adapters fallbacks hmem small-puts locked-memory computing silence strangers; do
     script "$case" -- "$network" "$case"
 done
 for case in addresses unreachable cut-link; do

@@ -74,6 +74,32 @@ case_fallbacks() {
     ! grep -q 'ofi: channel 1' "$work/log" || fail "it has opened a second channel"
 }
 
+# asks_for_hmem COUNT: that many of the job's ranks did.
+asks_for_hmem() {
+    passes
+    (($(grep -c 'ofi: provider .*, with FI_HMEM' "$work/log") == $1)) ||
+        fail "FI_HMEM is not in use on just $1 of the ranks"
+}
+
+case_hmem() {
+    local double=$build_dir/amxtests/rigs/cuda/.libs
+    needs test -e "$double/libcuda.so.1"
+    use_strict efa
+    if ! PATH=$PATH:/sbin ldconfig -p | grep -F libcuda.so.1 >/dev/null; then
+        start 2 put 1
+        asks_for_hmem 0
+    fi
+    export LD_LIBRARY_PATH=$double${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    PLENUM_GPU_RDMA=yes start_with 2 "mkdir '$work/first' 2>/dev/null || PLENUM_GPU_RDMA=no" \
+        exchange 10 put 1
+    asks_for_hmem 1
+    rmdir "$work/first"
+    STRICT_PROFILE=cxi STRICT_VARY=no-cuda start 2 put 1
+    asks_for_hmem 0
+    STRICT_PROFILE=opx start 2 put 1
+    asks_for_hmem 0
+}
+
 case_small-puts() {
     start 2 words 5000
     passes

@@ -1,5 +1,6 @@
 /* Breaks each rule of the strict provider, and looks for each of its reorderings. A process has one
  * profile, so every case runs in a child, between two endpoints of one domain. */
+#include <dlfcn.h>
 #include <poll.h>
 #include <pthread.h>
 #include <rdma/fabric.h>
@@ -19,6 +20,9 @@
 #include <unistd.h>
 
 #include <cmocka.h>
+
+#include "gasnet_config.h"
+#include "kinds/cuda_driver.h"
 
 #define CHECK(condition) \
     ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), _exit(1)))
@@ -192,6 +196,7 @@ static size_t example_count;
     }
 
 #include "test_cases.h"
+#include "test_gpu_cases.h"
 
 static void run_child(const struct example *example)
 {
