@@ -109,7 +109,8 @@ struct pl_region {
     void *handle; /* the conduit's own */
 };
 
-/* A GPU's memory. The processor must never touch it: no copy, no inline send. */
+/* A GPU's memory. The processor must never touch it: no copy, no inline send. The base need not
+ * start a page. A put to it is in place only when it ends, whatever the conduit's ordering. */
 struct pl_device_memory {
     void *base;
     size_t size;
