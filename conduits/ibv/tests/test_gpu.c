@@ -76,6 +76,7 @@ static void begin(bool put, enum place local, enum place remote, size_t offset, 
         size_t taken = put ? OPS->put(HERE, &rest) : OPS->get(HERE, &rest);
         if (!taken)
             step(&steps_left);
+        assert_true(HERE->signalled <= HERE->max.signals);
         unfinished += taken > 0;
         rest.local = (char *)rest.local + taken;
         rest.remote += taken;
@@ -148,10 +149,18 @@ TEST(floods_fit_the_queues)
         device->attributes.max_cqe = devices[i].completions;
         start();
         move_every_way(1001, 300);
-        /* An odd request leaves the queue with room for half of a put. */
-        begin(true, SEGMENT, SEGMENT, 0, 8);
-        move(true, HEAP, GPU, 1001, 300);
+        for (size_t others = 1; others <= 2; others++) {
+            /* These leave the queues with room for half of a put. */
+            for (size_t n = 0; n < others; n++)
+                begin(true, SEGMENT, SEGMENT, 0, 8);
+            move(true, HEAP, GPU, 5000, 30);
+            move(true, HEAP, GPU, 1001, 300);
+        }
         move(true, HEAP, GPU, MIB, 1);
+        /* Other peers may hold most of the buffers. */
+        while (HERE->slots.count > 3)
+            pl_ibv_take(&HERE->slots);
+        move(true, HEAP, GPU, 1001, 10);
     }
 }
 
