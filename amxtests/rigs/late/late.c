@@ -271,7 +271,7 @@ static bool register_on_demand(void *base, size_t size, struct pl_region *region
 static bool register_device_memory(const struct pl_device_memory *memory, struct pl_region *region,
                                    char *why, size_t why_size)
 {
-    if (!(pl_job.rank == 1 && getenv("LATE_REFUSES_DEVICES")))
+    if (!getenv("LATE_REFUSES_DEVICES"))
         return late_register_device(memory, region, why, why_size);
     snprintf(why, why_size, "LATE_REFUSES_DEVICES is set");
     return false;
