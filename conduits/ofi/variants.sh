@@ -29,6 +29,10 @@ variant verbs --launcher fork "${apart[@]}" --scale 5 --time-limit 300 --env FI_
 for profile in cxi efa opx; do
     variant "$profile" "${apart[@]}" "${strict[@]}" --env "STRICT_PROFILE=$profile"
 done
+for profile in cxi efa; do
+    devices "gpu-$profile" "${apart[@]}" "${strict[@]}" --env "STRICT_PROFILE=$profile" \
+        --env AMXTEST_ROUTE=rdma --except testdeviceerrors
+done
 variant efa-direct --ranks 3 "${apart[@]}" "${strict[@]}" --env STRICT_PROFILE=efa-direct "${movers[@]}"
 variant starved --ranks 4 "${apart[@]}" "${strict[@]}" --env STRICT_PROFILE=cxi \
     --env STRICT_VARY=own-keys --env STRICT_QUEUE_SIZE=8 --env STRICT_MAX_SIZE=5000 \

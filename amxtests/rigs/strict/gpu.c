@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "kinds/cuda_driver.h"
@@ -42,7 +43,7 @@ static bool is_on_device(CUdeviceptr address, int device)
     return true;
 }
 
-/* Returns a dmabuf of the whole allocation, or -1. */
+/* Returns a dmabuf of the allocation, or of one piece from cuMemCreate; or -1. */
 static int export_allocation(CUdeviceptr address, int device, uint64_t *offset)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -67,6 +68,9 @@ static int export_allocation(CUdeviceptr address, int device, uint64_t *offset)
 
 static char *map_dmabuf(int dmabuf, uint64_t offset, size_t size)
 {
+    struct stat file;
+    if (fstat(dmabuf, &file) || offset + size > (uint64_t)file.st_size)
+        return NULL;
     size_t slack = offset % page_size();
     char *pages = mmap(NULL, slack + size, PROT_READ | PROT_WRITE, MAP_SHARED, dmabuf,
                        (off_t)(offset - slack));
