@@ -341,8 +341,12 @@ static void work_beside_deaf_rank(const struct memory *memory, gex_Event_t *lc_o
     char *remote = base_at(&memories[ALLOCATED], 1) + AREA;
     bool is_staged = plenum_device_route(tm, 1, NULL) == PLENUM_ROUTE_STAGED;
     fill_memory(memory, 0, AREA, 5);
-    gex_Event_t event = gex_RMA_PutNB(tm, 1, remote, memory->base, AREA, lc_opt, flags);
-    CHECK(event != GEX_EVENT_NO_OP);
+    gex_Event_t event;
+    for (double start = test_seconds(); /* a network may refuse at any time */
+         (event = gex_RMA_PutNB(tm, 1, remote, memory->base, AREA, lc_opt, flags)) ==
+         GEX_EVENT_NO_OP;
+         gasnet_AMPoll())
+        CHECK_PATIENCE(start, "an immediate put");
     if (is_staged)
         CHECK(gex_RMA_PutNBI(tm, 1, remote, memory->base, 1, GEX_EVENT_DEFER, GEX_FLAG_IMMEDIATE));
     else
