@@ -71,8 +71,8 @@ CUresult cuStreamCreate(CUstream *handle, unsigned flags)
 
 CUresult cuStreamDestroy_v2(CUstream handle)
 {
-    ENTER(NEEDS_CONTEXT);
-    REQUIRE(find_own(STREAM, handle), CUDA_ERROR_INVALID_HANDLE);
+    ENTER(NEEDS_INIT);
+    REQUIRE(find_object(STREAM, (uintptr_t)handle), CUDA_ERROR_INVALID_HANDLE);
     destroy(STREAM, (uintptr_t)handle);
     return CUDA_SUCCESS;
 }
@@ -109,8 +109,8 @@ CUresult cuEventCreate(CUevent *handle, unsigned flags)
 
 CUresult cuEventDestroy_v2(CUevent handle)
 {
-    ENTER(NEEDS_CONTEXT);
-    REQUIRE(find_own(EVENT, handle), CUDA_ERROR_INVALID_HANDLE);
+    ENTER(NEEDS_INIT);
+    REQUIRE(find_object(EVENT, (uintptr_t)handle), CUDA_ERROR_INVALID_HANDLE);
     destroy(EVENT, (uintptr_t)handle);
     return CUDA_SUCCESS;
 }

@@ -86,11 +86,11 @@ static void stale_and_foreign_handles_are_refused(void)
     OK(cuDevicePrimaryCtxRetain(&other, 1));
     OK(cuCtxPushCurrent_v2(other));
     GIVES(CUDA_ERROR_INVALID_HANDLE, cuMemcpyHtoDAsync_v2(memory, pinned, 1, stream));
-    GIVES(CUDA_ERROR_INVALID_HANDLE, cuEventDestroy_v2(event));
+    OK(cuStreamDestroy_v2(stream)); /* as UPC++ does, in any context */
+    GIVES(CUDA_ERROR_INVALID_HANDLE, cuStreamDestroy_v2(stream));
     OK(cuDevicePrimaryCtxRelease_v2(1));
     GIVES(CUDA_ERROR_CONTEXT_IS_DESTROYED, cuCtxSynchronize());
     OK(cuCtxPopCurrent_v2(&other));
-    OK(cuStreamDestroy_v2(stream));
     GIVES(CUDA_ERROR_INVALID_HANDLE, cuEventRecord(event, stream));
     OK(cuEventDestroy_v2(event));
     GIVES(CUDA_ERROR_INVALID_HANDLE, cuEventQuery(event));

@@ -93,6 +93,9 @@ static const char pli_identification[] PLI_KEPT =
     "$GASNetConduitName: " GASNET_CONDUIT_NAME_STR " $\0"
     "$GASNetThreadModel: GASNET_" PLI_MODE_NAME " $\0"
     "$GASNetSegment: GASNET_SEGMENT_" PLI_SEGMENT_NAME " $\0"
+#ifdef GASNET_HAVE_MK_CLASS_CUDA_UVA
+    "$GASNetMKClassCUDAUVA: 1 $\0"
+#endif
     "$GASNetConfig: " GASNET_CONFIG_STRING " $\0"
     "$PlenumVersion: " PLENUM_VERSION " $";
 #pragma GCC diagnostic pop
