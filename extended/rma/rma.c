@@ -133,10 +133,14 @@ static bool travels_better_packed(size_t size, enum pli_sync sync)
     return size < pl_min_transfer && sync != PLI_BLOCKING;
 }
 
-/* A value is in host memory, as all of the first endpoint's is. */
-PL_INLINE gex_EP_Index_t initiator_for(gex_TM_t tm, gex_Flags_t flags)
+/* For a value it changes the initiator to the first endpoint, whose memory is the host's. */
+PL_INLINE bool is_for_device(gex_EP_Index_t *initiator, gex_EP_Location_t owner, gex_Flags_t flags)
 {
-    return PL_HAS_DEVICES && flags & PLI_FLAG_VALUE ? 0 : pl_initiator(tm);
+    if (!PL_HAS_DEVICES || pl_likely(!(*initiator | owner.gex_ep_index)))
+        return false;
+    if (flags & PLI_FLAG_VALUE)
+        *initiator = 0;
+    return pl_involves_device(*initiator, owner);
 }
 
 gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source, size_t size,
@@ -148,8 +152,8 @@ gex_Event_t pli_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source
     pli_locally_complete(lc_opt);
     if (!size)
         return GEX_EVENT_INVALID;
-    gex_EP_Index_t initiator = initiator_for(tm, flags);
-    if (pl_involves_device(initiator, owner))
+    gex_EP_Index_t initiator = pl_initiator(tm);
+    if (is_for_device(&initiator, owner, flags))
         return pl_device_put(initiator, owner, dest, source, size, lc_opt, flags, sync, call);
     struct pl_target target = pl_resolve(initiator, owner, dest, size, call);
     if (target.local) {
@@ -198,8 +202,8 @@ gex_Event_t pli_get(gex_TM_t tm, void *dest, gex_Rank_t rank, const void *source
         return GEX_EVENT_INVALID;
     if (!dest)
         pl_fatal("%s: the destination of %zu bytes is null.", call, size);
-    gex_EP_Index_t initiator = initiator_for(tm, flags);
-    if (pl_involves_device(initiator, owner))
+    gex_EP_Index_t initiator = pl_initiator(tm);
+    if (is_for_device(&initiator, owner, flags))
         return pl_device_get(initiator, owner, dest, source, size, flags, sync, call);
     struct pl_target target = pl_resolve(initiator, owner, source, size, call);
     if (target.local) {
