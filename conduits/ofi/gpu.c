@@ -4,11 +4,10 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <gasnet_config.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-#include "gasnet_config.h"
 
 /* FI_OPT_CUDA_API_PERMITTED, which headers before 1.18 lack. */
 enum { CUDA_API_PERMITTED = FI_OPT_XPU_TRIGGER + 1 };

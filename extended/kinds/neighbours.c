@@ -164,7 +164,8 @@ static void unmap_all(const struct pl_device *device)
     pthread_mutex_lock(&mappings_lock);
     for (pl_rank i = 0; mappings && i < pl_job.nbrhd.size; i++) {
         for (struct mapping **at = &mappings[i], *mapping; (mapping = *at);) {
-            if (mapping->device != device && mapping->serial == mapping->showing->serial) {
+            bool is_closing = device && mapping->device == device;
+            if (!is_closing && mapping->serial == mapping->showing->serial) {
                 at = &mapping->next;
                 continue;
             }
