@@ -8,7 +8,12 @@
 
 #define pl_likely(condition) __builtin_expect(!!(condition), 1)
 #define pl_unlikely(condition) __builtin_expect(!!(condition), 0)
+/* Without optimisation, gcc would warn of overflows in the branches that inlining makes dead. */
+#ifdef __OPTIMIZE__
 #define PL_INLINE static inline __attribute__((always_inline))
+#else
+#define PL_INLINE static inline
+#endif
 #define PL_NOINLINE __attribute__((noinline))
 #define PL_COLD __attribute__((cold, noinline))
 #define PL_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
