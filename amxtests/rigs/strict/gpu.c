@@ -86,7 +86,9 @@ static char *map_gpu(const struct domain *domain, const struct fi_mr_attr *attr,
         REQUIRE(domain->api_version >= FI_VERSION(1, 20), "FI_MR_DMABUF needs version 1.20");
         REQUIRE(!((uintptr_t)given->base_addr % page_size()), "base_addr does not start a page");
         *range = (struct iovec){(char *)given->base_addr + given->offset, given->len};
-        return map_dmabuf(given->fd, given->offset, given->len);
+        char *view = map_dmabuf(given->fd, given->offset, given->len);
+        REQUIRE(view, "the range is not within a dmabuf");
+        return view;
     }
 #endif
     (void)domain;
