@@ -71,6 +71,26 @@ static void report_nothing(void)
     conduit.report = print_nothing;
 }
 
+static void link_without_name(struct pl_link_info *link)
+{
+    link->mtu = 1500;
+}
+
+static void name_no_link(void)
+{
+    conduit.link = link_without_name;
+}
+
+static void link_without_counter(struct pl_link_info *link)
+{
+    *link = (struct pl_link_info){.name = "late", .retransmissions = 1};
+}
+
+static void name_no_counter(void)
+{
+    conduit.link = link_without_counter;
+}
+
 static void wake_idly(pl_rank peer)
 {
     (void)peer;
@@ -398,6 +418,8 @@ static const struct fault faults[] = {
     FAULT(limits, "-channels", .tamper = vary_the_channels),
     FAULT(blocking, "", .ops.commit = commit_blocking),
     FAULT(printing, "", .tamper = report_nothing),
+    FAULT(link, "-name", .tamper = name_no_link),
+    FAULT(link, "-count", .tamper = name_no_counter),
 
     FAULT(alignment, "", .ops.reserve = reserve_misaligned),
     FAULT(order, "", .ops.commit = commit_losing),

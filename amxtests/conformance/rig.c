@@ -408,6 +408,18 @@ static void check_printing(void (*print)(int fd), const char *name)
     fclose(file);
 }
 
+static void check_link(void)
+{
+    if (!subject.conduit->link)
+        return;
+    struct pl_link_info link = {0};
+    subject.conduit->link(&link);
+    if (!*link.name || !memchr(link.name, 0, sizeof link.name))
+        broken(RULE_link, "the name is empty, or has no end");
+    if (link.counted == PL_UNCOUNTED && link.retransmissions)
+        broken(RULE_link, "it gives retransmissions, and does not say whose");
+}
+
 static void serve_until(bool (*done)(void))
 {
     while (!done())
@@ -468,6 +480,7 @@ void check_conduit(void (*tamper)(void), int *argc, char ***argv)
         check_channels();
     begin(RULE_printing, "reporting");
     check_printing(subject.conduit->report, "report");
+    check_link();
     settle();
 
     stop_watchdog();
