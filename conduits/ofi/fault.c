@@ -52,6 +52,16 @@ void pl_ofi_check(ssize_t result, const char *call)
     pl_fatal("%s", why);
 }
 
+static const char *remedy_for(int error)
+{
+    if (error == FI_EACCES || error == FI_ENOKEY)
+        return "Keep a segment until every rank's operations on it have finished.";
+    if (error == FI_EFAULT)
+        return "Keep a put's or get's buffer mapped until it ends. One in a GPU needs its device "
+               "segment's endpoint.";
+    return "Check that host and its link.";
+}
+
 void pl_ofi_fail(struct pl_channel *channel, const struct pl_ofi_peer *peer, int error,
                  const char *detail)
 {
@@ -66,10 +76,7 @@ void pl_ofi_fail(struct pl_channel *channel, const struct pl_ofi_peer *peer, int
     snprintf(channel->failure, sizeof channel->failure,
              "an operation with %s failed with provider %.40s on %.40s: %.80s%s%.100s.", whom,
              provider(), device(), cause, says_more ? ": " : "", says_more ? detail : "");
-    advise(channel->failure, error,
-           error == FI_EACCES || error == FI_ENOKEY
-               ? "Keep a segment until every rank's operations on it have finished."
-               : "Check that host and its link.");
+    advise(channel->failure, error, remedy_for(error));
 }
 
 uint64_t pl_ofi_report_failure(const struct pl_channel *channel, uint64_t now)
