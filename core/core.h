@@ -7,6 +7,7 @@
 #include "am/crosscopy.h"
 #include "am/directory.h"
 #include "am/dispatch.h"
+#include "am/guard.h"
 #include "am/lanes.h"
 #include "am/lock.h"
 #include "am/mode.h"

@@ -1,22 +1,34 @@
 /* Misuse of device memory, and a driver's errors, end the job with a message. */
 #include "memory.h"
 
+#include <gasnet_coll.h>
 #include <gasnet_vis.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-enum { LONG = TEST_FIRST_HANDLER, SIZE = 1 << 16 };
+enum { LONG = TEST_FIRST_HANDLER, MEDIUM, SIZE = 1 << 16 };
 
 static struct memory host, device, destroyed;
 static char *remote, *gone;
 
-static void on_long(gex_Token_t token, void *data, size_t size)
+static void on_message(gex_Token_t token, void *data, size_t size)
 {
     (void)token, (void)data, (void)size;
     FAIL("the handler ran");
 }
 
+static void on_fault(int signal)
+{
+    static const char text[] = "the program's own handler has the fault\n";
+    _exit(write(STDERR_FILENO, text, sizeof text - 1) > 0 ? signal : 0);
+}
+
 static void prepare(void)
 {
-    gex_AM_Entry_t handlers[] = {HANDLER(LONG, on_long, REQUEST, LONG, 0)};
+    signal(SIGSEGV, on_fault);
+    gex_AM_Entry_t handlers[] = {HANDLER(LONG, on_message, REQUEST, LONG, 0),
+                                 HANDLER(MEDIUM, on_message, REQUEST, MEDIUM, 0)};
     test_register(handlers, COUNT(handlers));
     start_driver();
     create_memory(&host, ATTACHED, 0, SIZE);
@@ -45,6 +57,33 @@ static void past_local_end(void)
 static void host_address(void)
 {
     gex_RMA_PutBlocking(pair_of(&device, &host), 1, test_segment_of(1), host.base, 100, 0);
+}
+
+static void put_as_host(void)
+{
+    gex_RMA_PutBlocking(test.tm, 1, test_segment_of(1), device.base, 1000, 0);
+}
+
+static void get_as_host(void)
+{
+    gex_RMA_GetBlocking(test.tm, device.base + SIZE - 1, 0, host.base, 1, 0);
+}
+
+static void medium_message(void)
+{
+    gex_AM_RequestMedium0(test.tm, 1, MEDIUM, device.base, 100, GEX_EVENT_NOW, 0);
+}
+
+static void broadcast(void)
+{
+    gex_Event_Wait(gex_Coll_BroadcastNB(test.tm, 0, host.base, device.base, 100, 0));
+}
+
+static void other_fault(void)
+{
+    void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(page != MAP_FAILED);
+    gex_RMA_PutBlocking(test.tm, 0, host.base, page, 100, 0);
 }
 
 static void put_to_destroyed(void)
@@ -104,12 +143,19 @@ static void driver_has_ended(void)
     put_after_failure_of("cuCtxPushCurrent_v2", CUDA_ERROR_DEINITIALIZED);
 }
 
+#define TOUCHED "rank 0 .* has touched .* in the device segment of endpoint 1"
+
 int main(int argc, char **argv)
 {
     static const struct refusal cases[] = {
         {"past-remote-end", past_remote_end, "8 bytes at .* lie outside the segment of rank 1"},
         {"past-local-end", past_local_end, "65536 bytes at .* lie outside the device segment"},
         {"host-address", host_address, "For host memory, make the pair with an endpoint"},
+        {"put-as-host", put_as_host, TOUCHED "|a GPU needs its device segment"},
+        {"get-as-host", get_as_host, TOUCHED},
+        {"medium", medium_message, TOUCHED},
+        {"broadcast", broadcast, TOUCHED},
+        {"other-fault", other_fault, "own handler has the fault"},
         {"put-to-destroyed", put_to_destroyed, "a put from rank 0 .* in no device segment"},
         {"get-from-destroyed", get_from_destroyed, "a get from rank 0 .* in no device segment"},
         {"long", long_message, "endpoint 1 of rank 1 has device memory, which only"},

@@ -18,7 +18,7 @@ variant bypass --ranks 3 "${apart[@]}" "${tcp[@]}" --env GASNET_SUPERNODE_MAXSIZ
     --env PLENUM_OFI_ATOMICS=yes --only 'testatomic testcoll testmessages testrma'
 segment_modes "${apart[@]}" "${tcp[@]}" --only 'testeverything testrma'
 coarrays coarrays --ranks 2 "${apart[@]}" "${tcp[@]}"
-devices gpu "${apart[@]}" "${tcp[@]}"
+devices gpu "${apart[@]}" "${tcp[@]}" --refusals
 variant hosts --ranks 3 --launcher hydra --scale 10 "${tcp[@]}" \
     --only 'conformance testharness testmessages testrma testcoll testthreads' -- "$rig"
 # Forked ranks start in a fraction of the time that PMIx takes under emulation.

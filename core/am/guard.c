@@ -10,7 +10,19 @@ static struct {
     struct sigaction previous;
 } faults[] = {{.signal = SIGSEGV}, {.signal = SIGBUS}};
 
-/* A client may put this back with signal(), or call it so: only the first argument can be read. */
+static void (*_Atomic explain_fault)(const void *address);
+
+static void on_fault(int signal, siginfo_t *info, void *context);
+
+/* A client may put the handler back with signal(), or call it so: then only the first argument can
+ * be read. */
+static bool gets_info(int signal)
+{
+    struct sigaction now;
+    return !sigaction(signal, NULL, &now) && now.sa_sigaction == on_fault &&
+           now.sa_flags & SA_SIGINFO;
+}
+
 static void on_fault(int signal, siginfo_t *info, void *context)
 {
     struct pl_access access = pl_self.guarded;
@@ -22,6 +34,8 @@ static void on_fault(int signal, siginfo_t *info, void *context)
                  "operations on memory before freeing it.",
                  access.what, access.source, access.size, access.address, pl_signal_name(signal));
     }
+    if (explain_fault && gets_info(signal) && info->si_code > 0) /* not one from kill */
+        explain_fault(info->si_addr);
     struct sigaction previous = faults[signal == faults[1].signal].previous;
     if (previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN)
         pl_die_by_signal(signal);
@@ -34,7 +48,7 @@ static void on_fault(int signal, siginfo_t *info, void *context)
         previous.sa_handler(signal);
 }
 
-void pl_guard_start(void)
+static void take_faults(void)
 {
     for (size_t i = 0; i < PL_COUNT(faults); i++) {
         sigaction(faults[i].signal, NULL, &faults[i].previous);
@@ -43,5 +57,17 @@ void pl_guard_start(void)
                                  .sa_flags = faults[i].previous.sa_flags | SA_SIGINFO | SA_NODEFER};
         sigaction(faults[i].signal, &ours, NULL);
     }
+}
+
+void pl_guard_start(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, take_faults);
     pl_thread_admit_faults();
+}
+
+void pl_guard_explain_by(void (*explain)(const void *address))
+{
+    explain_fault = explain;
+    pl_guard_start();
 }

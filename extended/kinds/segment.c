@@ -100,8 +100,21 @@ static int create(struct pli_memory_kind *kind, void *address, size_t size,
     return GASNET_OK;
 }
 
+/* Host transfers do not look at their addresses, so a device's shows only as a fault. */
+static void explain_fault(const void *address)
+{
+    for (unsigned index = 0; index < GASNET_MAXEPS; index++) {
+        const struct pli_endpoint *endpoint = pl_endpoints[index];
+        if (endpoint && endpoint->kind && (uintptr_t)address - endpoint->base < endpoint->size)
+            pl_fatal("the processor has touched %p, in the device segment of endpoint %u. Only "
+                     "gex_RMA calls take such an address, through a pair or team of that endpoint.",
+                     address, index);
+    }
+}
+
 static void show(struct pli_segment *segment, gex_EP_Index_t endpoint)
 {
+    pl_guard_explain_by(explain_fault);
     pl_offer_show(&((struct device_segment *)segment)->offer, endpoint);
 }
 
