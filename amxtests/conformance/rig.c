@@ -410,7 +410,7 @@ static void check_printing(void (*print)(int fd), const char *name)
 
 static void check_link(void)
 {
-    if (!subject.conduit->link)
+    if (!subject.conduit->link || pl_job.nbrhd.count == 1)
         return;
     struct pl_link_info link = {0};
     subject.conduit->link(&link);
