@@ -77,6 +77,7 @@ void test_identify(void)
     test.next = (test.rank + 1) % test.size;
     test.previous = (test.rank + test.size - 1) % test.size;
     test.seed = number_from("AMXTEST_SEED", 1);
+    CHECK_EQ(test.size, number_from("AMXTEST_RANKS", test.size));
 }
 
 void test_adopt(gex_TM_t world)

@@ -211,7 +211,7 @@ judge_refusal() {
 # run_job PROGRAM RANKS SEED [CASE MESSAGE]
 run_job() {
     local what="$name $1${4:+ $4} -n $2" launch reason fault='' status elapsed logged_lines
-    local settings=("${variant_settings[@]}" "AMXTEST_SEED=$3"
+    local settings=("${variant_settings[@]}" "AMXTEST_RANKS=$2" "AMXTEST_SEED=$3"
         "AMXTEST_SCALE=$(((scale * variant_scale + 99) / 100))")
     if ! "launcher_$launcher" "$2"; then
         report SKIP "$what" "$reason"

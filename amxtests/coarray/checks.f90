@@ -7,10 +7,16 @@ module checks
 contains
 
     subroutine start()
+        character(20) :: text
+        integer :: wanted, status
         me = this_image()
         images = num_images()
         next = modulo(me, images) + 1
         previous = modulo(me - 2, images) + 1
+        call get_environment_variable('AMXTEST_RANKS', text, status=status)
+        if (status /= 0) return
+        read (text, *) wanted
+        call check(images == wanted, 'the job has as many images as AMXTEST_RANKS')
     end subroutine
 
     subroutine check(holds, what)

@@ -439,11 +439,15 @@ static void start_job(const struct pl_conduit *conduit, int *argc, char ***argv)
     tables[0] = conduit->settings;
     hooks = (struct pl_job_hooks){.conduit_name = pl_library.conduit_name,
                                   .has_network = pl_library.network != NULL,
+                                  .obeys_spawnfn = conduit->obeys_spawnfn,
                                   .conduit_settings = tables,
                                   .serve_until = serve_until,
                                   .report = report};
     setenv("GASNET_SUPERNODE_MAXSIZE", "1", 1);
     pl_job_start(argc, argv, &hooks);
+    const char *wanted = getenv("AMXTEST_RANKS");
+    if (wanted && strtoul(wanted, NULL, 10) != pl_job.size)
+        pl_fatal("the job's size is %u, and AMXTEST_RANKS is %s.", pl_job.size, wanted);
 
     is_main_thread = true;
     pl_channel_limit = conduit->channels ? CHANNELS : 1;
