@@ -129,6 +129,14 @@ static PL_COLD void take_error(struct pl_channel *channel)
         fi_cq_strerror(channel->completions, entry.prov_errno, entry.err_data, text, sizeof text));
 }
 
+/* Over TCP a read brings one packet from each peer, however many wait, and the client may not poll
+ * again for long. A read that finds nothing would delay a small message noticeably. */
+static bool suggests_more(const struct fi_cq_msg_entry *completion)
+{
+    const struct pl_ofi_work *work = completion->op_context;
+    return work->role == PL_OFI_RECEIVE && completion->len > pl_ofi.packet_size / 4;
+}
+
 /* Returns whether there were any. */
 static bool take_completions(struct pl_channel *channel, bool must_wait)
 {
@@ -136,17 +144,24 @@ static bool take_completions(struct pl_channel *channel, bool must_wait)
         pl_ofi_check(pl_ofi_post_receives(channel), "fi_recv");
     struct fi_cq_msg_entry completions[BATCH];
     /* A batch may keep its buffers for as long as the client computes. */
-    ssize_t count =
-        fi_cq_read(channel->completions, completions, PL_MIN(BATCH, pl_ofi.receives / 2));
-    for (ssize_t i = 0; i < count; i++)
-        take_completion(channel, &completions[i], must_wait);
+    size_t most = PL_MIN(BATCH, pl_ofi.receives / 2), taken = 0;
+    ssize_t count;
+    bool read_again;
+    do {
+        read_again = false;
+        count = fi_cq_read(channel->completions, completions, most - taken);
+        for (ssize_t i = 0; i < count; i++, taken++) {
+            read_again |= suggests_more(&completions[i]);
+            take_completion(channel, &completions[i], must_wait);
+        }
+    } while (read_again && taken < most);
     if (pl_unlikely(channel->unconfirmed.first))
         pl_ofi_confirm_puts(channel);
     if (pl_unlikely(count == -FI_EAVAIL))
         take_error(channel);
     else if (count != -FI_EAGAIN)
         pl_ofi_check(count, "fi_cq_read");
-    return count > 0 || count == -FI_EAVAIL;
+    return taken || count == -FI_EAVAIL;
 }
 
 static struct pl_arrival next_arrival(struct pl_channel *channel)
