@@ -6,17 +6,23 @@ module checks
 
 contains
 
-    subroutine start()
+    integer(int64) function number_from(variable, fallback)
+        character(*), intent(in) :: variable
+        integer, intent(in) :: fallback
         character(20) :: text
-        integer :: wanted, status
+        integer :: status
+        number_from = fallback
+        call get_environment_variable(variable, text, status=status)
+        if (status == 0) read (text, *) number_from
+    end function
+
+    subroutine start()
         me = this_image()
         images = num_images()
         next = modulo(me, images) + 1
         previous = modulo(me - 2, images) + 1
-        call get_environment_variable('AMXTEST_RANKS', text, status=status)
-        if (status /= 0) return
-        read (text, *) wanted
-        call check(images == wanted, 'the job has as many images as AMXTEST_RANKS')
+        call check(images == number_from('AMXTEST_RANKS', images), &
+            'the job has as many images as AMXTEST_RANKS')
     end subroutine
 
     subroutine check(holds, what)
@@ -35,25 +41,14 @@ contains
     ! The share of so many rounds that AMXTEST_SCALE asks for.
     integer function scaled(rounds)
         integer, intent(in) :: rounds
-        character(20) :: text
-        integer :: percent, status
-        percent = 100
-        call get_environment_variable('AMXTEST_SCALE', text, status=status)
-        if (status == 0) read (text, *) percent
-        scaled = max(2, rounds*percent/100)
+        scaled = max(2, rounds*int(number_from('AMXTEST_SCALE', 100))/100)
     end function
 
     ! From 1 to most, the same on every image that makes the same calls. AMXTEST_SEED starts it.
     integer function pick(most)
         integer, intent(in) :: most
         integer(int64), save :: state = 0
-        character(20) :: text
-        integer :: status
-        if (state == 0) then
-            state = 1
-            call get_environment_variable('AMXTEST_SEED', text, status=status)
-            if (status == 0) read (text, *) state
-        end if
+        if (state == 0) state = number_from('AMXTEST_SEED', 1)
         state = modulo(state*48271, 2147483647_int64)
         pick = int(modulo(state/16, int(most, int64))) + 1
     end function
