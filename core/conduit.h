@@ -259,8 +259,8 @@ struct pl_conduit {
      * the segments of GASNET_SEGMENT_LARGE and _EVERYTHING by messages. */
     bool (*register_on_demand)(void *base, size_t size, struct pl_region *region);
 
-    /* Optional, for plenum-fabric. After open, and only if some rank is not a neighbour; otherwise
-     * it is called as report is. */
+    /* Optional, for plenum-fabric. It is called as report is, but only after open, and only if
+     * some rank is not a neighbour. */
     void (*link)(struct pl_link_info *link);
 
     /* Optional. As register_memory, for puts and gets alone. Many hosts cannot, so it prints
